@@ -25,3 +25,12 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashe
 pins:
 	$(PIN) -o requirements.txt
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
+
+.PHONY: programs test demo lab
+ISOLATED := $(BIN)/python -m lab.isolate $(BIN)/python
+
+programs: $(READY)
+	@$(BIN)/python -m lab.programs
+
+test: programs
+	$(ISOLATED) -m pytest --ignore=tests/deploy $(ARGS)
