@@ -1,0 +1,1 @@
+"""Runs the sources, assesses their facts and keeps the state folder."""

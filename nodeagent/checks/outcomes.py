@@ -1,0 +1,52 @@
+"""The vocabulary of a check."""
+
+from typing import TypeVar
+
+from nodeagent.model.facts import Fact
+from nodeagent.model.report import SEVERITY_RANK, Observation, Outcome
+
+T = TypeVar("T")
+
+
+class CannotLook(Exception):
+    """Ends a check as `unknown`. The message says why, and how to let it look."""
+
+
+class NotApplicable(Exception):
+    """Ends a check as `skipped`."""
+
+
+def need(fact: Fact[T]) -> T:
+    """The fact's value, if it is current."""
+    if fact.value is None or fact.problem is not None:
+        raise CannotLook(why_not(fact))
+    return fact.value
+
+
+def need_if_present(fact: Fact[T]) -> T:
+    """As `need`, for something that a healthy node may lack."""
+    if fact.absent:
+        raise NotApplicable(fact.problem)
+    return need(fact)
+
+
+def current(fact: Fact[T]) -> T | None:
+    """The fact's value, for evidence that a check can do without."""
+    return fact.value if fact.problem is None else None
+
+
+def why_not(fact: Fact[T]) -> str:
+    return f"{fact.problem}; {fact.hint}" if fact.hint else str(fact.problem)
+
+
+def verdict(detail: str, *observations: Observation | None) -> Outcome:
+    """`ok` with this detail, unless one of the observations is a warning or worse."""
+    found = tuple(observation for observation in observations if observation)
+    worst = max(found, key=lambda observation: SEVERITY_RANK[observation.severity], default=None)
+    if worst is None or worst.severity == "info":
+        return Outcome("ok", detail, found)
+    return Outcome("failing", worst.summary, found)
+
+
+def failing(observation: Observation) -> Outcome:
+    return Outcome("failing", observation.summary, (observation,))

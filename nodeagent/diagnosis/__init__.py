@@ -1,0 +1,1 @@
+"""From a snapshot to a report, with no I/O and no clock."""

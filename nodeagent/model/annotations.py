@@ -1,0 +1,108 @@
+"""The Node's OVN annotations, in every form that releases have written."""
+
+from functools import lru_cache
+
+import msgspec
+
+from nodeagent.model.addresses import Network, network
+from nodeagent.model.facts import Node
+
+PREFIX = "k8s.ovn.org/"
+SUBNETS = PREFIX + "node-subnets"
+LEGACY_SUBNET = "ovn_host_subnet"
+CHASSIS_ID = PREFIX + "node-chassis-id"
+
+
+class _Subnets(msgspec.Struct):
+    default: str | list[str] = []  # the other keys are other networks
+
+
+class Gateway(msgspec.Struct, frozen=True, rename="kebab"):
+    mode: str = ""
+    bridge_id: str = ""
+    interface_id: str = ""
+    mac_address: str = ""
+
+    @property
+    def bridge(self) -> str | None:
+        # Before `bridge-id` existed the name stood only in "<bridge>_<node>". A node's name has no underscore.
+        return self.bridge_id or self.interface_id.rpartition("_")[0] or None
+
+
+class _Gateways(msgspec.Struct):
+    default: Gateway | None = None
+
+
+def node_subnets(node: Node) -> tuple[Network, ...]:
+    """The default network's subnets, none if there is no annotation. Raises ValueError for a malformed one."""
+    if SUBNETS in node.annotations:
+        return _parse_subnets(node.annotations[SUBNETS])
+    if LEGACY_SUBNET in node.annotations:
+        return (_subnet(node.annotations[LEGACY_SUBNET]),)
+    return ()
+
+
+def usable_subnets(node: Node) -> tuple[Network, ...]:
+    try:
+        return node_subnets(node)
+    except ValueError:
+        return ()
+
+
+@lru_cache(maxsize=4)
+def _parse_subnets(text: str) -> tuple[Network, ...]:
+    try:
+        default = msgspec.json.decode(text, type=_Subnets).default
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(str(error)) from error
+    subnets = tuple(map(_subnet, [default] if isinstance(default, str) else default))
+    if len({subnet.version for subnet in subnets}) < len(subnets):
+        raise ValueError("it has two subnets of one IP family")
+    return subnets
+
+
+def _subnet(text: str) -> Network:
+    subnet = network(text.strip())
+    if subnet.num_addresses < 4:
+        raise ValueError(f"{subnet} has no room for a router and a management port")
+    return subnet
+
+
+def chassis_id(node: Node) -> str | None:
+    return node.annotations.get(CHASSIS_ID, "").strip() or None
+
+
+def gateway(node: Node) -> Gateway | None:
+    try:
+        return msgspec.json.decode(node.annotations.get(PREFIX + "l3-gateway-config", "{}"), type=_Gateways).default
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def management_macs(node: Node) -> list[str]:
+    """The MACs that the annotations give mp0, the newer key first."""
+    macs = [
+        _text_map(node, "node-mgmt-port-mac-addresses").get("default"),
+        node.annotations.get(PREFIX + "node-mgmt-port-mac-address"),
+    ]
+    return [mac.strip().lower() for mac in macs if mac]
+
+
+def masquerade_subnets(node: Node) -> list[Network]:
+    """Both families, even on a single-stack node."""
+    try:
+        return [_subnet(text) for text in _text_map(node, "node-masquerade-subnet").values()]
+    except ValueError:
+        return []
+
+
+def has_label(node: Node, name: str) -> bool:
+    """Whether it has the label under any prefix: those of the DPU labels are configurable."""
+    return any(key.rpartition("/")[2] == name for key in node.labels)
+
+
+def _text_map(node: Node, key: str) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(node.annotations.get(PREFIX + key, "{}"), type=dict[str, str])
+    except msgspec.DecodeError:
+        return {}

@@ -1,0 +1,91 @@
+"""Every reason that a finding can have. The names are public and never change."""
+
+from enum import StrEnum, auto
+
+
+class Reason(StrEnum):
+    """Declared lowest layer first, which is how findings of equal standing are ordered."""
+
+    @staticmethod
+    def _generate_next_value_(name: str, start: int, count: int, last_values: list[str]) -> str:
+        return name
+
+    # Open vSwitch
+    OVSDown = auto()
+    OVSStalled = auto()
+    OVSCrashed = auto()
+    OVSDatapathUnsupported = auto()
+    OVSTranslationLoop = auto()
+    OVSResubmitLimit = auto()
+    OVSDatabaseWriteFailed = auto()
+    OVSPortFailed = auto()
+    OVSFlowRejected = auto()
+    OVSTunnelTrafficDropped = auto()
+    OVSUpcallsLost = auto()
+    OVSOverloaded = auto()
+
+    # Uplink and gateway
+    GatewayBridgeMissing = auto()
+    GatewayBridgeDown = auto()
+    UplinkDetached = auto()
+    UplinkDown = auto()
+    UplinkHoldsAddress = auto()
+    GatewayMACMismatch = auto()
+    MasqueradeAddressMissing = auto()
+
+    # ovn-controller
+    OVNControllerDown = auto()
+    OVNControllerStalled = auto()
+    OVNControllerDisconnected = auto()
+    OVNOpenFlowDisconnected = auto()
+    OVNControllerUnconfigured = auto()
+    OVNVersionMismatch = auto()
+    ChassisIDMismatch = auto()
+    DuplicateChassisID = auto()
+    OVNChassisConflict = auto()
+    OVNBridgeMappingMissing = auto()
+    DuplicateInterfaceID = auto()
+
+    # The Node object
+    NodeNotFound = auto()
+    NodeSubnetMissing = auto()
+    NodeSubnetInvalid = auto()
+    NodeSubnetOverlap = auto()
+    NodeRecreated = auto()
+
+    # ovn-k8s-mp0
+    ManagementPortMissing = auto()
+    ManagementPortDown = auto()
+    ManagementPortAddressMissing = auto()
+    ManagementPortSubnetMismatch = auto()
+    ManagementPortStaleInOVN = auto()
+    ManagementPortMACMismatch = auto()
+    MTUTooLarge = auto()
+
+    # Routes and sysctls
+    ManagementPortRouteMissing = auto()
+    ServiceRouteMissing = auto()
+    APIServerRouteMissing = auto()
+    ForwardingDisabled = auto()
+    ReversePathFilterStrict = auto()
+    ConntrackFull = auto()
+
+    # Probes
+    ManagementPortUnreachable = auto()
+    APIServerNameUnresolved = auto()
+    ServiceVIPUnreachable = auto()
+
+    # Pods
+    CNIServerDown = auto()
+    PodUnknownToCNI = auto()
+    PodAnnotationMissing = auto()
+    PodPortNotBound = auto()
+    PodOutsideSubnet = auto()
+    LocalPodUnreachable = auto()
+
+    # Control plane
+    APIServerUnreachable = auto()
+    APIServerBackendDown = auto()
+    EtcdUnavailable = auto()
+    ClusterStateRolledBack = auto()
+    EndpointsRecreated = auto()

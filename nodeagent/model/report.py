@@ -1,0 +1,96 @@
+"""What checks return, and the report that is built from it."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from nodeagent.model.facts import Value
+from nodeagent.model.reasons import Reason
+
+Severity = Literal["info", "warning", "critical"]
+Status = Literal["ok", "warning", "critical", "unknown"]
+CheckStatus = Literal["ok", "failing", "unknown", "skipped"]
+Scope = Literal["node", "control-plane"]
+Evidence = dict[str, str | int]
+
+REPORT_SCHEMA = 1
+SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
+EXIT_STATUS: dict[Status, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
+
+
+class Observation(Value, frozen=True):
+    """A fault as one check sees it, before it is weighed against the others."""
+
+    reason: Reason
+    severity: Severity
+    summary: str
+    evidence: Evidence = {}  # also fills the placeholders in the reason's commands
+    first_seen: float | None = None  # for evidence with times of its own, such as log lines
+    last_seen: float | None = None
+
+
+class Outcome(Value, frozen=True):
+    status: CheckStatus
+    detail: str
+    observations: tuple[Observation, ...] = ()
+
+
+class NextStep(Struct, frozen=True):
+    text: str
+    command: str | None
+    where: Literal["node", "cluster"]
+    disruptive: bool
+
+
+class Finding(Struct, frozen=True):
+    reason: Reason
+    severity: Severity
+    scope: Scope
+    explained_by: Reason | None
+    summary: str
+    evidence: Evidence
+    next_steps: tuple[NextStep, ...]
+    since: datetime
+    last_seen: datetime
+
+
+class CheckResult(Struct, frozen=True):
+    name: str
+    status: CheckStatus
+    detail: str
+
+
+class Hop(Struct, frozen=True):
+    name: str
+    state: Literal["good", "broken", "unknown"]
+    reason: Reason | None = None  # what broke it
+
+
+class Path(Struct, frozen=True):
+    name: str
+    hops: tuple[Hop, ...]
+
+
+class HistoryEntry(Struct, frozen=True):
+    time: datetime
+    change: Literal["appeared", "cleared", "node_uid", "node_subnet"]
+    reason: str | None
+    severity: Severity | None
+    summary: str
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    schema: int = REPORT_SCHEMA
+    node: str
+    time: datetime
+    status: Status
+    node_status: Status
+    findings: tuple[Finding, ...]
+    checks: tuple[CheckResult, ...]
+    paths: tuple[Path, ...] = ()
+    history: tuple[HistoryEntry, ...] = ()  # the last few entries, oldest first
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(int(timestamp), UTC)

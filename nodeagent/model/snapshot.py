@@ -1,0 +1,73 @@
+"""Everything that one diagnosis depends on, so that a saved one gives the same report anywhere."""
+
+from typing import Literal
+
+from nodeagent.model.facts import Facts, Value
+from nodeagent.model.report import Evidence, HistoryEntry, Report, Severity
+
+NameOrigin = Literal["given", "certificate", "hostname"]
+
+
+class Thresholds(Value, frozen=True, omit_defaults=False):
+    log_window: float = 600.0
+    pod_grace: float = 120.0
+
+
+class Event(Value, frozen=True):
+    """Something that only a comparison with the past shows. It expires like a log line."""
+
+    time: float
+    severity: Severity
+    summary: str
+    evidence: Evidence = {}
+
+
+class Standing(Value, frozen=True):
+    since: float
+    severity: Severity
+
+
+class Memory(Value, frozen=True):
+    """What earlier looks left behind. Keys that are reasons are plain text, so that any release can read them."""
+
+    standing: dict[str, Standing] = {}
+    events: dict[str, Event] = {}
+    history: tuple[HistoryEntry, ...] = ()
+
+    cluster_uid: str | None = None
+    revision: int | None = None
+    node_uid: str | None = None
+    node_revision: int | None = None
+    node_subnets: tuple[str, ...] = ()
+    object_uids: dict[str, str] = {}  # the last that each tracked object had
+    deleted_objects: tuple[str, ...] = ()
+
+    uplinks: tuple[str, ...] = ()
+    lost_upcalls: int | None = None
+    process_ids: dict[str, int] = {}
+    restarts: dict[str, int] = {}
+
+
+class Snapshot(Value, frozen=True):
+    node_name: str
+    time: float
+    facts: Facts
+    thresholds: Thresholds = Thresholds()
+    memory: Memory = Memory()
+    name_origin: NameOrigin = "given"
+    cluster_clock_offset: float = 0.0  # the API's clock less the node's
+    in_cluster: bool = True  # False: no sign of a cluster, so nothing was sent
+
+    @property
+    def cluster_time(self) -> float:
+        return self.time + self.cluster_clock_offset
+
+    def is_recent(self, timestamp: float) -> bool:
+        """Within the log window. Either way round, so that a clock set back cannot pin a finding."""
+        return abs(self.time - timestamp) < self.thresholds.log_window
+
+
+class Assessment(Value, frozen=True):
+    snapshot: Snapshot
+    report: Report
+    memory: Memory  # for the next snapshot

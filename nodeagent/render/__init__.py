@@ -1,0 +1,1 @@
+"""Reports as text, metrics and a page. Renderers only format."""

@@ -1,0 +1,45 @@
+"""The form of a runbook."""
+
+from typing import Literal, NamedTuple
+
+from nodeagent.model.report import Scope
+
+Platform = Literal["openshift", "upstream"]
+
+
+class Step(NamedTuple):
+    text: str
+    # Placeholders: {node}, {kubectl}, {ovn_namespace}, and any key of the finding's evidence. Never put one in quotes.
+    command: str | None = None
+    where: Literal["node", "cluster"] = "node"
+    disruptive: bool = False
+    only: Platform | None = None
+
+
+class Runbook(NamedTuple):
+    meaning: str
+    impact: str
+    confirm: tuple[Step, ...]  # harmless
+    remedy: tuple[Step, ...]
+    scope: Scope = "node"
+
+
+def on_cluster(text: str, command: str, *, disruptive: bool = False, only: Platform | None = None) -> Step:
+    return Step(text, command, "cluster", disruptive, only)
+
+
+def restart_ovnkube(text: str) -> Step:
+    command = "{kubectl} -n {ovn_namespace} delete pod -l app=ovnkube-node --field-selector spec.nodeName={node}"
+    return on_cluster(text, command, disruptive=True)
+
+
+def restart_ovs(text: str) -> tuple[Step, Step]:
+    delete_pod = "{kubectl} -n {ovn_namespace} delete pod -l app=ovs-node --field-selector spec.nodeName={node}"
+    return (
+        Step(text, "systemctl restart openvswitch", disruptive=True, only="openshift"),
+        on_cluster(text, delete_pod, disruptive=True, only="upstream"),
+    )
+
+
+def list_ovnkube_pods(text: str) -> Step:
+    return on_cluster(text, "{kubectl} -n {ovn_namespace} get pods -o wide --field-selector spec.nodeName={node}")

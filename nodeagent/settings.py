@@ -1,0 +1,63 @@
+"""The options that the sources and the daemon run with, and where the host's files are."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from nodeagent.model.snapshot import NameOrigin
+
+MAX_SYMLINKS = 40  # the kernel's own limit
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    node_name: str
+    name_origin: NameOrigin = "given"
+    kubeconfig: Path | None = None
+    api_server: str | None = None
+    service_vips: tuple[str, ...] = ()
+    host_root: Path = Path("/")
+    ovs_log: Path | None = None
+    ovs_run_dir: Path | None = None
+    ovn_run_dir: Path | None = None
+    interval: float = 5.0
+    probe_timeout: float = 1.0
+    log_window: float = 600.0
+    pod_grace: float = 120.0
+    state_dir: Path = Path("/var/lib/nodeagent")
+    one_shot: bool = False  # sources look once and need not set up watches
+
+    def host_path(self, path: str | PurePosixPath) -> Path:
+        return under_root(self.host_root, path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebSettings:
+    listen_addresses: tuple[str, ...] = (":9068",)
+    config_file: Path | None = None
+    token_file: Path | None = None
+    require_auth: bool = False
+
+
+def under_root(root: Path, path: str | PurePosixPath) -> Path:
+    """Where the host's `path` is when its root is mounted at `root`.
+
+    Symlinks are followed here because an absolute one, such as /var/run, would lead out into our own root.
+    """
+    if root == Path("/"):
+        return Path(path)
+    resolved: list[str] = []
+    remaining = list(reversed(PurePosixPath(path).parts))
+    links_left = MAX_SYMLINKS
+    while remaining:
+        part = remaining.pop()
+        if part.startswith("/"):
+            resolved.clear()
+        elif part == "..":
+            del resolved[-1:]
+        elif links_left and os.path.islink(link := root.joinpath(*resolved, part)):
+            links_left -= 1
+            remaining.extend(reversed(link.readlink().parts))
+        else:
+            resolved.append(part)
+    return root.joinpath(*resolved)

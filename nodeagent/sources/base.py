@@ -1,0 +1,92 @@
+"""What the agent expects of a source."""
+
+import asyncio
+import random
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from typing import Any
+
+from nodeagent.model.text import duration
+from nodeagent.settings import Settings
+from nodeagent.sources.board import Board, Slot
+
+JITTER = 0.1
+
+
+class Source(ABC):
+    """Keeps its slots current. A one-shot runs it just as the daemon does, until all slots settle and none is busy."""
+
+    def __init__(self, settings: Settings, board: Board, *slots: Slot[Any]) -> None:
+        self.settings = settings
+        self.board = board
+        self.slots = slots
+        self.busy = False  # a report made now would miss something that is about to be posted
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Run until cancelled. If it raises, its slots fail and it is started again; no other source notices."""
+
+    def refresh(self) -> None:  # noqa: B027
+        """Someone wants current facts. A source that events keep current has nothing to do."""
+
+
+class PollingSource(Source):
+    """Looks every `period` seconds, and when woken."""
+
+    # Whether `refresh` may abandon a look in progress, so that its caller waits for one look, not two.
+    restartable = False
+    # The least time between two looks, which bounds the cost of a storm of wake-ups.
+    rest = 0.02
+
+    def __init__(self, settings: Settings, board: Board, *slots: Slot[Any]) -> None:
+        super().__init__(settings, board, *slots)
+        self.period = settings.interval
+        self.deadline = 4 * settings.probe_timeout + 2
+        self.busy = True
+        self._woken = asyncio.Event()
+        self._looking: asyncio.Timeout | None = None
+
+    @abstractmethod
+    async def look(self) -> None:
+        """Read once and post the result."""
+
+    @property
+    def valid_for(self) -> float:
+        return 2 * self.period + self.deadline
+
+    def wake(self) -> None:
+        self.busy = True
+        self._woken.set()
+
+    def refresh(self) -> None:
+        self.wake()
+        if self.restartable and self._looking and not self._looking.expired():
+            self._looking.reschedule(0)
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            started = loop.time()
+            self.busy = True
+            self._woken.clear()
+            await self._look_within_deadline()
+            self.busy = self._woken.is_set()
+            # Counted from the look's start, so that a slow look does not slow the beat.
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(started + self.period * random.uniform(1 - JITTER, 1 + JITTER)):
+                    await self._woken.wait()
+            if (early := started + self.rest - loop.time()) > 0:
+                await asyncio.sleep(early)
+
+    async def _look_within_deadline(self) -> None:
+        looking = asyncio.timeout(self.deadline)
+        try:
+            async with looking as self._looking:
+                await self.look()
+        except TimeoutError:
+            abandoned = looking.when() == 0
+            if not abandoned:
+                for slot in self.slots:
+                    slot.fail(f"no answer within {duration(self.deadline)}")
+        finally:
+            self._looking = None

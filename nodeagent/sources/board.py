@@ -1,0 +1,128 @@
+"""Where sources post their latest facts, for the agent and for each other."""
+
+import time
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from nodeagent.model import facts
+from nodeagent.model.facts import Fact, Facts, Probe
+from nodeagent.model.text import duration
+
+T = TypeVar("T")
+
+
+class Slot(Generic[T]):
+    """One fact. Ages run on the monotonic clock, so setting the time cannot make an old value fresh."""
+
+    def __init__(self, gist: Callable[[T], object] = lambda value: value) -> None:
+        """`gist` leaves out what differs at every look, such as timings, so that it wakes nobody."""
+        self.value: T | None = None
+        self.problem: str | None = "no answer yet"
+        self.settled = False  # its source has had a first try
+        self._gist = gist
+        self._hint: str | None = None
+        self._absent = False
+        self._confirmed_at = time.monotonic()
+        self._valid_for: float | None = None
+        self._listeners: list[Callable[[], None]] = []
+        self._announced: object = None
+
+    def on_change(self, listener: Callable[[], None]) -> None:
+        """The listener runs inside the source that made the change, so it may only take note."""
+        self._listeners.append(listener)
+
+    def set(self, value: T, *, valid_for: float | None) -> None:
+        """Post or confirm a value. It turns stale unless set again within `valid_for` seconds.
+
+        None is for a value that events keep true, and whose source calls `fail` as soon as they stop.
+        """
+        self._confirmed_at = time.monotonic()
+        self._valid_for = valid_for
+        self._update(value, None, None, absent=False)
+
+    def fail(self, problem: str, hint: str | None = None) -> None:
+        """The source could not look. Any earlier value stays, as the last known one."""
+        if self.problem is None and self._valid_for is None:
+            self._confirmed_at = time.monotonic()
+        self._update(self.value, problem, hint, absent=False)
+
+    def mark_absent(self, why: str, hint: str | None = None) -> None:
+        """There is no such thing on this node."""
+        self._update(None, why, hint, absent=True)
+
+    def recall(self, value: T, age: float) -> None:
+        """Start from a value that an earlier run stored."""
+        self.value = value
+        self._confirmed_at = time.monotonic() - age
+
+    def fact(self) -> Fact[T]:
+        if self.value is None:
+            return Fact(problem=self.problem, hint=self._hint, absent=self._absent)
+        if self.problem is None and self._valid_for is None:
+            return Fact(self.value)
+        age = time.monotonic() - self._confirmed_at
+        problem = self.problem
+        if problem is None and self._valid_for is not None and age > self._valid_for:
+            problem = f"no update for {duration(age)}"
+        return Fact(self.value, round(age, 3), problem, self._hint)
+
+    def _update(self, value: T | None, problem: str | None, hint: str | None, *, absent: bool) -> None:
+        self.value, self.problem, self._hint, self._absent = value, problem, hint, absent
+        self.settled = True
+        state = (None if value is None else self._gist(value), problem)
+        changed = state != self._announced
+        self._announced = state
+        if changed:
+            for listener in self._listeners:
+                listener()
+
+
+def _outcomes(probes: tuple[Probe | None, ...]) -> object:
+    return [(probe.target, probe.failed_phase, probe.interface) for probe in probes if probe]
+
+
+class Board:
+    """A slot for each field of `Facts`."""
+
+    def __init__(self) -> None:
+        self.kernel = Slot[facts.Kernel]()
+        self.sysctls = Slot[facts.Sysctls](lambda s: (s.ipv4_forwarding, s.ipv6_forwarding, s.reverse_path_filter))
+        self.processes = Slot[facts.Processes](lambda table: [(p.pid, p.stopped) for p in table.running])
+
+        self.api_paths = Slot[facts.ApiPaths](lambda paths: _outcomes((*paths.vips, paths.direct, *paths.backends)))
+        self.routers = Slot[tuple[Probe, ...]](_outcomes)
+        self.local_pod = Slot[tuple[Probe, ...]](_outcomes)
+        self.readiness = Slot[facts.Readiness]()
+
+        self.api_address = Slot[facts.ApiAddress]()
+        self.api_session = Slot[facts.ApiSession]()
+        self.api_revision = Slot[int]()
+        self.node = Slot[facts.NodeLookup]()
+        self.api_service = Slot[facts.ApiService]()
+        self.tracked_objects = Slot[tuple[facts.TrackedObject, ...]]()
+        self.pods = Slot[facts.Pods]()
+        self.pod_events = Slot[tuple[facts.PodEvent, ...]]()
+
+        self.vswitchd = Slot[facts.Daemon]()
+        self.ovsdb_server = Slot[facts.Daemon]()
+        self.ovn_controller = Slot[facts.Daemon]()
+        self.switch = Slot[facts.Switch]()
+        self.southbound = Slot[facts.Southbound]()
+
+        self.vswitchd_log = Slot[facts.Log]()
+        self.ovsdb_log = Slot[facts.Log]()
+        self.ovn_controller_log = Slot[facts.Log]()
+        self.ovnkube_log = Slot[facts.Log]()
+
+        self.slots: dict[str, Slot[Any]] = {name: getattr(self, name) for name in Facts.__struct_fields__}
+        self._cluster_clock_lead: float | None = None  # over the monotonic clock
+
+    def facts(self) -> Facts:
+        return Facts(**{name: slot.fact() for name, slot in self.slots.items()})
+
+    def set_cluster_time(self, timestamp: float) -> None:
+        """Take the time from an API response. Ages of API objects go by it, as the node's clock may be wrong."""
+        self._cluster_clock_lead = timestamp - time.monotonic()
+
+    def cluster_time(self) -> float:
+        return time.time() if self._cluster_clock_lead is None else time.monotonic() + self._cluster_clock_lead
