@@ -1,10 +1,15 @@
 """Keeps the suite off the machine's network, and shares labs between tests."""
 
 import os
+from contextlib import ExitStack
 
 import pytest
 
+from lab.cluster import Lab
 from lab.isolate import outside_links
+from lab.options import Options
+
+MAX_RUNNING_LABS = 4
 
 
 def pytest_configure(config):
@@ -30,3 +35,49 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_make_collect_report():
     return fail_if_skipped_in_ci((yield))
+
+
+@pytest.fixture(scope="session")
+def running_labs():
+    """Labs by their options, the least recently used first, each with the stack that ends it."""
+    running = {}
+    yield running
+    for _, stack in running.values():
+        stack.close()
+
+
+@pytest.fixture
+def labs(running_labs, request):
+    """`labs(layout="old")` gives a healthy lab with no history. It is shared: heal what you break."""
+    used = set()
+    failures_before = request.session.testsfailed
+
+    def get(**keywords):
+        options = Options(**keywords)
+        if options not in running_labs:
+            if len(running_labs) >= MAX_RUNNING_LABS:
+                running_labs.pop(next(iter(running_labs)))[1].close()
+            stack = ExitStack()
+            running_labs[options] = stack.enter_context(Lab(**keywords)), stack
+        lab, _ = running_labs[options] = running_labs.pop(options)
+        if options not in used:
+            used.add(options)
+            for node in lab.nodes:
+                node.forget()
+        return lab
+
+    yield get
+    # A failed test may have left its lab broken, which must not fail the next.
+    if request.session.testsfailed > failures_before:
+        for options in used & running_labs.keys():
+            running_labs.pop(options)[1].close()
+
+
+@pytest.fixture
+def lab(labs):
+    return labs()
+
+
+@pytest.fixture
+def node(lab):
+    return lab.node
