@@ -3,7 +3,9 @@
 from typing import TypeVar
 
 from nodeagent.model.facts import Fact
+from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, Observation, Outcome
+from nodeagent.model.snapshot import Snapshot
 
 T = TypeVar("T")
 
@@ -50,3 +52,11 @@ def verdict(detail: str, *observations: Observation | None) -> Outcome:
 
 def failing(observation: Observation) -> Outcome:
     return Outcome("failing", observation.summary, (observation,))
+
+
+def remembered(snapshot: Snapshot, reason: Reason) -> Observation | None:
+    """The event of this reason in memory, until it expires."""
+    event = snapshot.memory.events.get(reason)
+    if event is None:
+        return None
+    return Observation(reason, event.severity, event.summary, event.evidence, event.time, event.time)

@@ -61,6 +61,7 @@ class Kernel(Value, frozen=True):
     uplinks: tuple[Link, ...] = ()
     routes: tuple[Route, ...] = ()  # through mp0, the gateway bridge and whichever link leads to the VIP
     router_neighbours: tuple[Neighbour, ...] = ()
+    links_sought: tuple[str, ...] = ()  # of any other link these facts say nothing
 
 
 class Sysctls(Value, frozen=True):
@@ -199,6 +200,7 @@ class Daemon(Value, frozen=True):
 
     state: Literal["answering", "dead", "frozen"]
     detail: str = ""
+    silent_for: float = 0.0  # seconds, while frozen
     lost_upcalls: int | None = None  # ovs-vswitchd
     southbound_connected: bool | None = None  # ovn-controller
 

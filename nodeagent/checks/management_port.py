@@ -1,0 +1,128 @@
+"""ovn-k8s-mp0, as the kernel has it, against the Node's annotations."""
+
+from nodeagent.checks.last_known import need_node, verdict_against_node
+from nodeagent.checks.layout import failing_probes, require_host_networking
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
+from nodeagent.model import annotations
+from nodeagent.model.addresses import (
+    InterfaceAddress,
+    Network,
+    covers,
+    derived_mac,
+    interface_address,
+    management_address,
+    network,
+    router_of,
+)
+from nodeagent.model.facts import MANAGEMENT_PORT, Link, Node, Route
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import listed
+from nodeagent.model.topology import main_routes
+
+
+def need_management_port(snapshot: Snapshot) -> Link:
+    """For checks that say nothing new when the port itself is gone."""
+    kernel = need(snapshot.facts.kernel)
+    require_host_networking(snapshot)
+    if kernel.management_port is None:
+        raise NotApplicable(f"there is no {MANAGEMENT_PORT}")
+    return kernel.management_port
+
+
+def management_port(snapshot: Snapshot) -> Outcome:
+    port = need(snapshot.facts.kernel).management_port
+    require_host_networking(snapshot)
+    if port is None:
+        return failing(Observation(Reason.ManagementPortMissing, "critical", f"{MANAGEMENT_PORT} does not exist."))
+    # The flag, not the operational state: that is UNKNOWN on a healthy port.
+    if not port.up:
+        summary = f"{MANAGEMENT_PORT} is down."
+        return failing(Observation(Reason.ManagementPortDown, "critical", summary, {"expected": "UP", "actual": "DOWN"}))
+    try:
+        node = need_node(snapshot)
+        subnets = annotations.usable_subnets(node)
+        if not subnets:
+            raise CannotLook("the Node has no usable subnet to compare with")
+    except CannotLook:
+        if port.addresses:
+            raise
+        return failing(Observation(Reason.ManagementPortAddressMissing, "critical", f"{MANAGEMENT_PORT} has no address."))
+    address_faults = [fault for subnet in subnets if (fault := _address_fault(port, subnet))]
+    if not port.addresses:
+        return verdict("no address", *address_faults)  # wrong whatever the Node says by now
+    # A MAC derived from a wrong address is the same fault over again.
+    faults = address_faults or [_mac_fault(snapshot, port, node, subnets[0])]
+    return verdict_against_node(snapshot, f"up, {listed(port.addresses)}", *faults)
+
+
+def _address_fault(port: Link, subnet: Network) -> Observation | None:
+    expected = management_address(subnet)
+    held = [ip for ip in map(interface_address, port.addresses) if ip.version == subnet.version]
+    if expected in held:
+        return None
+    if not held:
+        summary = f"{MANAGEMENT_PORT} has no IPv{subnet.version} address; it should have {expected}."
+        evidence: Evidence = {"expected": str(expected), "actual": "none"}
+        return Observation(Reason.ManagementPortAddressMissing, "critical", summary, evidence)
+    summary = f"{MANAGEMENT_PORT} has {listed(held)}, but this node's subnet is {subnet}."
+    evidence = {"expected": str(expected), "actual": listed(held)}
+    return Observation(Reason.ManagementPortSubnetMismatch, "critical", summary, evidence)
+
+
+def _mac_fault(snapshot: Snapshot, port: Link, node: Node, first_subnet: Network) -> Observation | None:
+    accepted = [*annotations.management_macs(node), derived_mac(management_address(first_subnet).ip)]
+    southbound = current(snapshot.facts.southbound)
+    # OVN's record is what traffic goes by, so agreement with it settles the matter.
+    in_ovn = southbound.management_port.mac if southbound and southbound.management_port else None
+    if port.mac in accepted or port.mac == in_ovn:
+        return None
+    severity: Severity = "critical" if failing_probes(snapshot) else "warning"
+    summary = f"{MANAGEMENT_PORT} has MAC {port.mac}, but OVN sends its traffic to {accepted[0]}."
+    return Observation(Reason.ManagementPortMACMismatch, severity, summary, {"expected": accepted[0], "actual": port.mac})
+
+
+def management_port_routes(snapshot: Snapshot) -> Outcome:
+    port = need_management_port(snapshot)
+    if not port.addresses:
+        raise NotApplicable(f"{MANAGEMENT_PORT} has no address")
+    routes = main_routes(need(snapshot.facts.kernel), MANAGEMENT_PORT)
+    missing = [route for ip in _own_addresses(port) for route in _missing_routes(routes, ip)]
+    if not missing:
+        return Outcome("ok", listed(route.destination for route in routes if route.gateway))
+    summary = f"{MANAGEMENT_PORT} lacks {' and '.join(missing)}."
+    evidence: Evidence = {"expected": listed(missing), "actual": listed(route.destination for route in routes) or "none"}
+    return failing(Observation(Reason.ManagementPortRouteMissing, "critical", summary, evidence))
+
+
+def _own_addresses(port: Link) -> list[InterfaceAddress]:
+    """Leaves out addresses that something other than ovnkube has put on the port."""
+    held = map(interface_address, port.addresses)
+    return [ip for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]
+
+
+def _missing_routes(routes: list[Route], own: InterfaceAddress) -> list[str]:
+    subnet, router = own.network, str(router_of(own.network))
+    missing = []
+    if not any(network(route.destination) == subnet for route in routes):
+        missing.append(f"the route to {subnet}")
+    if not any(route.gateway == router and covers(network(route.destination), subnet) for route in routes):
+        missing.append(f"a route to the cluster's pods via {router}")
+    return missing
+
+
+def router(snapshot: Snapshot) -> Outcome:
+    need_management_port(snapshot)
+    if snapshot.facts.routers.absent:
+        raise NotApplicable(snapshot.facts.routers.problem)
+    probes = need(snapshot.facts.routers)
+    silent = [probe for probe in probes if not probe.ok]
+    if not silent:
+        return Outcome("ok", f"{listed(probe.target for probe in probes)} answered through {MANAGEMENT_PORT}")
+    probe = silent[0]
+    neighbours = need(snapshot.facts.kernel).router_neighbours
+    mac = next((entry.mac for entry in neighbours if entry.address == probe.target), None)
+    summary = f"OVN's router {probe.target} does not answer through {MANAGEMENT_PORT}: {probe.detail}."
+    evidence: Evidence = {"router": probe.target, "neighbour_entry": mac or "none"}
+    return failing(Observation(Reason.ManagementPortUnreachable, "critical", summary, evidence))

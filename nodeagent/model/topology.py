@@ -1,0 +1,57 @@
+"""How a node is wired, as sources and checks both need to know."""
+
+from functools import lru_cache
+
+from nodeagent.model import annotations
+from nodeagent.model.addresses import Network, address, interface_address, network
+from nodeagent.model.facts import MAIN_TABLE, MANAGEMENT_PORT, SERVICE_TABLE, Interface, Kernel, Node, Route, Switch
+
+USUAL_GATEWAY_BRIDGES = ("br-ex", "breth0")
+# Releases up to OpenShift 4.5 name this as their gateway bridge, but it has no uplink and no address.
+LOCAL_BRIDGE = "br-local"
+USUAL_MASQUERADE_SUBNETS = (network("169.254.169.0/29"), network("169.254.0.0/17"), network("fd69::/112"))
+
+
+def gateway_bridge_name(node: Node | None, switch: Switch | None) -> str | None:
+    """The bridge that the node is configured to have, if anything says so."""
+    gateway = annotations.gateway(node) if node else None
+    if gateway and not gateway.mode:
+        return None
+    name = (gateway.bridge if gateway else None) or (switch.physical_bridge if switch else None)
+    return None if name == LOCAL_BRIDGE else name
+
+
+@lru_cache(maxsize=1)
+def uplinks(switch: Switch, bridge: str) -> tuple[Interface, ...]:
+    return tuple(port for port in switch.interfaces if port.bridge == bridge and port.type not in ("patch", "internal"))
+
+
+def main_routes(kernel: Kernel, interface: str) -> list[Route]:
+    return [route for route in kernel.routes if route.interface == interface and route.table == MAIN_TABLE]
+
+
+def service_ranges(kernel: Kernel) -> list[Network]:
+    """The service range of each family, going by the routes that ovnkube adds."""
+    bridge_routes = main_routes(kernel, kernel.gateway_bridge.name) if kernel.gateway_bridge else []
+    surest_first = (
+        [route for route in bridge_routes if _by_masquerade_hop(route)],
+        [route for route in kernel.routes if route.table == SERVICE_TABLE],
+        [route for route in bridge_routes if route.mtu],
+        main_routes(kernel, MANAGEMENT_PORT),
+    )
+    port = kernel.management_port
+    own_addresses = [interface_address(text).ip for text in port.addresses] if port else []
+    ranges: dict[int, Network] = {}
+    for routes in surest_first:
+        destinations = [network(route.destination) for route in routes if route.gateway]
+        # A second cluster range looks the same from here, but is larger than a service range.
+        for destination in sorted(destinations, key=lambda destination: -destination.prefixlen):
+            is_cluster_range = any(ip in destination for ip in own_addresses)
+            is_range = destination.prefixlen > 0 and destination.num_addresses > 8
+            if is_range and not is_cluster_range and not destination.is_link_local:
+                ranges.setdefault(destination.version, destination)
+    return [ranges[version] for version in sorted(ranges)]
+
+
+def _by_masquerade_hop(route: Route) -> bool:
+    return route.gateway is not None and any(address(route.gateway) == net[4] for net in USUAL_MASQUERADE_SUBNETS)
