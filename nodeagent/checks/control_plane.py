@@ -76,7 +76,9 @@ def etcd(snapshot: Snapshot) -> Outcome:
     failed = [name for name in readiness.failed_checks if name.startswith("etcd")]
     if not failed:
         return Outcome("ok", f"/readyz at {readiness.target} reports no etcd failure")
-    summary = f"The API server at {readiness.target} answers, but cannot reach etcd. This node's network is not at fault."
+    summary = (
+        f"The API server at {readiness.target} answers, but cannot reach etcd. This node's network is not at fault."
+    )
     evidence: Evidence = {"target": readiness.target, "failed_checks": listed(failed)}
     return failing(Observation(Reason.EtcdUnavailable, "critical", summary, evidence))
 

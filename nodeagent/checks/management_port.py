@@ -39,7 +39,9 @@ def management_port(snapshot: Snapshot) -> Outcome:
     # The flag, not the operational state: that is UNKNOWN on a healthy port.
     if not port.up:
         summary = f"{MANAGEMENT_PORT} is down."
-        return failing(Observation(Reason.ManagementPortDown, "critical", summary, {"expected": "UP", "actual": "DOWN"}))
+        return failing(
+            Observation(Reason.ManagementPortDown, "critical", summary, {"expected": "UP", "actual": "DOWN"})
+        )
     try:
         node = need_node(snapshot)
         subnets = annotations.usable_subnets(node)
@@ -48,7 +50,9 @@ def management_port(snapshot: Snapshot) -> Outcome:
     except CannotLook:
         if port.addresses:
             raise
-        return failing(Observation(Reason.ManagementPortAddressMissing, "critical", f"{MANAGEMENT_PORT} has no address."))
+        return failing(
+            Observation(Reason.ManagementPortAddressMissing, "critical", f"{MANAGEMENT_PORT} has no address.")
+        )
     address_faults = [fault for subnet in subnets if (fault := _address_fault(port, subnet))]
     if not port.addresses:
         return verdict("no address", *address_faults)  # wrong whatever the Node says by now
@@ -80,7 +84,9 @@ def _mac_fault(snapshot: Snapshot, port: Link, node: Node, first_subnet: Network
         return None
     severity: Severity = "critical" if failing_probes(snapshot) else "warning"
     summary = f"{MANAGEMENT_PORT} has MAC {port.mac}, but OVN sends its traffic to {accepted[0]}."
-    return Observation(Reason.ManagementPortMACMismatch, severity, summary, {"expected": accepted[0], "actual": port.mac})
+    return Observation(
+        Reason.ManagementPortMACMismatch, severity, summary, {"expected": accepted[0], "actual": port.mac}
+    )
 
 
 def management_port_routes(snapshot: Snapshot) -> Outcome:
@@ -92,7 +98,10 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
     if not missing:
         return Outcome("ok", listed(route.destination for route in routes if route.gateway))
     summary = f"{MANAGEMENT_PORT} lacks {' and '.join(missing)}."
-    evidence: Evidence = {"expected": listed(missing), "actual": listed(route.destination for route in routes) or "none"}
+    evidence: Evidence = {
+        "expected": listed(missing),
+        "actual": listed(route.destination for route in routes) or "none",
+    }
     return failing(Observation(Reason.ManagementPortRouteMissing, "critical", summary, evidence))
 
 

@@ -34,7 +34,9 @@ def service_vip(snapshot: Snapshot) -> Outcome:
     }
     if paths.vip_origin == "default":
         evidence["note"] = "this is OpenShift's default VIP, as the node's own could not be learnt"
-    return Outcome("failing", described(probe), (Observation(Reason.ServiceVIPUnreachable, "critical", summary, evidence),))
+    return Outcome(
+        "failing", described(probe), (Observation(Reason.ServiceVIPUnreachable, "critical", summary, evidence),)
+    )
 
 
 def _direct_comparison(paths: ApiPaths) -> str:
@@ -57,7 +59,9 @@ def service_route(snapshot: Snapshot) -> Outcome:
         routes = [
             route
             for route in kernel.routes
-            if route.table == MAIN_TABLE and (destination := network(route.destination)).prefixlen and vip in destination
+            if route.table == MAIN_TABLE
+            and (destination := network(route.destination)).prefixlen
+            and vip in destination
         ]
         if not routes:
             return failing(_route_missing(probe))

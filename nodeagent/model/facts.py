@@ -11,6 +11,7 @@ T = TypeVar("T")
 
 MANAGEMENT_PORT = "ovn-k8s-mp0"
 INTEGRATION_BRIDGE = "br-int"
+VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb-server", "ovn-controller")
 MAIN_TABLE = 254
 SERVICE_TABLE = 7  # ovnkube's table for services with a local traffic policy
 

@@ -1,0 +1,1 @@
+"""Checks: plain functions from a snapshot to an outcome, with no I/O and no clock. `registry` lists them."""

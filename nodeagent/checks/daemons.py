@@ -1,0 +1,98 @@
+"""Whether ovs-vswitchd, ovsdb-server and ovn-controller run and answer."""
+
+from nodeagent.checks.layout import failing_probes, is_ovn_node, require_ovn, require_ovs
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, remembered, verdict, why_not
+from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Daemon, Fact
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import duration
+
+# A healthy daemon can be too busy to answer for a while; ovn-controller's full recomputes are the longest.
+STALLED_AFTER = {VSWITCHD: 5.0, OVSDB_SERVER: 5.0, OVN_CONTROLLER: 15.0}
+
+
+def ovs_vswitchd(snapshot: Snapshot) -> Outcome:
+    return _liveness(snapshot, VSWITCHD, snapshot.facts.vswitchd, Reason.OVSDown, Reason.OVSStalled)
+
+
+def ovsdb_server(snapshot: Snapshot) -> Outcome:
+    return _liveness(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_server, Reason.OVSDown, Reason.OVSStalled)
+
+
+def ovn_controller(snapshot: Snapshot) -> Outcome:
+    require_ovn(snapshot)
+    fact = snapshot.facts.ovn_controller
+    outcome = _liveness(snapshot, OVN_CONTROLLER, fact, Reason.OVNControllerDown, Reason.OVNControllerStalled)
+    daemon = current(fact)
+    if outcome.status != "ok" or daemon is None:
+        return outcome
+    if daemon.southbound_connected is None:
+        raise CannotLook(f"{OVN_CONTROLLER} did not say whether it is connected")
+    if daemon.southbound_connected:
+        return Outcome("ok", "connected to the southbound database")
+    switch = snapshot.facts.switch.value
+    evidence: Evidence = {"remote": switch.southbound_remote} if switch and switch.southbound_remote else {}
+    summary = f"{OVN_CONTROLLER} is not connected to the southbound database."
+    return failing(Observation(Reason.OVNControllerDisconnected, "critical", summary, evidence))
+
+
+def _liveness(snapshot: Snapshot, name: str, fact: Fact[Daemon], down: Reason, stalled: Reason) -> Outcome:
+    """The socket has the first word. Where it is out of reach, the process table is the evidence."""
+    require_ovs(snapshot)
+    daemon, table = current(fact), current(snapshot.facts.processes)
+    process = next((process for process in table.running if process.name == name), None) if table else None
+    if daemon and daemon.state == "answering":
+        return Outcome("ok", "answers on its socket")
+    if daemon and daemon.state == "dead":
+        return failing(Observation(down, "critical", f"{name} is not running: {daemon.detail}.", {"daemon": name}))
+    if process and process.stopped:
+        summary = f"{name} (pid {process.pid}) is stopped by a signal or a debugger."
+        return failing(Observation(stalled, "critical", summary, {"daemon": name, "pid": process.pid}))
+    if daemon:
+        return _silence(snapshot, name, daemon, stalled)
+    if table and table.sees_host and process is None and is_ovn_node(snapshot) and _should_run_here(snapshot):
+        return failing(
+            Observation(down, "critical", f"{name} is not running: there is no such process.", {"daemon": name})
+        )
+    raise CannotLook(why_not(fact))
+
+
+def _should_run_here(snapshot: Snapshot) -> bool:
+    """Without the Node's labels, only a log tells a node whose OVS is gone from a DPU host, which never had one."""
+    return snapshot.facts.node.value is not None or snapshot.facts.vswitchd_log.value is not None
+
+
+def _silence(snapshot: Snapshot, name: str, daemon: Daemon, stalled: Reason) -> Outcome:
+    silence = f"has not answered for {duration(daemon.silent_for)}"
+    traffic_fails = name == VSWITCHD and bool(failing_probes(snapshot))
+    if daemon.silent_for < STALLED_AFTER[name] and not traffic_fails:
+        raise CannotLook(f"{silence}; it may only be busy")
+    severity: Severity = "critical" if traffic_fails else "warning"
+    return failing(Observation(stalled, severity, f"{name} is running but {silence}.", {"daemon": name}))
+
+
+def ovs_processes(snapshot: Snapshot) -> Outcome:
+    require_ovs(snapshot)
+    table = need(snapshot.facts.processes)
+    if not table.running:
+        raise NotApplicable("no OVS process is visible" if table.sees_host else "the host's processes are not visible")
+    restarts = snapshot.memory.restarts
+    return Outcome(
+        "ok",
+        "; ".join(
+            f"{process.name} up {duration(snapshot.time - process.started_at)}, {process.resident_bytes >> 20} MiB, "
+            f"{process.cpu_seconds:.0f} s of CPU, restarts seen: {restarts.get(process.name, 0)}"
+            for process in table.running
+        ),
+    )
+
+
+def upcalls(snapshot: Snapshot) -> Outcome:
+    require_ovs(snapshot)
+    if lost := remembered(snapshot, Reason.OVSUpcallsLost):
+        return verdict(lost.summary, lost)
+    total = need(snapshot.facts.vswitchd).lost_upcalls
+    if total is None:
+        raise NotApplicable(f"{VSWITCHD} gives no datapath counters")
+    return Outcome("ok", f"no recent loss seen; {total} lost since the datapath was made")

@@ -1,0 +1,132 @@
+"""The gateway bridge, its uplink and its masquerade address."""
+
+from nodeagent.checks.last_known import need_node, verdict_against_node
+from nodeagent.checks.layout import known_node, require_host_networking, require_ovn, require_ovs
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
+from nodeagent.model import annotations, topology
+from nodeagent.model.addresses import InterfaceAddress, Network, interface_address, network
+from nodeagent.model.facts import Kernel, Link
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import listed
+
+
+def gateway_bridge(snapshot: Snapshot) -> Outcome:
+    require_ovs(snapshot)
+    require_ovn(snapshot)
+    kernel, switch = need(snapshot.facts.kernel), current(snapshot.facts.switch)
+    name = topology.gateway_bridge_name(known_node(snapshot), snapshot.facts.switch.value)
+    bridge = kernel.gateway_bridge
+    if name and name not in kernel.links_sought:
+        raise CannotLook(f"{name} has not been looked up yet")
+    if name and (bridge is None or (switch and name not in switch.bridges)):
+        summary = f"The gateway bridge {name} does not exist."
+        return failing(Observation(Reason.GatewayBridgeMissing, "critical", summary, {"bridge": name}))
+    if bridge is None:
+        raise NotApplicable("nothing says that this node has a gateway bridge")
+    if not bridge.up:
+        summary = f"The gateway bridge {bridge.name} is down."
+        return failing(Observation(Reason.GatewayBridgeDown, "critical", summary, {"bridge": bridge.name}))
+    return Outcome("ok", f"{bridge.name} is up, {listed(bridge.addresses)}")
+
+
+def _need_bridge(snapshot: Snapshot) -> Link:
+    require_ovs(snapshot)
+    require_ovn(snapshot)
+    bridge = need(snapshot.facts.kernel).gateway_bridge
+    if bridge is None:
+        raise NotApplicable("there is no gateway bridge")
+    return bridge
+
+
+def _by_api_traffic(snapshot: Snapshot) -> Severity:
+    paths = current(snapshot.facts.api_paths)
+    probes = (*paths.vips, paths.direct) if paths else ()
+    return "critical" if any(probe and not probe.ok for probe in probes) else "warning"
+
+
+def uplink(snapshot: Snapshot) -> Outcome:
+    bridge, switch = _need_bridge(snapshot), need(snapshot.facts.switch)
+    ports = topology.uplinks(switch, bridge.name)
+    if all(port.error for port in ports):
+        evidence: Evidence = {"bridge": bridge.name}
+        if names := [port.name for port in ports] or snapshot.memory.uplinks:
+            evidence["uplink"] = names[0]
+        why = f": {ports[0].error}" if ports else ""
+        summary = f"The gateway bridge {bridge.name} has no uplink, so nothing leaves this node through it{why}."
+        return failing(Observation(Reason.UplinkDetached, "critical", summary, evidence))
+    links = need(snapshot.facts.kernel).uplinks
+    if links and not any(link.up and link.carrier for link in links):
+        state = "has no carrier" if links[0].up else "is down"
+        summary = f"{links[0].name}, the uplink of {bridge.name}, {state}."
+        return failing(Observation(Reason.UplinkDown, "critical", summary, {"uplink": links[0].name}))
+    misplaced = (_misplaced_address(snapshot, link, bridge) for link in links)
+    return verdict(f"{listed(port.name for port in ports)} in {bridge.name}", *misplaced)
+
+
+def _misplaced_address(snapshot: Snapshot, link: Link, bridge: Link) -> Observation | None:
+    on_bridge = [ip for ip in map(interface_address, bridge.addresses) if not _is_masquerade(ip)]
+    for ip in map(interface_address, link.addresses):
+        # An IPv6 address that the uplink gave itself from a router advertisement is common, and harmless.
+        competes = any(ip.ip == own.ip or (ip.version == 4 and ip.ip in own.network) for own in on_bridge)
+        if competes or not on_bridge:
+            summary = f"The uplink {link.name} holds {ip}, which belongs on {bridge.name}."
+            evidence: Evidence = {"uplink": link.name, "bridge": bridge.name, "address": str(ip)}
+            return Observation(Reason.UplinkHoldsAddress, _by_api_traffic(snapshot), summary, evidence)
+    return None
+
+
+def _is_masquerade(ip: InterfaceAddress) -> bool:
+    return any(ip.ip in subnet for subnet in topology.USUAL_MASQUERADE_SUBNETS)
+
+
+def gateway_mac(snapshot: Snapshot) -> Outcome:
+    bridge = _need_bridge(snapshot)
+    require_host_networking(snapshot)
+    gateway = annotations.gateway(need_node(snapshot))
+    if gateway is None or not gateway.mac_address or gateway.bridge != bridge.name:
+        raise NotApplicable(f"the Node records no MAC for {bridge.name}")
+    expected = gateway.mac_address.lower()
+    if bridge.mac == expected:
+        return verdict_against_node(snapshot, bridge.mac)
+    summary = f"{bridge.name} has MAC {bridge.mac}, but OVN's gateway was set up for {expected}."
+    evidence: Evidence = {"expected": expected, "actual": bridge.mac, "bridge": bridge.name}
+    mismatch = Observation(Reason.GatewayMACMismatch, _by_api_traffic(snapshot), summary, evidence)
+    return verdict_against_node(snapshot, bridge.mac, mismatch)
+
+
+def masquerade_address(snapshot: Snapshot) -> Outcome:
+    bridge = _need_bridge(snapshot)
+    require_host_networking(snapshot)
+    expected = [subnet[2] for subnet in _masquerade_subnets(snapshot, need(snapshot.facts.kernel), bridge)]
+    if not expected:
+        raise NotApplicable("this layout has none")
+    held = [interface_address(text).ip for text in bridge.addresses]
+    # While the range is being changed there are two candidates, and either will do.
+    served_families = {ip.version for ip in expected if ip in held}
+    missing = [ip for ip in expected if ip.version not in served_families]
+    if not missing:
+        return Outcome("ok", listed(ip for ip in expected if ip in held))
+    summary = f"{bridge.name} lacks the masquerade address {missing[0]}, the source of the host's service traffic."
+    evidence: Evidence = {
+        "expected": str(missing[0]),
+        "actual": listed(bridge.addresses) or "none",
+        "bridge": bridge.name,
+    }
+    return failing(Observation(Reason.MasqueradeAddressMissing, _by_api_traffic(snapshot), summary, evidence))
+
+
+def _masquerade_subnets(snapshot: Snapshot, kernel: Kernel, bridge: Link) -> list[Network]:
+    """Those that the Node names, and those that the bridge's routes point into."""
+    node, routes = known_node(snapshot), topology.main_routes(kernel, bridge.name)
+    families = {subnet.version for subnet in annotations.usable_subnets(node)} if node else set()
+    annotated = [net for net in annotations.masquerade_subnets(node) if net.version in families] if node else []
+    in_use = [
+        net
+        for net in topology.USUAL_MASQUERADE_SUBNETS
+        for route in routes
+        if route.gateway == str(net[4])
+        or (route.gateway is None and network(route.destination) == network(str(net[1])))
+    ]
+    return list(dict.fromkeys(annotated + in_use))

@@ -1,0 +1,96 @@
+"""Settings of the host that OVN-Kubernetes depends on."""
+
+from functools import lru_cache
+
+from nodeagent.checks.layout import is_local_gateway
+from nodeagent.checks.management_port import need_management_port
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need
+from nodeagent.model import topology
+from nodeagent.model.addresses import interface_address
+from nodeagent.model.facts import MANAGEMENT_PORT, SERVICE_TABLE, Link, Switch
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.snapshot import Snapshot
+
+GENEVE_OVERHEAD = {4: 58, 6: 78}
+CONNTRACK_WARNING, CONNTRACK_FULL = 0.9, 0.99
+STRICT = 1
+
+
+def _families(link: Link) -> set[int]:
+    return {interface_address(text).version for text in link.addresses}
+
+
+def mtu(snapshot: Snapshot) -> Outcome:
+    port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
+    if kernel.gateway_bridge is None:
+        raise NotApplicable("there is no gateway bridge to compare with")
+    narrowest = min((kernel.gateway_bridge, *kernel.uplinks), key=lambda link: link.mtu)
+    # During an MTU migration the routes hold traffic below the port's own figure.
+    route_limits = [route.mtu for route in topology.main_routes(kernel, MANAGEMENT_PORT) if route.mtu]
+    in_effect = min([port.mtu, *route_limits])
+    # A single node, or a cluster with no overlay, has no tunnel and may use the whole MTU.
+    switch = snapshot.facts.switch.value
+    overhead = GENEVE_OVERHEAD[min(_families(port), default=4)] if switch and _has_tunnels(switch) else 0
+    most = narrowest.mtu - overhead
+    if in_effect <= most:
+        return Outcome("ok", f"{in_effect} on {MANAGEMENT_PORT}, {narrowest.mtu} on {narrowest.name}")
+    summary = (
+        f"{MANAGEMENT_PORT} has MTU {in_effect}, but {narrowest.name} (MTU {narrowest.mtu}) has room for only {most}."
+    )
+    evidence: Evidence = {"expected": f"{most} at most", "actual": in_effect, "link": narrowest.name}
+    return failing(Observation(Reason.MTUTooLarge, "warning", summary, evidence))
+
+
+@lru_cache(maxsize=1)
+def _has_tunnels(switch: Switch) -> bool:
+    return any(interface.type == "geneve" for interface in switch.interfaces)
+
+
+def forwarding(snapshot: Snapshot) -> Outcome:
+    """Goes by mp0's own setting: a global ip_forward of 0 is healthy on current releases."""
+    families, sysctls = _families(need_management_port(snapshot)), need(snapshot.facts.sysctls)
+    host_routes_for_pods = is_local_gateway(snapshot)
+    if 4 in families and sysctls.ipv4_forwarding is False:
+        setting = f"net.ipv4.conf.{MANAGEMENT_PORT}.forwarding"
+    elif 6 in families and sysctls.ipv6_forwarding is False and host_routes_for_pods:
+        setting = "net.ipv6.conf.all.forwarding"
+    elif sysctls.ipv4_forwarding is None:
+        raise CannotLook(f"the settings of {MANAGEMENT_PORT} are not in /proc/sys")
+    else:
+        return Outcome("ok", f"on where {MANAGEMENT_PORT} needs it")
+    severity: Severity = "critical" if host_routes_for_pods else "warning"
+    summary = f"The host does not forward packets from {MANAGEMENT_PORT}: {setting} is 0."
+    evidence: Evidence = {"expected": 1, "actual": 0, "setting": setting}
+    return failing(Observation(Reason.ForwardingDisabled, severity, summary, evidence))
+
+
+def reverse_path_filter(snapshot: Snapshot) -> Outcome:
+    port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
+    # Releases that loosen the filter are those with table 7 and a masquerade address on the bridge.
+    bridge_addresses = map(interface_address, kernel.gateway_bridge.addresses if kernel.gateway_bridge else ())
+    loosens_it = any(ip.is_link_local for ip in bridge_addresses) and any(
+        route.table == SERVICE_TABLE for route in kernel.routes
+    )
+    if not loosens_it or 4 not in _families(port):
+        raise NotApplicable("this layout works with any setting")
+    mode = need(snapshot.facts.sysctls).reverse_path_filter
+    if mode is None:
+        raise CannotLook(f"the settings of {MANAGEMENT_PORT} are not in /proc/sys")
+    if mode != STRICT:
+        return Outcome("ok", f"{mode} on {MANAGEMENT_PORT}")
+    summary = f"Reverse-path filtering is strict on {MANAGEMENT_PORT}, so the kernel drops some service replies."
+    return failing(Observation(Reason.ReversePathFilterStrict, "warning", summary, {"expected": 2, "actual": mode}))
+
+
+def conntrack(snapshot: Snapshot) -> Outcome:
+    sysctls = need(snapshot.facts.sysctls)
+    count, most = sysctls.conntrack_count, sysctls.conntrack_max
+    if count is None or not most:
+        raise NotApplicable("the kernel tracks no connections, or sets no limit")
+    if count < most * CONNTRACK_WARNING:
+        return Outcome("ok", f"{count} of {most} entries")
+    full = count >= most * CONNTRACK_FULL
+    summary = f"The connection tracking table is {'full' if full else 'nearly full'}: {count} of {most} entries."
+    evidence: Evidence = {"entries": count, "limit": most}
+    return failing(Observation(Reason.ConntrackFull, "critical" if full else "warning", summary, evidence))

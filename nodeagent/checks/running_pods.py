@@ -1,0 +1,68 @@
+"""Pods that have a network: are their addresses this node's, and can the host reach one?"""
+
+import ipaddress
+from functools import lru_cache
+
+from nodeagent.checks.last_known import need_node, verdict_against_node
+from nodeagent.checks.layout import require_host_networking
+from nodeagent.checks.management_port import need_management_port
+from nodeagent.checks.outcomes import CannotLook, failing, need, need_if_present
+from nodeagent.model import annotations
+from nodeagent.model.addresses import Network
+from nodeagent.model.facts import MANAGEMENT_PORT, Pod, Pods
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import counted, listed
+
+
+def pod_addresses(snapshot: Snapshot) -> Outcome:
+    pods = need(snapshot.facts.pods)
+    require_host_networking(snapshot)
+    subnets = annotations.usable_subnets(need_node(snapshot))
+    if not subnets:
+        raise CannotLook("the Node has no usable subnet to compare with")
+    detail = f"{counted(len(pods.networked), 'pod')} inside {listed(subnets)}"
+    strays = _strays(pods, subnets)
+    if not strays:
+        return verdict_against_node(snapshot, detail)
+    first = strays[0]
+    who = f"Pod {first.key} holds an address" if len(strays) == 1 else f"{len(strays)} pods hold addresses"
+    evidence: Evidence = {
+        "expected": listed(subnets),
+        "actual": listed(first.addresses),
+        "namespace": first.namespace,
+        "pod": first.name,
+        "count": len(strays),
+        "examples": listed(pod.key for pod in strays),
+    }
+    summary = f"{who} outside this node's subnet {listed(subnets)}."
+    return verdict_against_node(snapshot, detail, Observation(Reason.PodOutsideSubnet, "warning", summary, evidence))
+
+
+@lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
+def _strays(pods: Pods, subnets: tuple[Network, ...]) -> list[Pod]:
+    by_family = {subnet.version: subnet for subnet in subnets}
+    candidates = (pod for pod in pods.networked if not pod.migratable)
+    strays = [pod for pod in candidates if any(_is_outside(text, by_family) for text in pod.addresses)]
+    return sorted(strays, key=lambda pod: pod.key)
+
+
+def _is_outside(text: str, by_family: dict[int, Network]) -> bool:
+    try:
+        ip = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return ip.version in by_family and ip not in by_family[ip.version]
+
+
+def local_pod(snapshot: Snapshot) -> Outcome:
+    need_management_port(snapshot)
+    probes = need_if_present(snapshot.facts.local_pod)
+    failed = next((probe for probe in probes if not probe.ok), None)
+    if failed is None:
+        return Outcome("ok", f"{listed(probe.target for probe in probes)}: {probes[0].detail}")
+    summary = (
+        f"The local network-check-target pod {failed.target} is unreachable through {MANAGEMENT_PORT}: {failed.detail}."
+    )
+    return failing(Observation(Reason.LocalPodUnreachable, "critical", summary, {"target": failed.target}))

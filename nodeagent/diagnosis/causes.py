@@ -1,0 +1,123 @@
+"""The one table of which reason explains which."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from nodeagent.checks.layout import services_cross_management_port
+from nodeagent.model.reasons import Reason as R
+from nodeagent.model.report import Observation
+from nodeagent.model.snapshot import Snapshot
+
+# Saved logs come with no snapshot.
+Condition = Callable[[Observation, Snapshot | None], bool]
+
+
+def always(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return True
+
+
+def critical(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.severity == "critical"
+
+
+def stops_the_datapath(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """Packets keep flowing without ovsdb-server."""
+    return cause.evidence.get("daemon") != "ovsdb-server"
+
+
+def services_use_mp0(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return snapshot is not None and services_cross_management_port(snapshot)
+
+
+def services_use_the_bridge(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return snapshot is not None and not services_cross_management_port(snapshot)
+
+
+class Rule(NamedTuple):
+    causes: tuple[R, ...]
+    symptoms: tuple[R, ...]
+    when: Condition = always
+
+
+_VIP = (R.ServiceVIPUnreachable,)
+_THROUGH_MP0 = (R.ManagementPortUnreachable, R.LocalPodUnreachable)
+_OFF_NODE = (*_VIP, R.APIServerUnreachable, R.APIServerRouteMissing, R.APIServerNameUnresolved, R.APIServerBackendDown)
+_MP0_GONE = (R.ManagementPortMissing, R.ManagementPortDown, R.ManagementPortAddressMissing)
+_BRIDGE_GONE = (R.GatewayBridgeMissing, R.GatewayBridgeDown)
+_OVS_OUT = (R.OVSDown, R.OVSStalled)
+_CONTROLLER_OUT = (R.OVNControllerDown, R.OVNControllerStalled, R.OVNControllerDisconnected)
+_NO_SUBNET = (R.NodeNotFound, R.NodeSubnetMissing, R.NodeSubnetInvalid)
+_DROPS = (R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSDatapathUnsupported, R.OVSPortFailed)
+_NO_FLOWS = (R.OVNOpenFlowDisconnected, R.OVNControllerUnconfigured, R.OVNVersionMismatch, R.ChassisIDMismatch)
+
+RULES = (
+    # Open vSwitch
+    Rule(_OVS_OUT, (*_CONTROLLER_OUT, R.OVNOpenFlowDisconnected, R.OVSCrashed, R.OVSOverloaded, R.OVSUpcallsLost)),
+    Rule(_OVS_OUT, (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound)),
+    Rule(_OVS_OUT, (*_BRIDGE_GONE, *_MP0_GONE, *_THROUGH_MP0, *_OFF_NODE, R.ServiceRouteMissing), stops_the_datapath),
+    Rule(_DROPS, (*_VIP, *_THROUGH_MP0), critical),
+    Rule((R.OVSTranslationLoop, R.OVSResubmitLimit), (R.OVSUpcallsLost,)),
+    Rule((R.OVSDatabaseWriteFailed, R.OVSFlowRejected), (R.PodPortNotBound,)),
+    # Uplink and gateway
+    Rule(_BRIDGE_GONE, (R.UplinkDetached, R.MasqueradeAddressMissing, R.OVNBridgeMappingMissing, R.OVSPortFailed)),
+    Rule((*_BRIDGE_GONE, R.UplinkDetached, R.UplinkDown), (*_OFF_NODE, R.OVNControllerDisconnected)),
+    Rule((R.UplinkDetached,), (R.GatewayMACMismatch, R.OVSPortFailed)),
+    Rule((R.UplinkHoldsAddress, R.GatewayMACMismatch), _OFF_NODE),
+    Rule((R.UplinkHoldsAddress,), (R.MasqueradeAddressMissing,)),
+    Rule((*_BRIDGE_GONE, R.MasqueradeAddressMissing), (R.ServiceRouteMissing, *_VIP), services_use_the_bridge),
+    # ovn-controller
+    Rule((*_CONTROLLER_OUT, *_NO_FLOWS), (R.PodPortNotBound, *_VIP, *_THROUGH_MP0)),
+    Rule((R.OVNControllerDown,), (R.OVNControllerDisconnected, R.OVNOpenFlowDisconnected, R.CNIServerDown)),
+    Rule((R.ChassisIDMismatch,), (R.OVNChassisConflict, R.OVNControllerDisconnected)),
+    Rule((R.OVNChassisConflict, R.DuplicateInterfaceID), (R.PodPortNotBound, R.LocalPodUnreachable)),
+    Rule((R.OVNBridgeMappingMissing,), _VIP),
+    # The Node
+    Rule(
+        _NO_SUBNET, (*_MP0_GONE, *_THROUGH_MP0, *_VIP, R.ServiceRouteMissing, R.PodAnnotationMissing, R.CNIServerDown)
+    ),
+    # mp0
+    Rule(_MP0_GONE, (R.ManagementPortRouteMissing, *_THROUGH_MP0)),
+    Rule((R.ManagementPortMissing,), (R.OVSPortFailed,)),
+    Rule((R.ManagementPortSubnetMismatch,), (R.ManagementPortStaleInOVN, R.ManagementPortRouteMissing)),
+    Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN), (R.PodOutsideSubnet, R.PodPortNotBound)),
+    Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN, R.ManagementPortMACMismatch), _THROUGH_MP0),
+    Rule((R.ManagementPortRouteMissing, R.ManagementPortUnreachable), (R.LocalPodUnreachable,)),
+    Rule((*_MP0_GONE, R.ManagementPortSubnetMismatch), (R.ServiceRouteMissing, *_VIP), services_use_mp0),
+    Rule(
+        (R.ManagementPortStaleInOVN, R.ManagementPortMACMismatch, R.ManagementPortUnreachable), _VIP, services_use_mp0
+    ),
+    # Routes and sysctls
+    Rule((R.ServiceRouteMissing,), _VIP),
+    Rule((R.APIServerRouteMissing,), (*_VIP, R.APIServerNameUnresolved)),
+    Rule((R.ForwardingDisabled,), _VIP, services_use_mp0),
+    Rule((R.ConntrackFull,), (*_OFF_NODE, *_THROUGH_MP0), critical),
+    # Control plane
+    Rule((R.APIServerUnreachable,), _VIP, critical),
+    Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
+    Rule((R.EtcdUnavailable,), (R.PodAnnotationMissing,)),
+    Rule(
+        (R.ClusterStateRolledBack,), (R.PodUnknownToCNI, R.PodAnnotationMissing, R.EndpointsRecreated, R.NodeRecreated)
+    ),
+)
+
+
+def root_causes(observations: Mapping[R, Observation], snapshot: Snapshot | None) -> dict[R, R]:
+    """Each symptom, with the cause at the start of its chain. Of two possible causes the lower layer wins."""
+    explained_by: dict[R, R] = {}
+    for reason in R if len(observations) > 1 else ():
+        cause = observations.get(reason)
+        if cause is None or cause.severity == "info":
+            continue
+        for rule in RULES:
+            if reason in rule.causes and rule.when(cause, snapshot):
+                for symptom in observations.keys() & rule.symptoms:
+                    # Two reasons can each explain the other, such as a failed port and its absence.
+                    if _root(reason, explained_by) != symptom:
+                        explained_by.setdefault(symptom, reason)
+    return {symptom: _root(symptom, explained_by) for symptom in explained_by}
+
+
+def _root(reason: R, explained_by: Mapping[R, R]) -> R:
+    while reason in explained_by:
+        reason = explained_by[reason]
+    return reason

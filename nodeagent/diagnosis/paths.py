@@ -1,0 +1,86 @@
+"""Where traffic stops: the hops of each path that the probes take."""
+
+from collections.abc import Sequence
+
+from nodeagent.checks.layout import services_cross_management_port
+from nodeagent.checks.outcomes import current
+from nodeagent.model.facts import MANAGEMENT_PORT
+from nodeagent.model.reasons import Reason as R
+from nodeagent.model.report import CheckResult, Finding, Hop, Path
+from nodeagent.model.snapshot import Snapshot
+
+_HOST = {R.ServiceRouteMissing, R.APIServerRouteMissing, R.ConntrackFull}
+_MANAGEMENT_PORT = {
+    R.ManagementPortMissing,
+    R.ManagementPortDown,
+    R.ManagementPortAddressMissing,
+    R.ManagementPortSubnetMismatch,
+    R.ManagementPortMACMismatch,
+    R.ManagementPortRouteMissing,
+}
+_BRIDGE = {
+    R.GatewayBridgeMissing,
+    R.GatewayBridgeDown,
+    R.UplinkDetached,
+    R.UplinkDown,
+    R.UplinkHoldsAddress,
+    R.GatewayMACMismatch,
+    R.MasqueradeAddressMissing,
+}
+_OVN = {
+    R.OVSDown,
+    R.OVSStalled,
+    R.OVSDatapathUnsupported,
+    R.OVSTranslationLoop,
+    R.OVSResubmitLimit,
+    R.OVNControllerDown,
+    R.OVNControllerStalled,
+    R.OVNControllerDisconnected,
+    R.ChassisIDMismatch,
+    R.ManagementPortStaleInOVN,
+    R.ManagementPortUnreachable,
+}
+
+
+def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> tuple[Path, ...]:
+    if not snapshot.in_cluster:
+        return ()
+    passed = {check.name for check in checks if check.status == "ok"}
+    skipped = {check.name for check in checks if check.status == "skipped"}
+
+    def hop(name: str, proven: bool, breakers: set[R], *, crossed: bool = False) -> Hop:
+        """`crossed`: a probe got through this hop just now, which outranks any finding about it."""
+        for finding in () if crossed else findings:
+            if finding.reason in breakers and finding.severity == "critical":
+                return Hop(name, "broken", finding.reason)
+        return Hop(name, "good" if proven or crossed else "unknown")
+
+    kernel = current(snapshot.facts.kernel)
+    vip_answers, router_answers = "service_vip" in passed, "router" in passed
+    if services_cross_management_port(snapshot):
+        port = hop(
+            MANAGEMENT_PORT, router_answers or "management_port" in passed, _MANAGEMENT_PORT, crossed=vip_answers
+        )
+    else:
+        name = kernel.gateway_bridge.name if kernel and kernel.gateway_bridge else "gateway bridge"
+        port = hop(name, {"gateway_bridge", "uplink"} <= passed, _BRIDGE, crossed=vip_answers)
+    api_at_fault = {f.reason for f in findings if f.reason is R.APIServerUnreachable and f.explained_by is None}
+    to_api = (
+        hop("host", "service_route" in passed, _HOST, crossed=vip_answers),
+        port,
+        hop("OVN", False, _OVN, crossed=vip_answers),
+        hop("VIP", False, set() if api_at_fault else {R.ServiceVIPUnreachable}, crossed=vip_answers),
+        hop("API server", vip_answers or "api_server" in passed, api_at_fault | {R.EtcdUnavailable}),
+    )
+    paths = [Path("services", to_api)]
+    if "management_port" not in skipped:
+        pod_answers = "local_pod" in passed
+        to_pods = [
+            hop("host", kernel is not None, {R.ConntrackFull}, crossed=pod_answers),
+            hop(MANAGEMENT_PORT, router_answers or "management_port" in passed, _MANAGEMENT_PORT),
+            hop("OVN", router_answers or pod_answers, _OVN),
+        ]
+        if "local_pod" not in skipped:
+            to_pods.append(hop("local pod", False, {R.LocalPodUnreachable}, crossed=pod_answers))
+        paths.append(Path("pods", tuple(to_pods)))
+    return tuple(paths)

@@ -1,0 +1,75 @@
+"""From observations to ranked findings, and from findings to a status."""
+
+from collections.abc import Iterable, Sequence
+
+from nodeagent.checks.layout import is_openshift
+from nodeagent.diagnosis.causes import root_causes
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import printable
+from nodeagent.runbooks import RUNBOOKS
+from nodeagent.runbooks.steps import next_steps
+
+_LAYER = {reason: index for index, reason in enumerate(Reason)}
+
+
+def rank_findings(observations: Iterable[Observation], time: float, snapshot: Snapshot | None) -> tuple[Finding, ...]:
+    """One finding a reason: causes before symptoms, then by severity, then the lowest layer first."""
+    strongest: dict[Reason, Observation] = {}
+    for observation in sorted(observations, key=lambda observation: -SEVERITY_RANK[observation.severity]):
+        strongest.setdefault(observation.reason, observation)
+    causes = root_causes(strongest, snapshot)
+    findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in strongest.items()]
+    findings.sort(key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], _LAYER[f.reason]))
+    return tuple(findings)
+
+
+def _finding(observation: Observation, cause: Reason | None, time: float, snapshot: Snapshot | None) -> Finding:
+    reason = observation.reason
+    evidence: Evidence = {
+        printable(key): printable(value) if isinstance(value, str) else value
+        for key, value in observation.evidence.items()
+    }
+    standing = snapshot.memory.standing.get(reason) if snapshot else None
+    platform = "upstream" if snapshot and not is_openshift(snapshot) else "openshift"
+    values = {**evidence, "node": snapshot.node_name} if snapshot else evidence
+    return Finding(
+        reason=reason,
+        severity=observation.severity,
+        scope=RUNBOOKS[reason].scope,
+        explained_by=cause,
+        summary=printable(observation.summary),
+        evidence=evidence,
+        next_steps=next_steps(RUNBOOKS[reason], platform, values),
+        since=moment(standing.since if standing else observation.first_seen or time),
+        last_seen=moment(observation.last_seen or time),
+    )
+
+
+def own_findings(findings: Sequence[Finding]) -> list[Finding]:
+    """Without the control plane's faults, and without their symptoms on this node."""
+    return [finding for finding in findings if RUNBOOKS[finding.explained_by or finding.reason].scope == "node"]
+
+
+def statuses(findings: Sequence[Finding], *, blind: bool) -> tuple[Status, Status]:
+    """`status` and `node_status`."""
+    return _status(findings, blind), _status(own_findings(findings), blind)
+
+
+def _status(findings: Sequence[Finding], blind: bool) -> Status:
+    severities = {finding.severity for finding in findings}
+    if "critical" in severities:
+        return "critical"
+    if "warning" in severities:
+        return "warning"
+    return "unknown" if blind else "ok"
+
+
+def report_without_state(observations: Iterable[Observation], checks: Sequence[CheckResult], *, time: float) -> Report:
+    """For saved logs, which belong to no live node."""
+    findings = rank_findings(observations, time, None)
+    status, node_status = statuses(findings, blind=all(check.status == "unknown" for check in checks))
+    return Report(
+        node="", time=moment(time), status=status, node_status=node_status, findings=findings, checks=tuple(checks)
+    )

@@ -1,0 +1,168 @@
+"""The latest assessment as Prometheus metrics. What can change while a fault stands is a value, never a label."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Iterator
+from typing import get_args
+
+import psutil
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.registry import Collector
+
+from nodeagent import __version__
+from nodeagent.checks.outcomes import current
+from nodeagent.model.facts import OVS_PROCESSES, Facts, Probe
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import SEVERITY_RANK, CheckStatus, Report, Status
+from nodeagent.model.snapshot import Assessment
+from nodeagent.runbooks import RUNBOOKS
+
+Sample = tuple[dict[str, str], float]
+
+
+def metrics_registry(get_assessment: Callable[[], Assessment]) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_AgentCollector(get_assessment))
+    return registry
+
+
+class _AgentCollector(Collector):
+    def __init__(self, get_assessment: Callable[[], Assessment]) -> None:
+        self._get_assessment = get_assessment
+        self._process = psutil.Process()
+
+    def collect(self) -> Iterator[Metric]:
+        yield from assessment_metrics(self._get_assessment())
+        yield _gauge("build_info", "The agent's version.", [({"version": __version__}, 1)])
+        memory, cpu = self._process.memory_info(), self._process.cpu_times()
+        yield _gauge("process_resident_memory_bytes", "The agent's resident memory.", [({}, memory.rss)])
+        yield _counter("process_cpu_seconds", "The agent's CPU time.", [({}, cpu.user + cpu.system)])
+        yield _gauge("process_open_fds", "The agent's open file descriptors.", [({}, self._process.num_fds())])
+        yield _gauge("tasks", "The agent's asyncio tasks.", [({}, len(asyncio.all_tasks()))])
+
+
+def assessment_metrics(assessment: Assessment) -> Iterator[Metric]:
+    snapshot = assessment.snapshot
+    yield _gauge("node_info", "The node that this agent watches.", [({"node": assessment.report.node}, 1)])
+    yield _gauge(
+        "last_run_timestamp_seconds",
+        "When the checks last ran. They run in the background, not at the scrape.",
+        [({}, snapshot.time)],
+    )
+    yield from _verdict(assessment.report)
+    yield from _findings(assessment.report)
+    yield from _probes(snapshot.facts)
+    yield from _host(snapshot.facts, assessment.memory.restarts)
+
+
+def _verdict(report: Report) -> Iterator[Metric]:
+    def one_of(present: Status) -> list[Sample]:
+        return [({"status": status}, status == present) for status in get_args(Status)]
+
+    yield _gauge("status", "1 for the report's status.", one_of(report.status))
+    yield _gauge(
+        "node_status", "1 for the status with the control plane's faults left out.", one_of(report.node_status)
+    )
+    diagnosis = report.findings[:1] if report.status in ("warning", "critical") else ()
+    yield _gauge("diagnosis_info", "The first cause.", [({"reason": str(cause.reason)}, 1) for cause in diagnosis])
+    yield _gauge(
+        "check_status",
+        "1 for each check's status.",
+        (
+            ({"check": check.name, "status": status}, status == check.status)
+            for check in report.checks
+            for status in get_args(CheckStatus)
+        ),
+    )
+
+
+def _findings(report: Report) -> Iterator[Metric]:
+    standing = {finding.reason: finding for finding in report.findings}
+    yield _gauge(
+        "finding",
+        "1 while the finding stands.",
+        (({"reason": str(reason), "scope": RUNBOOKS[reason].scope}, reason in standing) for reason in Reason),
+    )
+    labelled = [({"reason": str(reason)}, finding) for reason, finding in standing.items()]
+    yield _gauge(
+        "finding_severity",
+        "0 info, 1 warning, 2 critical.",
+        ((labels, SEVERITY_RANK[finding.severity]) for labels, finding in labelled),
+    )
+    yield _gauge(
+        "finding_is_cause",
+        "1 unless another finding explains this one.",
+        ((labels, finding.explained_by is None) for labels, finding in labelled),
+    )
+    yield _gauge(
+        "finding_since_timestamp_seconds",
+        "When the finding began.",
+        ((labels, finding.since.timestamp()) for labels, finding in labelled),
+    )
+    yield _gauge(
+        "finding_last_seen_timestamp_seconds",
+        "The time of the finding's latest evidence.",
+        ((labels, finding.last_seen.timestamp()) for labels, finding in labelled),
+    )
+
+
+def _probes(facts: Facts) -> Iterator[Metric]:
+    paths = current(facts.api_paths)
+    by_kind: dict[str, Iterable[Probe | None]] = {
+        "service_vip": paths.vips if paths else (),
+        "api_server": (*paths.backends, paths.direct) if paths else (),
+        "management_port": current(facts.routers) or (),
+        "local_pod": current(facts.local_pod) or (),
+    }
+    # Keyed, because the direct address can also be a backend, and a series may appear only once.
+    probes = {(kind, probe.target): probe for kind, group in by_kind.items() for probe in group if probe}
+    yield _gauge(
+        "probe_success",
+        "1 if the latest probe, with its retry, got an answer.",
+        (({"probe": kind, "target": target}, probe.ok) for (kind, target), probe in probes.items()),
+    )
+    yield _gauge(
+        "probe_duration_seconds",
+        "How long each phase of the latest probe took.",
+        (
+            ({"probe": kind, "target": target, "phase": phase}, seconds)
+            for (kind, target), probe in probes.items()
+            for phase, seconds in probe.seconds.items()
+        ),
+    )
+
+
+def _host(facts: Facts, restarts: dict[str, int]) -> Iterator[Metric]:
+    if (table := current(facts.processes)) and table.sees_host:
+        running = [({"process": process.name}, process) for process in table.running]
+        names = {process.name for process in table.running}
+        yield _gauge(
+            "ovs_process_up", "1 while it runs.", (({"process": name}, name in names) for name in OVS_PROCESSES)
+        )
+        yield _counter(
+            "ovs_process_restarts",
+            "Restarts that the agent has seen.",
+            (({"process": name}, restarts.get(name, 0)) for name in OVS_PROCESSES),
+        )
+        yield _counter("ovs_process_cpu_seconds", "Its CPU time.", ((labels, p.cpu_seconds) for labels, p in running))
+        yield _gauge(
+            "ovs_process_resident_memory_bytes",
+            "Its resident memory.",
+            ((labels, process.resident_bytes) for labels, process in running),
+        )
+    if (sysctls := current(facts.sysctls)) and sysctls.conntrack_count is not None and sysctls.conntrack_max:
+        yield _gauge("conntrack_entries", "Tracked connections.", [({}, sysctls.conntrack_count)])
+        yield _gauge("conntrack_entries_limit", "The most that the kernel tracks.", [({}, sysctls.conntrack_max)])
+
+
+def _gauge(name: str, documentation: str, samples: Iterable[Sample]) -> Metric:
+    return _filled(Metric(f"nodeagent_{name}", documentation, "gauge"), "", samples)
+
+
+def _counter(name: str, documentation: str, samples: Iterable[Sample]) -> Metric:
+    return _filled(Metric(f"nodeagent_{name}", documentation, "counter"), "_total", samples)
+
+
+def _filled(metric: Metric, suffix: str, samples: Iterable[Sample]) -> Metric:
+    for labels, value in samples:
+        metric.add_sample(metric.name + suffix, labels, float(value))
+    return metric

@@ -1,0 +1,116 @@
+"""The report on one screen: the verdict, the cause, commands to paste, then the checks."""
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from nodeagent.model.report import CheckResult, Finding, HistoryEntry, Path, Report
+from nodeagent.model.text import counted, printable
+
+WIDTH = 120
+CAUSES_IN_FULL = 3
+_ANSI = {"ok": "32", "good": "32", "warning": "33", "unknown": "33", "critical": "31", "broken": "31", "info": "36"}
+_HOP_MARKS = {"good": "[ok]", "broken": "[BROKEN]", "unknown": "[?]"}
+
+
+def render_text(report: Report, *, colour: bool = False) -> str:
+    causes = [finding for finding in report.findings if finding.explained_by is None and finding.severity != "info"]
+    in_full = causes[:CAUSES_IN_FULL] if report.node else causes  # saved logs have no checks to leave room for
+    sections = [
+        [_verdict(report, colour), *(_path(path, colour) for path in report.paths)],
+        *(list(_cause(finding, colour)) for finding in in_full),
+        [line for finding in report.findings if finding not in in_full for line in _brief(finding)],
+        list(_checks(report.checks)),
+        ["Recently:", *(f"  {_history_line(entry)}" for entry in report.history)] if report.history else [],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def render_history(entries: Iterable[HistoryEntry]) -> str:
+    return "".join(f"{_time(entry.time)} {describe_change(entry)}\n" for entry in entries) or "Nothing has changed.\n"
+
+
+def describe_change(entry: HistoryEntry) -> str:
+    subject = f"{entry.reason} {entry.change} ({entry.severity}): " if entry.reason else ""
+    return printable(subject + entry.summary)
+
+
+def _history_line(entry: HistoryEntry) -> str:
+    what = f"{entry.reason} {entry.change}" if entry.reason else entry.summary
+    return printable(f"{_time(entry.time)} {what}", WIDTH - 2)
+
+
+def _time(time: datetime) -> str:
+    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _painted(text: str, state: str, colour: bool) -> str:
+    return f"\x1b[1;{_ANSI[state]}m{text}\x1b[0m" if colour else text
+
+
+def _wrapped(text: str, first: str, rest: str | None = None) -> list[str]:
+    indent = " " * len(first) if rest is None else rest
+    return textwrap.wrap(
+        text, WIDTH, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+
+
+def _verdict(report: Report, colour: bool) -> str:
+    if report.status in ("warning", "critical"):
+        cause = report.findings[0]
+        headline = f"{cause.reason}{', in the control plane' if cause.scope == 'control-plane' else ''}"
+    else:
+        headline = "no fault found" if report.status == "ok" else "cannot tell"
+    blind = sum(check.status == "unknown" for check in report.checks)
+    status = _painted(report.status.upper(), report.status, colour)
+    where = f" {report.node} at {_time(report.time)}" if report.node else ""
+    return f"{status}{where}: {headline}. {blind} of {counted(len(report.checks), 'check')} could not look."
+
+
+def _path(path: Path, colour: bool) -> str:
+    hops = (f"{printable(hop.name)} {_painted(_HOP_MARKS[hop.state], hop.state, colour)}" for hop in path.hops)
+    return f"  {path.name + ':':10}{' -> '.join(hops)}"
+
+
+def _cause(finding: Finding, colour: bool) -> Iterator[str]:
+    reason = _painted(finding.reason, finding.severity, colour)
+    yield f"Cause: {reason} ({finding.severity}, {finding.scope}, since {_time(finding.since)})"
+    yield from _wrapped(finding.summary, "  ")
+    width = max(map(len, finding.evidence), default=0)
+    for key, value in finding.evidence.items():
+        yield from _wrapped(str(value), f"    {key:{width}}  ")
+    for number, step in enumerate(finding.next_steps, 1):
+        notes = [*([f"on the {step.where}"] if step.command else []), *(["DISRUPTIVE"] if step.disruptive else [])]
+        yield from _wrapped(f"{step.text} [{', '.join(notes)}]" if notes else step.text, f"  {number}. ")
+        if step.command:
+            yield f"       {step.command}"  # never wrapped, so that it pastes
+
+
+def _brief(finding: Finding) -> list[str]:
+    label = "Symptom" if finding.explained_by else "Note" if finding.severity == "info" else "Cause"
+    of = f" (of {finding.explained_by})" if finding.explained_by else ""
+    return _wrapped(f"{finding.reason}{of}: {finding.summary}", f"{label}: ", "  ")
+
+
+def _checks(checks: Sequence[CheckResult]) -> Iterator[str]:
+    """Checks with a story get a line; the rest are only named. A failing one's story is its finding."""
+    stories: dict[tuple[str, str], list[str]] = defaultdict(list)
+    names: dict[str, list[str]] = {"failing": [], "ok": [], "skipped": []}
+    for check in checks:
+        if check.status == "unknown" or (check.status == "ok" and _is_worth_a_line(check, checks)):
+            stories[check.status, check.detail].append(check.name)
+        else:
+            names[check.status].append(check.name)
+    yield "Checks:"
+    yield from _wrapped(", ".join(names.pop("failing")), "  failing  ")
+    for (status, detail), alike in sorted(stories.items(), key=lambda story: story[0][0] != "unknown"):
+        who = "all" if len(alike) == len(checks) > 1 else ", ".join(alike)
+        yield from _wrapped(f"{who}: {detail}", f"  {status:9}")
+    for status, alike in names.items():
+        yield from _wrapped(", ".join(alike), f"  {status:9}")
+
+
+def _is_worth_a_line(check: CheckResult, checks: Sequence[CheckResult]) -> bool:
+    """Which credentials were used, from where the VIP was reached, and how old the Node is."""
+    return len(checks) <= 3 or check.name in ("api_access", "node_subnet", "service_vip")

@@ -1,0 +1,81 @@
+"""The host's routes and settings, and its way to services."""
+
+from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+
+_ROUTE_GET = Step("See the way that the kernel takes.", "ip route get {address}")
+
+RUNBOOKS = {
+    Reason.ServiceVIPUnreachable: Runbook(
+        "The host gets no HTTP answer from the `kubernetes` Service's address. Any status, 403 too, would be healthy.",
+        "Host-network pods, and perhaps all pods here, see `dial tcp ...:443: i/o timeout`.",
+        (
+            Step(
+                "Confirm it. Any HTTP status is a pass.",
+                "curl -gksm 3 --noproxy '*' -w '%{http_code}\\n' https://{target}/version",
+            ),
+            on_cluster("See whether other nodes fail too.", "nodeagent fleet"),
+        ),
+        (restart_ovnkube("If only this node fails and no firewall rule is to blame, restart ovnkube-node."),),
+    ),
+    Reason.ServiceRouteMissing: Runbook(
+        "The main routing table has no route for the service range.",
+        "The host's service traffic takes the default route. At best it gets through with the wrong MTU and source.",
+        (_ROUTE_GET,),
+        (restart_ovnkube("ovnkube-node restores it within two minutes. If it does not, restart it."),),
+    ),
+    Reason.APIServerRouteMissing: Runbook(
+        "The kernel has no route to the API server, usually because the node lost its address or default route.",
+        "The kubelet and ovnkube-node lose the API, and the Node turns NotReady.",
+        (_ROUTE_GET, Step("See the node's addresses.", "ip -br addr show")),
+        (
+            Step(
+                "Look for a lost DHCP lease or a deactivated profile.", "journalctl -u NetworkManager -n 50 --no-pager"
+            ),
+        ),
+    ),
+    Reason.APIServerNameUnresolved: Runbook(
+        "The API server's name does not resolve with this node's resolver.",
+        "The kubelet and ovnkube-node cannot make a new connection to the API.",
+        (Step("Confirm it, and see the name servers.", "getent hosts {name}; cat /etc/resolv.conf"),),
+        (Step("Repair the record, or the path to the name server. Cluster DNS plays no part in this."),),
+    ),
+    Reason.MTUTooLarge: Runbook(
+        "ovn-k8s-mp0's MTU, with the Geneve header where there are tunnels, does not fit the gateway bridge or uplink.",
+        "Small packets pass and large ones are lost, so TLS handshakes and transfers between nodes hang.",
+        (Step("Compare the MTUs.", "ip link show ovn-k8s-mp0; ip link show {link}"),),
+        (Step("Raise the uplink's MTU, or lower the cluster's by its MTU migration procedure.", disruptive=True),),
+    ),
+    Reason.ForwardingDisabled: Runbook(
+        "IP forwarding is off for ovn-k8s-mp0. Setting net.ipv4.ip_forward to 0, as hardening profiles do, resets it.",
+        "Whatever the host routes for pods is dropped: all their outside traffic in local gateway mode, else some services.",
+        (
+            Step(
+                "Confirm it, and find what set it.", "sysctl {setting}; grep -r forward /etc/sysctl.conf /etc/sysctl.d"
+            ),
+        ),
+        (Step("Turn it on.", "sysctl -w {setting}=1"),),
+    ),
+    Reason.ReversePathFilterStrict: Runbook(
+        "rp_filter is strict on ovn-k8s-mp0, where this release of ovnkube-node sets it to loose.",
+        "Replies from services with a local traffic policy are dropped.",
+        (Step("Confirm it.", "sysctl net.ipv4.conf.ovn-k8s-mp0.rp_filter net.ipv4.conf.all.rp_filter"),),
+        (
+            Step(
+                "Loosen it, and remove the setting that tightened it.",
+                "sysctl -w net.ipv4.conf.ovn-k8s-mp0.rp_filter=2",
+            ),
+        ),
+    ),
+    Reason.ConntrackFull: Runbook(
+        "The kernel's connection tracking table is at least 90% full (a warning) or 99% (critical).",
+        "When it is full, new connections are dropped at random, for every pod on the node.",
+        (Step("Confirm it.", "sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max"),),
+        (
+            Step(
+                "Double the limit, then find the pod that opens so many.",
+                "sysctl -w net.netfilter.nf_conntrack_max=$((2 * {limit}))",
+            ),
+        ),
+    ),
+}

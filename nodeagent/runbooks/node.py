@@ -1,0 +1,64 @@
+"""The Node object."""
+
+from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+
+_SHOW_SUBNET = on_cluster(
+    "Confirm the annotation.",
+    r"{kubectl} get node {node} -o jsonpath='{.metadata.annotations.k8s\.ovn\.org/node-subnets}'",
+)
+_NO_PODS = "ovnkube-node cannot start, and no new pod gets a network on this node."
+_REGISTER_AGAIN = Step(
+    "Drain and delete the Node, then reboot it so that it gets a fresh subnet. Do not restore its k8s.ovn.org "
+    "annotations (untried).",
+    disruptive=True,
+)
+
+RUNBOOKS = {
+    Reason.NodeNotFound: Runbook(
+        "The API has no Node of this name: it was deleted, or the agent was given the wrong name.",
+        "No pod is scheduled here, and this node's subnet may be handed to another.",
+        (on_cluster("Confirm the name. If it differs, give the agent --node-name.", "{kubectl} get nodes"),),
+        (
+            Step(
+                "Restart the kubelet, which registers the Node at start.", "systemctl restart kubelet", disruptive=True
+            ),
+            restart_ovnkube("Then restart ovnkube-node, as the subnet may have changed."),
+        ),
+    ),
+    Reason.NodeSubnetMissing: Runbook(
+        "The Node has no pod subnet, and has not just joined. The cluster manager is down or has run out of subnets.",
+        _NO_PODS,
+        (
+            _SHOW_SUBNET,
+            on_cluster(
+                "Look for allocation errors.",
+                "{kubectl} get events -A --field-selector involvedObject.kind=Node,involvedObject.name={node}",
+            ),
+        ),
+        (
+            on_cluster(
+                "Check that the control-plane pods, which allocate it, run.", "{kubectl} -n {ovn_namespace} get pods"
+            ),
+            restart_ovnkube("Once it has one, restart ovnkube-node if the subnet differs from the old one."),
+        ),
+    ),
+    Reason.NodeSubnetInvalid: Runbook(
+        "The Node's subnet annotation cannot be read, usually after an edit or a restore by hand.",
+        _NO_PODS,
+        (_SHOW_SUBNET,),
+        (_REGISTER_AGAIN,),
+    ),
+    Reason.NodeSubnetOverlap: Runbook(
+        "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `nodeagent fleet` can see this.",
+        "Pods on both get the same addresses, and traffic for them reaches only one of the nodes.",
+        (_SHOW_SUBNET,),
+        (_REGISTER_AGAIN,),
+    ),
+    Reason.NodeRecreated: Runbook(
+        "The Node's UID or subnet changed while the machine ran.",
+        "None by itself. It is how ManagementPortSubnetMismatch and ManagementPortStaleInOVN usually begin.",
+        (on_cluster("See the Node's age.", "{kubectl} get node {node}"),),
+        (Step("Nothing to do unless another finding stands."),),
+    ),
+}

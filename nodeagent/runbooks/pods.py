@@ -1,0 +1,66 @@
+"""Pods on this node."""
+
+from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.runbook import Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube
+
+_STUCK = "The pod stays in ContainerCreating."
+_DESCRIBE = on_cluster("Read the pod's annotations and Events.", "{kubectl} -n {namespace} describe pod {pod}")
+_DELETE = "{kubectl} -n {namespace} delete pod {pod}"
+
+RUNBOOKS = {
+    Reason.CNIServerDown: Runbook(
+        "The CNI plugin cannot reach ovnkube-node, which is down or has not finished starting.",
+        "No new pod gets a network on this node.",
+        (list_ovnkube_pods("See the state of ovnkube-node, then read its log."),),
+        (restart_ovnkube("If it runs but does not answer, restart it."),),
+    ),
+    Reason.PodUnknownToCNI: Runbook(
+        "The CNI answers `pod not found` for a pod that the API has. ovnkube-node's cache is stale, as after an etcd restore.",
+        f"{_STUCK} So will other new pods on this node.",
+        (_DESCRIBE,),
+        (restart_ovnkube("Restart ovnkube-node, so that it lists the pods afresh (untried)."),),
+    ),
+    Reason.PodAnnotationMissing: Runbook(
+        "A pod has waited past its grace period for the k8s.ovn.org/pod-networks annotation. The controller's write "
+        "was lost, as when etcd times out, or the node's subnet has no free address.",
+        _STUCK,
+        (_DESCRIBE,),
+        (
+            on_cluster("Re-create the pod, so that it is annotated afresh (untried).", _DELETE, disruptive=True),
+            restart_ovnkube("If new pods stick too, restart ovnkube-node; before OpenShift 4.14, ovnkube-master."),
+        ),
+    ),
+    Reason.PodPortNotBound: Runbook(
+        "A pod has its annotation, but ovn-controller has not bound its OVS port and installed its flows.",
+        _STUCK,
+        (_DESCRIBE, Step("See whether ovn-controller is overloaded.", "top -b -n 1 | grep -E 'ovn-|ovs-'")),
+        (restart_ovnkube("If it is idle and the port stays unbound, restart ovnkube-node."),),
+    ),
+    Reason.PodOutsideSubnet: Runbook(
+        "A running pod has an address from outside the Node's subnet, left from before the subnet changed.",
+        "The pod is cut off, and its address may now belong to a pod on another node.",
+        (
+            on_cluster(
+                "List the node's pods with their addresses.",
+                "{kubectl} get pods -A -o wide --field-selector spec.nodeName={node}",
+            ),
+        ),
+        (on_cluster("Re-create each such pod.", _DELETE, disruptive=True),),
+    ),
+    Reason.LocalPodUnreachable: Runbook(
+        "The host gets neither a connection nor a refusal from this node's network-check-target pod.",
+        "The kubelet's probes take the same path, so pods here may turn unready or be restarted.",
+        (Step("Confirm it. A refusal is a pass.", "curl -gsSm 3 --noproxy '*' http://{target}/"),),
+        (
+            on_cluster(
+                "Re-create that pod, in case only its own port is broken.",
+                "{kubectl} -n openshift-network-diagnostics delete pod -l app=network-check-target"
+                " --field-selector spec.nodeName={node}",
+                disruptive=True,
+            ),
+            restart_ovnkube(
+                "If the new one is unreachable too and no AdminNetworkPolicy denies it, restart ovnkube-node."
+            ),
+        ),
+    ),
+}

@@ -1,0 +1,53 @@
+"""A snapshot as one versioned file."""
+
+from typing import IO
+
+import msgspec
+
+from nodeagent import __version__
+from nodeagent.errors import InputError
+from nodeagent.model.snapshot import Snapshot
+
+KIND = "nodeagent-snapshot"
+FORMAT = 1
+MAX_BYTES = 16 << 20
+
+
+class _Header(msgspec.Struct):
+    kind: str
+    format: int
+
+
+class _File(_Header):
+    written_by: str
+    snapshot: Snapshot
+
+
+def encode_snapshot(snapshot: Snapshot) -> bytes:
+    return msgspec.json.encode(_File(KIND, FORMAT, __version__, snapshot)) + b"\n"
+
+
+def read_snapshot(file: IO[bytes], name: str) -> Snapshot:
+    data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a snapshot")
+    foreign = InputError(f"{name} is not a nodeagent snapshot; `diagnose --save` and /snapshot write one")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{name} is not UTF-8 text; if it is packed or was saved as UTF-16, convert it back"
+        ) from error
+    try:
+        header = msgspec.json.decode(text, type=_Header)
+        if header.kind != KIND:
+            raise foreign
+        if header.format > FORMAT:
+            raise InputError(
+                f"{name} has format {header.format}, from a newer nodeagent; this one reads up to {FORMAT}"
+            )
+        return msgspec.json.decode(text, type=_File).snapshot
+    except (msgspec.DecodeError, RecursionError) as error:
+        if KIND not in text:
+            raise foreign from error
+        raise InputError(f"{name} is truncated or damaged: {error}") from error
