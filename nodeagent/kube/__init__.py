@@ -1,0 +1,1 @@
+"""A thin, read-only Kubernetes client. It runs on any operating system."""

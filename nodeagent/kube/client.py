@@ -1,0 +1,190 @@
+"""Get, list and watch, against one server with one set of credentials."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Generic, Literal, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+
+from nodeagent.kube import errors
+from nodeagent.kube.discovery import Loader
+from nodeagent.kube.errors import ApiError
+from nodeagent.kube.objects import Object, ObjectT, Query, Wire
+from nodeagent.kube.server import Server
+from nodeagent.kube.transport import connection_error, read_body, read_lines
+from nodeagent.model.text import duration, printable
+
+MAX_LIST = 64 << 20  # the API server's cache ignores the page size
+MAX_OBJECT = 4 << 20  # etcd stores 1.5 MiB at most
+MAX_PAGES = 200
+MAX_RETRY_AFTER = 300
+
+T = TypeVar("T")
+
+
+class _ListMetadata(Wire, frozen=True):
+    resource_version: str
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(msgspec.Struct, Generic[ObjectT]):
+    metadata: _ListMetadata
+    items: list[ObjectT] | None
+
+
+class _Event(Wire, frozen=True):
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
+    object: msgspec.Raw
+
+
+class _StatusDetails(Wire, frozen=True):
+    retry_after_seconds: int = 0
+
+
+class _Status(Wire, frozen=True):
+    code: int = 0
+    message: str = ""
+    details: _StatusDetails = _StatusDetails()
+
+
+@dataclass(frozen=True)
+class Client:
+    """Every method raises `ApiError`, and nothing else, for whatever the network or the server does."""
+
+    http: aiohttp.ClientSession
+    server: Server
+    load_credentials: Loader
+    timeout: float
+    proxy: str | None = None
+    on_server_time: Callable[[float], None] | None = None
+
+    async def read(self, path: str, limit: int = MAX_OBJECT) -> bytearray:
+        async with self._request(path, {}, "*/*", f"get {path}") as response:
+            return await read_body(response, limit)
+
+    async def get(self, query: Query[ObjectT]) -> ObjectT | None:
+        path = f"{query.path}/{quote(query.name or '', safe='')}"
+        try:
+            async with self._request(path, {}, query.accept("PartialObjectMetadata"), f"get {query}") as response:
+                return _decode(await read_body(response, MAX_OBJECT), query.decode_as)
+        except errors.NotFound:
+            return None
+
+    async def page(self, query: Query[ObjectT], after: Page[ObjectT] | None = None) -> Page[ObjectT]:
+        parameters = query.selectors | {"limit": str(query.page_size)}
+        if after:
+            parameters["continue"] = after.metadata.next_page
+        elif query.from_cache:
+            parameters["resourceVersion"] = "0"
+        accept = query.accept("PartialObjectMetadataList")
+        async with self._request(query.path, parameters, accept, f"list {query}") as response:
+            body = await read_body(response, MAX_OBJECT if query.name else MAX_LIST)
+        return _decode(body, Page[query.decode_as])  # type: ignore[name-defined]
+
+    async def list(self, query: Query[ObjectT], take: Callable[[ObjectT], None]) -> str:
+        """Hand over each object, a page at a time. Returns the list's revision."""
+        page = None
+        for _ in range(MAX_PAGES):
+            page = await self.page(query, page)
+            for item in page.items or ():
+                take(item)
+            if not page.metadata.next_page:
+                return page.metadata.resource_version
+        raise ApiError(f"the list of {query} has more than {MAX_PAGES} pages")
+
+    async def watch(
+        self, query: Query[ObjectT], revision: str, seconds: int, take: Callable[[str, ObjectT | None, str], None]
+    ) -> None:
+        """Hand over each event's type, object (None in a bookmark) and revision, until the server ends the watch."""
+
+        def take_line(line: bytes | bytearray) -> None:
+            event = _decode(line, _Event)
+            if event.type == "ERROR":
+                status = _decode(event.object, _Status)
+                raise self._refusal(status.code, status, f"watch {query}")
+            if event.type == "BOOKMARK":
+                take(event.type, None, _decode(event.object, Object).metadata.resource_version)
+            else:
+                item = _decode(event.object, query.decode_as)
+                take(event.type, item, item.metadata.resource_version)
+
+        parameters = query.selectors | {"watch": "true", "allowWatchBookmarks": "true"}
+        parameters |= {"resourceVersion": revision, "timeoutSeconds": str(seconds)}
+        accept = query.accept("PartialObjectMetadata")
+        async with self._request(query.path, parameters, accept, f"watch {query}", seconds) as response:
+            await read_lines(response, MAX_OBJECT, take_line)
+
+    @asynccontextmanager
+    async def _request(
+        self, path: str, parameters: Mapping[str, str], accept: str, action: str, lasts: float = 0
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        credentials = self.load_credentials()
+        secure = self.server.scheme == "https"
+        headers = {"Accept": accept}
+        if credentials.token and secure:
+            headers["Authorization"] = f"Bearer {credentials.token}"
+        try:
+            async with (
+                asyncio.timeout(self.timeout) as deadline,
+                self.http.get(
+                    self.server.url + path,
+                    params=parameters,
+                    headers=headers,
+                    ssl=credentials.tls(),
+                    server_hostname=self.server.tls_name if secure else None,
+                    proxy=self.proxy,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                self._note_time(response)
+                if response.status != 200:
+                    raise self._refusal(response.status, await _read_status(response), action)
+                if lasts:
+                    deadline.reschedule(asyncio.get_running_loop().time() + lasts + self.timeout)
+                yield response
+        except TimeoutError:
+            late = "went silent on" if lasts else f"took over {duration(self.timeout)} to answer"
+            raise ApiError(f"{self.server.address} {late} a request to {action}") from None
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise connection_error(self.server.address, error) from None
+
+    def _note_time(self, response: aiohttp.ClientResponse) -> None:
+        if self.on_server_time:
+            with suppress(ValueError, OverflowError):
+                # The header is rounded down to a second.
+                self.on_server_time(parsedate_to_datetime(response.headers.get("Date", "")).timestamp() + 0.5)
+
+    def _refusal(self, code: int, status: _Status, action: str) -> errors.Refusal:
+        credentials = self.load_credentials()
+        if code == 401:
+            message = f"the API does not accept the credentials from {credentials.origin} (401)"
+            return errors.Unauthorized(message, "Renew them, or give others with --kubeconfig.")
+        if code == 403:
+            message = f"the credentials from {credentials.origin} may not {action} (403)"
+            return errors.Forbidden(message, f"Bind their user to a role that may {action}.")
+        said = status.message.replace(credentials.token, "***") if credentials.token else status.message
+        message = f"{self.server.address} answered {code} to a request to {action}"
+        kind = {404: errors.NotFound, 410: errors.Gone, 429: errors.Throttled}.get(code, errors.Refusal)
+        wait = min(status.details.retry_after_seconds, MAX_RETRY_AFTER)
+        return kind(f"{message}: {printable(said, 200)}" if said else message, retry_after=wait)
+
+
+async def _read_status(response: aiohttp.ClientResponse) -> _Status:
+    status = _Status()
+    with suppress(ApiError):  # a load balancer's error page says nothing that its status does not
+        status = _decode(await read_body(response, MAX_OBJECT), _Status)
+    with suppress(KeyError, ValueError):
+        status = msgspec.structs.replace(status, details=_StatusDetails(int(response.headers["Retry-After"])))
+    return status
+
+
+def _decode(text: bytes | bytearray | msgspec.Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise ApiError(f"the API's answer makes no sense: {printable(str(error), 200)}") from None

@@ -1,0 +1,155 @@
+"""Why pods are stuck, from their Events. The API has no cache for Events, so they are asked for sparingly."""
+
+import asyncio
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+
+from nodeagent.kube.client import Client
+from nodeagent.kube.errors import ApiError, Forbidden, Refusal
+from nodeagent.kube.objects import Object, Query, Wire
+from nodeagent.model.facts import Pod, PodEvent
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source
+from nodeagent.sources.board import Board
+from nodeagent.sources.kubernetes.pacing import about, pause
+
+REASONS = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+MAX_NAMESPACES = 8  # in one round; the next takes those that were left
+MAX_PAGES = 3
+MAX_MESSAGE = 2000
+SHORTEST_PERIOD = 5.0
+LONGEST_PERIOD = 300.0
+_FORBIDDEN_HINT = (
+    "A kubelet's credentials may not read Events. Use the DaemonSet's service account, or a --kubeconfig "
+    "that may list events."
+)
+
+
+class _Subject(Wire, frozen=True):
+    uid: str = ""
+
+
+class _Series(Wire, frozen=True):
+    last_observed_time: datetime | None = None
+
+
+class EventObject(Object, frozen=True):
+    involved_object: _Subject = _Subject()
+    reason: str = ""
+    message: str = ""
+    last_timestamp: datetime | None = None
+    series: _Series | None = None
+
+    @property
+    def time(self) -> float:
+        latest = (self.series and self.series.last_observed_time) or self.last_timestamp
+        return latest.timestamp() if latest else self.metadata.created_at
+
+    def digest(self) -> PodEvent:
+        message = self.message
+        if len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
+            message = f"{message[: MAX_MESSAGE // 2]} ... {message[-MAX_MESSAGE // 2 :]}"
+        return PodEvent(self.involved_object.uid, self.reason, message)
+
+
+class PodEventSource(Source):
+    def __init__(self, settings: Settings, board: Board, current_client: Callable[[], Client | None]) -> None:
+        super().__init__(settings, board, board.pod_events)
+        self._current_client = current_client
+        self._events: dict[str, PodEvent | None] = {}  # of each stuck pod that has been asked about
+        self._asked_at: dict[str, float] = {}  # by namespace
+        self._error: ApiError | None = None
+        self._period = SHORTEST_PERIOD
+        self._earliest = 0.0
+        self._due = 0.0
+        self._woken = asyncio.Event()
+        board.pods.on_change(self._wake)
+
+    async def run(self) -> None:
+        while True:
+            self._woken.clear()
+            if self.board.pods.settled:
+                await self._look()
+            self.busy = self._woken.is_set()
+            await pause(self._time_to_next_look(), self._woken)
+
+    def refresh(self) -> None:
+        self._due = 0.0
+        self._wake()
+
+    def _wake(self) -> None:
+        self.busy = True
+        self._woken.set()
+
+    async def _look(self) -> None:
+        slot, pods = self.board.pod_events, self.board.pods.fact()
+        stuck = [pod for pod in self._waiting() if self._grace_left(pod) <= 0]
+        self._events = {pod.uid: self._events[pod.uid] for pod in stuck if pod.uid in self._events}
+        client = self._current_client()
+        if pods.problem or (stuck and not client):
+            slot.fail(pods.problem or "not connected to the API", pods.hint)
+            return
+        if not stuck:
+            self._error, self._period = None, SHORTEST_PERIOD
+        elif any(pod.uid not in self._events for pod in stuck) and not self._error:
+            self._due, self._period = 0.0, SHORTEST_PERIOD
+        if stuck and client and time.monotonic() >= max(self._due, self._earliest):
+            await self._fetch_round(client, stuck)
+        if self._error:
+            slot.fail(str(self._error), _FORBIDDEN_HINT if isinstance(self._error, Forbidden) else self._error.hint)
+        else:
+            slot.set(tuple(filter(None, self._events.values())), valid_for=None)
+
+    async def _fetch_round(self, client: Client, stuck: list[Pod]) -> None:
+        uids: dict[str, set[str]] = defaultdict(set)
+        for pod in stuck:
+            uids[pod.namespace].add(pod.uid)
+        self._asked_at = {namespace: self._asked_at.get(namespace, 0.0) for namespace in uids}
+        namespaces = sorted(uids, key=self._asked_at.__getitem__)[:MAX_NAMESPACES]
+        self.busy = True
+        limit = asyncio.get_running_loop().call_later(2 * self.settings.probe_timeout, setattr, self, "busy", False)
+        errors = await asyncio.gather(*(self._fetch(client, namespace, uids[namespace]) for namespace in namespaces))
+        limit.cancel()
+        self._error = next(filter(None, errors), None)
+        held = self._error.retry_after if isinstance(self._error, Refusal) else 0
+        self._earliest = time.monotonic() + max(held, SHORTEST_PERIOD)
+        left_over = not self._error and any(pod.uid not in self._events for pod in stuck)
+        self._due = 0.0 if left_over else time.monotonic() + about(self._period)
+        self._period = min(3 * self._period, LONGEST_PERIOD)
+
+    async def _fetch(self, client: Client, namespace: str, uids: set[str]) -> ApiError | None:
+        """Any selector makes etcd read all of the namespace's Events, so one list serves all of its pods."""
+        self._asked_at[namespace] = time.monotonic()
+        subject = f"involvedObject.uid={next(iter(uids))}" if len(uids) == 1 else "involvedObject.kind=Pod"
+        query = Query("events", EventObject, namespace, fields=f"{subject},type=Warning")
+        latest: dict[str, EventObject] = {}
+        page = None
+        for _ in range(MAX_PAGES):
+            try:
+                page = await client.page(query, page)
+            except ApiError as error:
+                return error.with_traceback(None)
+            for event in page.items or ():
+                uid = event.involved_object.uid
+                if uid in uids and event.reason in REASONS and event.time >= latest.get(uid, event).time:
+                    latest[uid] = event
+            if not page.metadata.next_page:
+                break
+        self._events |= {uid: latest[uid].digest() if uid in latest else None for uid in sorted(uids)}
+        return None
+
+    def _waiting(self) -> tuple[Pod, ...]:
+        return self.board.pods.value.waiting if self.board.pods.value else ()
+
+    def _grace_left(self, pod: Pod) -> float:
+        return pod.scheduled_at + self.settings.pod_grace - self.board.cluster_time()
+
+    def _time_to_next_look(self) -> float:
+        next_round = max(self._due, self._earliest) - time.monotonic()
+        if next_round <= 0:  # it was due and could not be made
+            next_round = SHORTEST_PERIOD
+        waits = (left if (left := self._grace_left(pod)) > 0 else next_round for pod in self._waiting())
+        return min(min(waits, default=math.inf), LONGEST_PERIOD)

@@ -1,0 +1,65 @@
+"""The objects that the agent reads, but for pods and their events."""
+
+import msgspec
+
+from nodeagent.kube.objects import NodeObject, Object, Query, Wire
+from nodeagent.model.addresses import join_host_port, literal_address
+from nodeagent.model.facts import ApiService
+
+MAX_BACKENDS = 16
+
+
+class _Port(Wire, frozen=True):
+    port: int
+    name: str = ""
+
+
+class _ServiceSpec(Wire, frozen=True):
+    cluster_ip: str = msgspec.field(default="", name="clusterIP")
+    cluster_ips: tuple[str, ...] = msgspec.field(default=(), name="clusterIPs")
+    ports: tuple[_Port, ...] = ()
+
+
+class ServiceObject(Object, frozen=True):
+    spec: _ServiceSpec
+
+    def digest(self) -> ApiService:
+        return ApiService(
+            self.metadata.uid, _targets(self.spec.cluster_ips or (self.spec.cluster_ip,), self.spec.ports)
+        )
+
+
+class _Address(Wire, frozen=True):
+    ip: str
+
+
+class _Subset(Wire, frozen=True):
+    addresses: tuple[_Address, ...] = ()
+    ports: tuple[_Port, ...] = ()
+
+
+class EndpointsObject(Object, frozen=True):
+    subsets: tuple[_Subset, ...] | None = None
+
+    def backends(self) -> tuple[str, ...]:
+        targets: set[str] = set()
+        for subset in self.subsets or ():
+            targets.update(_targets(tuple(address.ip for address in subset.addresses), subset.ports))
+        return tuple(sorted(targets)[:MAX_BACKENDS])
+
+
+def _targets(hosts: tuple[str, ...], ports: tuple[_Port, ...]) -> tuple[str, ...]:
+    numbers = [port.port for port in ports if port.name in ("https", "") and 0 < port.port < 65536]
+    return tuple(join_host_port(ip, numbers[0]) for ip in map(literal_address, hosts) if ip and numbers)
+
+
+def node_query(name: str) -> Query[NodeObject]:
+    return Query("nodes", NodeObject, name=name, metadata_only=True)
+
+
+API_SERVICE = Query("services", ServiceObject, "default", "kubernetes")
+API_ENDPOINTS = Query("endpoints", EndpointsObject, "default", "kubernetes")
+ETCD_OBJECTS = (
+    Query("endpoints", Object, "openshift-etcd", "host-etcd-2", metadata_only=True),
+    Query("configmaps", Object, "openshift-etcd", "etcd-endpoints", metadata_only=True),
+)

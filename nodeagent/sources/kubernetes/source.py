@@ -1,0 +1,179 @@
+"""Stays connected to the API by whichever address and credentials work."""
+
+import asyncio
+import random
+import time
+from typing import Any, NoReturn
+
+from nodeagent.kube.client import Client
+from nodeagent.kube.errors import ApiError, BadCredentials, Forbidden, Throttled, Unauthorized, Unreachable
+from nodeagent.kube.transport import new_session
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source
+from nodeagent.sources.board import Board
+from nodeagent.sources.kubernetes.addresses import Addresses
+from nodeagent.sources.kubernetes.connector import Connection, Connector, NoCredentials
+from nodeagent.sources.kubernetes.mirror import MAX_BACKOFF, Mirror
+from nodeagent.sources.kubernetes.pacing import Backoff, about, pause
+from nodeagent.sources.kubernetes.revision import Revision
+from nodeagent.sources.kubernetes.view import View
+
+RETRY_BEST_SECONDS = 600.0  # how soon a fallback address or credentials are given up for better ones
+MAX_RETURN_SPREAD = 30.0
+_LONG_PATIENCE = 8.0  # outlasts one dead name server
+_REST = 1.0
+
+
+class ApiSource(Source):
+    def __init__(self, settings: Settings, board: Board) -> None:
+        self._answers = (board.api_revision, board.node, board.api_service, board.tracked_objects, board.pods)
+        super().__init__(settings, board, board.api_address, board.api_session, *self._answers)
+        self.busy = True
+        self.client: Client | None = None
+        self._patience = 2 * settings.probe_timeout
+        self._addresses = Addresses(settings, board)
+        self._revision = Revision(board.api_revision)
+        self._view: View | None = None
+        self._check = asyncio.Event()  # the choice of address and credentials is due to be made again
+        self._checking = True
+        self._lost_at = time.monotonic()
+        self._answering: set[str] = set()
+        self._busy_limit: asyncio.TimerHandle | None = None
+        self._addresses.read_configuration()
+        board.api_paths.on_change(self._paths_changed)
+        board.api_service.on_change(self._addresses.post)
+
+    async def run(self) -> None:
+        async with new_session() as http:
+            connector = Connector(self.settings, self.board, self._addresses, http)
+            if self.settings.one_shot:
+                await self._look_once(connector)
+                await asyncio.Event().wait()
+            await self._stay_connected(connector)
+
+    def refresh(self) -> None:
+        if self.settings.one_shot:
+            return
+        if self._view:
+            self._view.retry_failed()
+        else:
+            self._checking = True
+            self._check.set()
+        self._update_busy()
+
+    async def _look_once(self, connector: Connector) -> None:
+        try:
+            await self._open_view(await connector.connect(self._patience)).run()
+        except ApiError as error:
+            self._lose(error)
+        self.busy = False
+
+    async def _stay_connected(self, connector: Connector) -> None:
+        backoff = Backoff()
+        hurried = True
+        while True:
+            try:
+                await self._use(connector, await self._connect(connector, hurried), backoff)
+            except ApiError as error:
+                self._lose(error)
+                # Looking for files costs the cluster nothing.
+                wait = self.settings.interval if isinstance(error, NoCredentials) else backoff.next(MAX_BACKOFF)
+            hurried = await pause(wait, self._check)
+
+    async def _connect(self, connector: Connector, hurried: bool) -> Connection:
+        return await connector.connect(self._patience if hurried else max(self._patience, _LONG_PATIENCE))
+
+    async def _use(self, connector: Connector, connection: Connection, backoff: Backoff) -> NoReturn:
+        """Fill the board from one connection after another. Raises ApiError when there is none to be had."""
+        switches = Backoff()  # when etcd is down, every address looks worse than the others
+        keep_for = 0.0
+        while True:
+            started = time.monotonic()
+            self._check.clear()
+            view = self._open_view(connection)
+            following = asyncio.create_task(view.run())
+            following.add_done_callback(self._view_ended)
+            try:
+                await asyncio.sleep(keep_for)
+                connection = await self._next_connection(connector, connection, view, following)
+            finally:
+                self._view = self.client = None
+                self._lost_at = time.monotonic()
+                following.cancel()
+                await asyncio.wait([following])
+                if self._lost_at - started > 2 * MAX_BACKOFF:
+                    backoff.reset()
+                    switches.reset()
+            keep_for = switches.next(MAX_BACKOFF)
+
+    async def _next_connection(
+        self, connector: Connector, current: Connection, view: View, following: asyncio.Task[None]
+    ) -> Connection:
+        """Waits until there is a reason to start afresh."""
+        while True:
+            doubted = await pause(about(RETRY_BEST_SECONDS), self._check)
+            if following.done():
+                following.result()
+            if not doubted:
+                self._addresses.forgive()
+            if doubted or not current.best:
+                chosen = await self._connect(connector, hurried=doubted)
+                if chosen != current or view.node.rolled_back:
+                    return chosen
+                await asyncio.sleep(_REST)
+
+    def _view_ended(self, following: asyncio.Task[None]) -> None:
+        if not following.cancelled():
+            self._check.set()
+
+    def _open_view(self, connection: Connection) -> View:
+        self.client = connection.client
+        self._view = View(self.settings, self.board, connection.client, self._revision, self._mirror_updated)
+        self._checking = False
+        self._update_busy()
+        self.board.api_session.set(connection.session, valid_for=None)
+        return self._view
+
+    def _lose(self, error: ApiError) -> None:
+        self._checking = False
+        self._update_busy()
+        for slot in (self.board.api_session, *self._answers):
+            slot.fail(str(error), error.hint)
+
+    def _mirror_updated(self, mirror: Mirror[Any, Any]) -> None:
+        if self._view and self.client:
+            error, is_node = mirror.error, mirror is self._view.node
+            if isinstance(error, Unreachable | Unauthorized | BadCredentials) or self._view.node.rolled_back:
+                self._check.set()
+            elif is_node and error and not isinstance(error, Throttled):
+                if not isinstance(error, Forbidden):
+                    self._addresses.avoid(self.client.server)
+                self._check.set()
+        self._update_busy()
+
+    def _paths_changed(self) -> None:
+        self._addresses.post()
+        probed = self._addresses.probed()
+        answering = {address for address, ok in probed.items() if ok}
+        came_back, self._answering = answering - self._answering, answering
+        if self.settings.one_shot:
+            return
+        if self.client:
+            if not probed.get(self.client.server.address, all(probed.values())):
+                self._check.set()
+        elif came_back:
+            # Every node sees the API return at about the same time. The longer it was away, the less the hurry.
+            spread = min(MAX_RETURN_SPREAD, (time.monotonic() - self._lost_at) / 2)
+            asyncio.get_running_loop().call_later(random.uniform(0, spread), self._check_if_lost)
+
+    def _check_if_lost(self) -> None:
+        if not self.client:
+            self._check.set()
+
+    def _update_busy(self) -> None:
+        """A slow API may hold up the daemon's report only as long as a dark one would."""
+        self.busy = self._checking or (self._view is not None and self._view.awaited)
+        if self._busy_limit:
+            self._busy_limit.cancel()
+        if self.busy and not self.settings.one_shot:
+            self._busy_limit = asyncio.get_running_loop().call_later(self._patience, setattr, self, "busy", False)
