@@ -25,6 +25,7 @@ PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashe
 pins:
 	$(PIN) -o requirements.txt
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
+	echo hatchling | $(PIN:pyproject.toml=-) --no-annotate -c requirements-dev.txt -o requirements-build.txt
 
 .PHONY: programs test demo lab
 ISOLATED := $(BIN)/python -m lab.isolate $(BIN)/python
@@ -33,4 +34,11 @@ programs: $(READY)
 	@$(BIN)/python -m lab.programs
 
 test: programs
+	@$(BIN)/python -m lab.programs wheels
 	$(ISOLATED) -m pytest --ignore=tests/deploy $(ARGS)
+
+.PHONY: test-deploy
+# Needs root and debootstrap.
+test-deploy: programs
+	@$(BIN)/python -m lab.programs wheels base-system containers quadlet prometheus
+	$(ISOLATED) -m pytest tests/deploy $(ARGS)

@@ -1,7 +1,6 @@
 """Tells systemd how the agent is doing, as sd_notify(3) describes."""
 
 import asyncio
-import contextlib
 import os
 import socket
 from collections.abc import Callable
@@ -27,10 +26,9 @@ class Notifier:
 
     def status(self, text: str) -> None:
         """Set the line that `systemctl status` shows. Repeating the last one costs nothing."""
-        if text != self._status:
+        # A line break would start another assignment, such as MAINPID=.
+        if text != self._status and self._send(f"STATUS={printable(text, MAX_STATUS_LENGTH)}"):
             self._status = text
-            # A line break would start another assignment, such as MAINPID=.
-            self._send(f"STATUS={printable(text, MAX_STATUS_LENGTH)}")
 
     def stopping(self) -> None:
         self._send("STOPPING=1")
@@ -44,9 +42,12 @@ class Notifier:
                 self._send("WATCHDOG=1")
             await asyncio.sleep(self._watchdog_seconds / FEEDS_PER_DEADLINE)
 
-    def _send(self, message: str) -> None:
+    def _send(self, message: str) -> bool:
         if not self._address:
-            return
-        # A systemd that is busy or re-executing must neither block the agent nor end it.
-        with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
-            channel.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
+            return False
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+                channel.sendto(message.encode(), socket.MSG_DONTWAIT, self._address)
+        except OSError:  # A systemd that is busy or re-executing must neither block the agent nor end it.
+            return False
+        return True

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Protocol
 
 from lab.errors import LabError
+from lab.programs.base_system import BaseSystem
 from lab.programs.conda import CondaPackages
 from lab.programs.debian import DebianPackages
+from lab.programs.wheels import Wheels
 
 
 class Packages(Protocol):
@@ -25,6 +27,13 @@ GROUPS: dict[str, Packages] = {
     "prometheus": DebianPackages(("prometheus",)),
     "node-exporter": DebianPackages(("prometheus-node-exporter",)),
     "blackbox-exporter": DebianPackages(("prometheus-blackbox-exporter",)),
+    "wheels": Wheels("requirements.txt", "requirements-build.txt"),
+    "base-system": BaseSystem("bookworm", ("python3", "python3-venv", "systemd", "dbus")),
+    "containers": DebianPackages(
+        ("podman", "conmon", "containerd", "runc", "systemd-container", "libsystemd-shared")
+    ),
+    # Debian 12's podman is older than Quadlet.
+    "quadlet": CondaPackages(("podman==5.8.2",)),
 }
 LAB_GROUPS = ("ovn", "network-tools", "kubernetes")
 

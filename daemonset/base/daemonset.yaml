@@ -1,0 +1,98 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeagent
+spec:
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 33% # no workload depends on the agent
+  template:
+    spec:
+      serviceAccountName: nodeagent
+      # The agent looks at the node's own links and routes, and must start when the CNI cannot make a pod's network.
+      hostNetwork: true
+      # Cluster DNS is itself behind a service VIP.
+      dnsPolicy: Default
+      # A Service named nodeagent would otherwise set NODEAGENT_ variables, which are the agent's options.
+      enableServiceLinks: false
+      priorityClassName: system-node-critical
+      terminationGracePeriodSeconds: 10
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        - name: nodeagent
+          image: nodeagent
+          # A restart on a broken node must not wait for a registry.
+          imagePullPolicy: IfNotPresent
+          args: [run, --host-root=/host]
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          # Any option, such as NODEAGENT_API_SERVER. The ConfigMap is yours, so applying these files never resets it.
+          envFrom:
+            - configMapRef:
+                name: nodeagent
+                optional: true
+          ports:
+            - name: http
+              containerPort: 9068
+              hostPort: 9068
+          # /healthz is about the agent alone, and loopback works however broken the node's network is.
+          livenessProbe:
+            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 4
+          readinessProbe:
+            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          # No limits: a throttled agent would take its own delays for the node's.
+          resources:
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            # Added capabilities reach root alone.
+            runAsUser: 0
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile:
+              type: RuntimeDefault
+            capabilities:
+              drop: [ALL]
+              add:
+                - DAC_OVERRIDE # OVS's logs and sockets belong to its own user, whose ids differ between nodes
+                - NET_RAW # to ping the node's router where net.ipv4.ping_group_range forbids ping sockets
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/nodeagent}
+            - {name: ovs-logs, mountPath: /host/var/log/openvswitch, readOnly: true}
+            - {name: pod-logs, mountPath: /host/var/log/pods, readOnly: true}
+            - {name: ovs-run, mountPath: /host/run/openvswitch, readOnly: true}
+            - {name: ovn-run, mountPath: /host/run/ovn, readOnly: true}
+            - {name: ovn-ic-run, mountPath: /host/run/ovn-ic, readOnly: true}
+      # DirectoryOrCreate lets the pod start where a release lacks a folder, at the price of an empty one on the node.
+      volumes:
+        # The last known Node and API addresses, for a restart during an outage.
+        - name: state
+          hostPath: {path: /var/lib/nodeagent, type: DirectoryOrCreate}
+        # ovs-vswitchd's log: flow loops, stalls, dropped packets.
+        - name: ovs-logs
+          hostPath: {path: /var/log/openvswitch, type: DirectoryOrCreate}
+        # ovn-controller and ovnkube log nowhere else, and their folder's name changes with each pod.
+        - name: pod-logs
+          hostPath: {path: /var/log/pods, type: DirectoryOrCreate}
+        # OVS's database and control sockets: bridges, ports, the chassis id.
+        - name: ovs-run
+          hostPath: {path: /run/openvswitch, type: DirectoryOrCreate}
+        # ovn-controller's socket, up to OpenShift 4.13.
+        - name: ovn-run
+          hostPath: {path: /run/ovn, type: DirectoryOrCreate}
+        # The same from 4.14, with the southbound database, which knows mp0's port and the API servers' addresses.
+        - name: ovn-ic-run
+          hostPath: {path: /run/ovn-ic, type: DirectoryOrCreate}

@@ -1,0 +1,16 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+images:
+  - name: nodeagent
+    newName: registry.example.com/nodeagent # where you pushed the image
+    newTag: latest
+namespace: nodeagent
+labels:
+  - pairs:
+      app.kubernetes.io/name: nodeagent
+    includeSelectors: true
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - fleet-rbac.yaml
+  - daemonset.yaml

@@ -1,0 +1,5 @@
+# Set the image in base/kustomization.yaml, which the overlays share.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - base

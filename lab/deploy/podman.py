@@ -1,0 +1,69 @@
+"""podman on one of the lab's machines, and the images that the tests run."""
+
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+from lab import programs
+from lab.deploy.cgroup import CONFINED, private_cgroup
+from lab.host import Host
+from lab.programs.base_system import ARCHIVE
+from lab.programs.wheels import CHECKOUT
+
+# The name that the shipped files use. Nothing pulls it.
+IMAGE = "registry.example.com/nodeagent:latest"
+PAUSE_IMAGE = "localhost/pause:latest"
+_BASE_IMAGE = "localhost/base:latest"
+# The default limits are higher than a machine that is itself a container may set.
+_CONTAINERS_CONF = """
+[containers]
+default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
+pids_limit = 0
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "none"
+lock_type = "file"
+conmon_path = ["{conmon}"]
+runtime = "runc"
+[engine.runtimes]
+runc = ["{runc}"]
+[network]
+network_backend = "cni"
+"""
+_STORAGE_CONF = """
+[storage]
+driver = "overlay"
+graphroot = "/var/lib/containers/storage"
+runroot = "/run/containers/storage"
+"""
+
+
+class Podman:
+    """The machine needs a `private_cgroup`."""
+
+    def __init__(self, host: Host) -> None:
+        programs.require("containers")
+        self._host = host
+        helpers = {name: programs.find(name) for name in ("conmon", "runc")}
+        host.write("/etc/containers/containers.conf", _CONTAINERS_CONF.format(**helpers))
+        host.write("/etc/containers/storage.conf", _STORAGE_CONF)
+        host.write("/etc/containers/policy.json", '{"default": [{"type": "insecureAcceptAnything"}]}')
+
+    def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
+        return self._host.run(*CONFINED, "podman", *arguments, check=check, timeout=280)
+
+
+def build_images(archive: Path) -> None:
+    """Build the Containerfile, and a pause image for the kubelet, on a machine with no network."""
+    programs.require("base-system", "wheels")
+    with closing(Host("builder")) as host, private_cgroup(host):
+        podman = Podman(host)
+        path = "ENV PATH=/usr/sbin:/usr/bin"
+        podman.run("import", "--change", path, programs.folder("base-system") / ARCHIVE, _BASE_IMAGE)
+        build = ("build", "--pull=never", "--network=host", "--layers=false")
+        offline = ("--build-arg=PIP_NO_INDEX=1", "--build-arg=PIP_FIND_LINKS=/wheels")
+        wheels = f"--volume={programs.folder('wheels')}:/wheels:ro"
+        podman.run(*build, *offline, wheels, f"--build-arg=BASE={_BASE_IMAGE}", "--tag", IMAGE, CHECKOUT)
+        host.write("/run/lab/pause/Containerfile", f'FROM {_BASE_IMAGE}\nENTRYPOINT ["sleep", "infinity"]\n')
+        podman.run(*build, "--tag", PAUSE_IMAGE, "/run/lab/pause")
+        podman.run("save", "--multi-image-archive", "--output", archive, IMAGE, PAUSE_IMAGE)

@@ -1,0 +1,215 @@
+"""The shipped manifests under a real kubelet, with their own service account, mounts and capabilities."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+import yaml
+
+from lab.agent import reasons
+from lab.deploy.deployed import checks, unknown_checks, wait_for_report
+from lab.deploy.kubelet import Kubelet
+from lab.deploy.manual import documented
+from lab.faults import inject
+from lab.programs.wheels import CHECKOUT
+from lab.waiting import wait_until
+
+API_SERVER_FILE = "/etc/kubernetes/apiserver-url.env"
+
+
+class Cluster:
+    def __init__(self, node, images):
+        self.node = node
+        self.kubectl = Kubelet(node, images).kubectl
+
+    def apply(self, folder):
+        self.kubectl("apply", "-k", CHECKOUT / folder)
+
+    def run_documented(self, start, **replacements):
+        commands = documented(start)
+        for placeholder, value in replacements.items():
+            commands = commands.replace(placeholder, value)
+        return [self.kubectl(*shlex.split(line)[1:]).stdout for line in commands.splitlines()]
+
+    def pods(self):
+        return self.node.api.get("/api/v1/namespaces/nodeagent/pods")["items"]
+
+    def container_status(self):
+        (pod,) = self.pods()
+        return pod["status"]["containerStatuses"][0]
+
+    def wait_until_ready(self):
+        self.kubectl("-n", "nodeagent", "rollout", "status", "daemonset/nodeagent", "--timeout=100s")
+
+    def clear(self):
+        """Leave the node as if the agent had never run on it."""
+        self.kubectl("-n", "nodeagent", "delete", "--ignore-not-found", "daemonset/nodeagent", "configmap/nodeagent")
+        wait_until(lambda: not self.pods(), "the pod to end")
+        self.node.forget()
+
+
+@pytest.fixture(scope="module")
+def current_cluster(container_host, images):
+    return Cluster(container_host(), images)
+
+
+@pytest.fixture
+def cluster(current_cluster):
+    yield current_cluster
+    current_cluster.clear()
+
+
+def is_healthy(report):
+    return report["status"] == "ok" and not unknown_checks(report)
+
+
+def names_first(reason):
+    return lambda report: reasons(report)[:1] == [reason] and not unknown_checks(report)
+
+
+def test_a_pod_that_starts_on_a_broken_node_names_the_cause(cluster):
+    with inject(cluster.node, "flow-loop"):
+        cluster.apply("daemonset")
+        report = wait_for_report(cluster.node, names_first("OVSTranslationLoop"))
+        assert (checks(report)["service_vip"], checks(report)["api_access"]) == ("failing", "ok")
+        cluster.wait_until_ready()
+    wait_for_report(cluster.node, lambda report: checks(report)["service_vip"] == "ok")
+    assert cluster.container_status()["restartCount"] == 0
+
+
+def test_the_pod_recovers_when_ovs_makes_its_run_folder_anew(cluster):
+    node = cluster.node
+    cluster.apply("daemonset")
+    wait_for_report(node, is_healthy)
+    node.ovs.vswitchd.kill()
+    node.ovs.database.kill()
+    node.run("sh", "-c", "rm -r /run/openvswitch && mkdir -p /run/openvswitch")
+    node.ovs.database.start()
+    node.restart_vswitchd()
+    node.wait_until_healthy()
+
+    wait_until(lambda: cluster.container_status()["restartCount"], "the kubelet to restart the agent")
+    assert cluster.container_status()["lastState"]["terminated"]["exitCode"] == 75
+    wait_for_report(node, lambda report: checks(report)["ovs_vswitchd"] == checks(report)["ovsdb_server"] == "ok")
+
+
+def test_the_documented_roles_let_a_group_run_fleet_and_exec_gives_a_report(cluster, tmp_path):
+    control_plane = cluster.node.control_plane
+    cluster.apply("daemonset")
+    cluster.wait_until_ready()
+    wait_for_report(cluster.node, is_healthy)
+    pair = control_plane.authority.issue("oncall", "/O=oncall/CN=oncall")
+    server = f"https://{control_plane.addresses[0]}:6443"
+    user = {"client-certificate": str(pair.certificate), "client-key": str(pair.key)}
+    (tmp_path / "kubeconfig").write_text(control_plane.authority.kubeconfig(server, user))
+
+    def fleet():
+        return control_plane.run("nodeagent", "fleet", "--kubeconfig", tmp_path / "kubeconfig", check=False)
+
+    assert fleet().returncode == 3
+    cluster.run_documented("kubectl create clusterrolebinding", GROUP="oncall")
+    wait_until(lambda: fleet().returncode == 0, "fleet to find every node ok", interval=1)
+
+    (report,) = cluster.run_documented("kubectl -n nodeagent exec", POD=cluster.pods()[0]["metadata"]["name"])
+    assert "w0" in report
+
+
+def test_the_minimal_overlay_still_finds_a_recreated_node(cluster):
+    cluster.apply("daemonset/overlays/minimal")
+    report = wait_for_report(cluster.node, lambda report: report["status"] == "ok")
+    assert checks(report)["ovs_vswitchd"] in ("skipped", "unknown")
+    with inject(cluster.node, "node-recreated"):
+        wait_for_report(cluster.node, lambda report: reasons(report)[:1] == ["ManagementPortSubnetMismatch"])
+
+
+def define_kinds(cluster, objects):
+    """Let the API server store the kinds that OpenShift and the Prometheus operator add."""
+    for item in objects:
+        group, _, version = item["apiVersion"].partition("/")
+        if group not in ("security.openshift.io", "monitoring.coreos.com"):
+            continue
+        plural = item["kind"].lower().removesuffix("s") + "s"
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        spec = {
+            "group": group,
+            "scope": "Cluster" if item["kind"] == "SecurityContextConstraints" else "Namespaced",
+            "names": {"kind": item["kind"], "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        }
+        definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+        cluster.node.api.create("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+    cluster.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
+
+
+def test_the_openshift_overlay_serves_tls_to_its_monitor_and_plain_http_on_loopback(cluster):
+    node, authority = cluster.node, cluster.node.control_plane.authority
+    objects = list(yaml.safe_load_all(cluster.kubectl("kustomize", CHECKOUT / "daemonset/overlays/openshift").stdout))
+    define_kinds(cluster, objects)
+    by_kind = {item["kind"]: item for item in objects}
+    # What the service CA would do.
+    service = by_kind["Service"]["metadata"]
+    pair = authority.issue("serving", "/CN=serving", f"DNS:{service['name']}.{service['namespace']}.svc")
+    secret = service["annotations"]["service.beta.openshift.io/serving-cert-secret-name"]
+    cluster.apply("daemonset/overlays/openshift")
+    cluster.kubectl("-n", "nodeagent", "create", "secret", "tls", secret, "--cert", pair.certificate, "--key", pair.key)
+    cluster.wait_until_ready()
+    wait_for_report(node, is_healthy)
+
+    (endpoint,) = by_kind["PodMonitor"]["spec"]["podMetricsEndpoints"]
+    name = endpoint["tlsConfig"]["serverName"]
+    scrape = ["curl", "--fail", "--cacert", authority.root.certificate, f"--resolve={name}:9068:{node.plan.address}"]
+    metrics = node.control_plane.run(*scrape, f"{endpoint['scheme']}://{name}:9068/metrics").stdout
+    assert 'nodeagent_status{status="ok"} 1' in metrics
+
+
+def test_the_optional_components_add_the_processes_and_the_api_servers_address(cluster, tmp_path):
+    shutil.copytree(CHECKOUT / "daemonset", tmp_path / "daemonset")
+    overlay = tmp_path / "daemonset/overlays/minimal"
+    with (overlay / "kustomization.yaml").open("a") as kustomization:
+        kustomization.write("  - ../../components/host-pid\n  - ../../components/apiserver-url\n")
+    with inject(cluster.node, "vip-blackholed"):
+        cluster.apply(overlay)
+        wanted = {"ovs_processes": "ok", "api_access": "ok", "service_vip": "failing"}
+        wait_for_report(cluster.node, lambda report: wanted.items() <= checks(report).items())
+
+
+def test_a_debug_pod_with_a_useless_token_uses_the_kubelets_credentials(cluster):
+    oc, _, command = documented("oc debug").partition(" -- ")
+    container = {
+        "name": "debug",
+        "image": oc.partition("--image=")[2],
+        "imagePullPolicy": "Never",
+        "command": [*shlex.split(command), "-o", "json"],
+        "securityContext": {"privileged": True, "runAsUser": 0},
+        "volumeMounts": [{"name": "host", "mountPath": "/host"}],
+    }
+    spec = {
+        "nodeName": "w0",
+        "hostNetwork": True,
+        "hostPID": True,
+        "restartPolicy": "Never",
+        "containers": [container],
+        "volumes": [{"name": "host", "hostPath": {"path": "/", "type": "Directory"}}],
+    }
+    api, pods = cluster.node.api, "/api/v1/namespaces/default/pods"
+    with inject(cluster.node, "flow-loop"):
+        api.create(pods, {"metadata": {"name": "debug"}, "spec": spec})
+        wait_until(lambda: api.get(f"{pods}/debug")["status"]["phase"] in ("Succeeded", "Failed"), "the pod to end")
+    report = json.loads(cluster.kubectl("logs", "debug").stdout)
+    assert names_first("OVSTranslationLoop")(report), report
+    (access,) = (check for check in report["checks"] if check["name"] == "api_access")
+    assert "kubelet" in access["detail"]
+
+
+def test_an_old_release_gets_the_api_servers_address_from_the_config_map(container_host, images):
+    node = container_host(layout="old")
+    node.path(API_SERVER_FILE).unlink()
+    cluster = Cluster(node, images)
+    with inject(node, "node-recreated"):
+        cluster.apply("daemonset")
+        cluster.wait_until_ready()
+        wait_for_report(node, lambda report: "node_subnet" in unknown_checks(report))
+        cluster.run_documented("kubectl -n nodeagent create configmap", CLUSTER_DOMAIN="lab.test")
+        wait_for_report(node, names_first("ManagementPortSubnetMismatch"))
+    assert not node.path(API_SERVER_FILE).exists()

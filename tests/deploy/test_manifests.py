@@ -1,0 +1,81 @@
+"""What every overlay must ask for, and must never."""
+
+import subprocess
+from pathlib import PurePosixPath
+
+import pytest
+import yaml
+
+from lab import programs
+from lab.programs.wheels import CHECKOUT
+
+FOLDERS = [CHECKOUT / "daemonset", *sorted((CHECKOUT / "daemonset/overlays").iterdir())]
+SECRETS = ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig", "/run/crio/crio.sock")
+
+
+def render(folder):
+    result = subprocess.run([programs.find("kubectl"), "kustomize", folder], capture_output=True, check=True)
+    return list(yaml.safe_load_all(result.stdout))
+
+
+def only(kind, objects):
+    (item,) = (item for item in objects if item["kind"] == kind)
+    return item
+
+
+def pod_of(objects):
+    return only("DaemonSet", objects)["spec"]["template"]["spec"]
+
+
+def host_paths(pod):
+    return {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume}
+
+
+@pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
+def objects(request):
+    return render(request.param)
+
+
+def test_the_roles_only_read(objects):
+    rules = [rule for item in objects if item["kind"] in ("Role", "ClusterRole") for rule in item["rules"]]
+    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
+    assert {resource for rule in rules for resource in rule["resources"]}.isdisjoint({"*", "secrets", "nodes/proxy"})
+    assert all(rule["resourceNames"] for rule in rules if "configmaps" in rule["resources"])
+
+
+def test_the_pod_is_confined(objects):
+    pod = pod_of(objects)
+    (container,) = pod["containers"]
+    context = container["securityContext"]
+    assert not (context.get("privileged") or context["allowPrivilegeEscalation"] or pod.get("hostPID"))
+    assert context["readOnlyRootFilesystem"]
+    assert context["capabilities"]["drop"] == ["ALL"]
+    assert set(context["capabilities"]["add"]) <= {"DAC_OVERRIDE", "NET_RAW"}
+    for path in host_paths(pod).values():
+        assert not any(PurePosixPath(secret).is_relative_to(path) for secret in SECRETS)
+    assert [mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")] == ["state"]
+
+
+def test_everything_but_the_cluster_wide_kinds_is_in_the_agents_namespace(objects):
+    cluster_wide = ("Namespace", "ClusterRole", "ClusterRoleBinding", "SecurityContextConstraints")
+    assert {item["metadata"].get("namespace") for item in objects if item["kind"] not in cluster_wide} == {"nodeagent"}
+    assert {item["metadata"].get("namespace") for item in objects if item["kind"] in cluster_wide} == {None}
+
+
+def test_the_minimal_overlay_has_no_socket_pod_log_or_raw_packets():
+    pod = pod_of(render(CHECKOUT / "daemonset/overlays/minimal"))
+    assert set(host_paths(pod).values()) == {"/var/lib/nodeagent", "/var/log/openvswitch"}
+    assert pod["containers"][0]["securityContext"]["capabilities"]["add"] == ["DAC_OVERRIDE"]
+
+
+def test_the_security_context_constraint_allows_what_the_pod_asks_for():
+    objects = render(CHECKOUT / "daemonset/overlays/openshift")
+    constraint, pod = only("SecurityContextConstraints", objects), pod_of(objects)
+    annotations = only("DaemonSet", objects)["spec"]["template"]["metadata"]["annotations"]
+    assert annotations["openshift.io/required-scc"] == constraint["metadata"]["name"]
+    assert constraint["users"] == [f"system:serviceaccount:nodeagent:{pod['serviceAccountName']}"]
+    assert constraint["allowedCapabilities"] == pod["containers"][0]["securityContext"]["capabilities"]["add"]
+    # The service account's token arrives in a projected volume.
+    assert set(constraint["volumes"]) == {key for volume in pod["volumes"] for key in volume} - {"name"} | {"projected"}
+    assert constraint["allowHostNetwork"] and constraint["allowHostPorts"] and constraint["allowHostDirVolumePlugin"]
+    assert not constraint["allowPrivilegedContainer"]
