@@ -77,6 +77,7 @@ class Node(Host):
 
     def wait_until_healthy(self) -> None:
         wait_until(self.ovn.controller_is_connected, f"{self.name}'s ovn-controller to connect")
+        self.ovn.wait_for_flows()
         for subnet in self.plan.subnets:
             wait_until(partial(health.answers_ping, self, subnet[1]), f"{self.name} to reach its router {subnet[1]}")
         targets = [(self.plan.families[0].vip, 443), *((address, 8080) for address in self.check_target.addresses)]

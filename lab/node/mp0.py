@@ -25,9 +25,14 @@ def configure(host: Host, ovs: Ovs, plan: Plan) -> None:
     _remove_other_addresses(host, plan)
     for family in plan.families:
         host.ip(*_addressing(family, plan))
+    host.sysctl({f"ipv4/conf/{MP0}/rp_filter": 2})
+    allow_forwarding(host, plan)
+
+
+def allow_forwarding(host: Host, plan: Plan) -> None:
     if plan.old_layout:
         host.sysctl({"ipv4/ip_forward": 1})
-    host.sysctl({f"ipv4/conf/{MP0}/forwarding": 1, f"ipv4/conf/{MP0}/rp_filter": 2, "ipv6/conf/all/forwarding": 1})
+    host.sysctl({f"ipv4/conf/{MP0}/forwarding": 1, "ipv6/conf/all/forwarding": 1})
 
 
 def _addressing(family: Family, plan: Plan) -> list[str]:

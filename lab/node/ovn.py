@@ -40,6 +40,9 @@ class Ovn:
         """Change the logical network, and wait until the node's flows follow."""
         ovs.transact(self._host, ["ovn-nbctl", "--wait=hv"], commands)
 
+    def wait_for_flows(self) -> None:
+        self.nbctl(["sync"])
+
     def controller_is_connected(self) -> bool:
         status = self._host.run("ovn-appctl", "-t", "ovn-controller", "connection-status", check=False)
         return status.stdout.strip() == "connected"

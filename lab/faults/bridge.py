@@ -1,0 +1,38 @@
+"""br-ex and the uplink."""
+
+from contextlib import ExitStack
+
+from lab.addresses import cidr
+from lab.node import Node, gateway
+from lab.node.gateway import BRIDGE, UPLINK
+
+
+def delete(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["del-br", BRIDGE])
+
+
+def detach_uplink(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["del-port", BRIDGE, UPLINK])
+
+
+def give_address_to_uplink(node: Node, undo: ExitStack) -> None:
+    """Its route beats the bridge's, and the answers never reach it."""
+    undo.callback(node.ip, f"address flush dev {UPLINK}")
+    plan = node.plan
+    node.ip(*(f"address add {plan.address_cidr(family)} dev {UPLINK} metric 1 nodad" for family in plan.families))
+
+
+def change_mac(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["set", "Bridge", BRIDGE, 'other_config:hwaddr="02:00:00:00:0e:ad"'])
+
+
+def delete_masquerade_address(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(*(f"address delete {cidr(family.masquerade, 2)} dev {BRIDGE}" for family in node.plan.families))
+
+
+def _repair_later(node: Node, undo: ExitStack) -> None:
+    undo.callback(gateway.configure, node, node.ovs, node.plan)

@@ -1,0 +1,60 @@
+"""The API servers, etcd, and the way to them."""
+
+import time
+from contextlib import ExitStack
+from functools import partial
+
+from lab.addresses import API_PORT
+from lab.control_plane import objects
+from lab.faults import pods
+from lab.faults.firewall import filter_from_node
+from lab.node import Node
+from lab.node.pod import Pod
+from lab.waiting import wait_until
+
+# More than the cluster writes while a test looks, so that resource versions stay behind after the restore.
+_LOST_WRITES = 200
+# Nothing tells the lab when a watcher has seen a change.
+_WATCH_DELAY = 1
+
+
+def unresolve_api_name(node: Node, undo: ExitStack) -> None:
+    node.resolve_api_name(False)
+    undo.callback(node.resolve_api_name)
+
+
+def firewall_api(node: Node, undo: ExitStack) -> None:
+    filter_from_node(node, undo, f"tcp dport {API_PORT} drop")
+
+
+def refuse_second_backend(node: Node, undo: ExitStack) -> None:
+    backend = node.control_plane.addresses[1]
+    protocol = "ip" if backend.version == 4 else "ip6"
+    filter_from_node(node, undo, f"{protocol} daddr {backend} tcp dport {API_PORT} reject with tcp reset")
+
+
+def freeze_etcd(node: Node, undo: ExitStack) -> None:
+    node.control_plane.etcd.freeze()
+    undo.callback(wait_until, partial(node.api.answers, "/readyz"), "the API to be ready")
+    undo.callback(node.control_plane.etcd.thaw)
+
+
+def restore_etcd(node: Node, undo: ExitStack) -> Pod:
+    snapshot = node.control_plane.snapshot_etcd()
+    for number in range(_LOST_WRITES):
+        node.annotate({"lab.test/write": str(number)})
+    node.api.patch(node.check_target.path, {"metadata": {"labels": {"written": "after-the-snapshot"}}})
+    time.sleep(_WATCH_DELAY)
+    node.control_plane.restore_etcd(snapshot)
+    return pods.hide_from_cni(node, undo)
+
+
+def recreate_etcd_endpoints(node: Node, _: ExitStack) -> None:
+    for path in (objects.ETCD_ENDPOINTS, objects.ETCD_CONFIG_MAP):
+        node.api.delete(path)
+    objects.create_etcd_objects(node.api, node.plan.families[0].node(0))
+
+
+def recreate_kubernetes_endpoints(node: Node, _: ExitStack) -> None:
+    node.api.delete(objects.KUBERNETES_ENDPOINTS)
+    objects.create_kubernetes_endpoints(node.api, node.control_plane.addresses)

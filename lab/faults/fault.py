@@ -1,0 +1,25 @@
+"""What a fault is."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from lab.node import Node
+from lab.node.pod import Pod
+from lab.options import Options
+
+
+@dataclass(frozen=True)
+class Fault:
+    description: str
+    # What the agent should name first, or None if it should stay quiet.
+    reason: str | None
+    # Breaks the node, and puts what heals it on the stack. Returns the pod concerned, if there is one.
+    apply: Callable[[Node, ExitStack], Pod | None]
+    # Options that the lab must have.
+    needs: Mapping[str, object] = field(default_factory=dict)
+    # Only an agent that was running at the time can know.
+    needs_witness: bool = False
+
+    def fits(self, options: Options) -> bool:
+        return all(getattr(options, name) == value for name, value in self.needs.items())

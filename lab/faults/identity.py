@@ -1,0 +1,69 @@
+"""The Node object, and what OVN believes about the node. Healing returns to the first subnet."""
+
+import json
+import uuid
+from contextlib import ExitStack
+
+from lab.addresses import MP0
+from lab.node import Node, logical, mp0, registration
+from lab.node.plan import Plan
+
+
+def recreate_with_kernel_behind(node: Node, undo: ExitStack) -> None:
+    """The cluster and OVN move to a new subnet. ovnkube-node read its subnet at start, so mp0 does not."""
+    new = node.plan.after_recreation()
+    undo.callback(_move_cluster, node, node.plan, node.plan)
+    _move_cluster(node, new, new)
+
+
+def recreate_with_ovn_stale(node: Node, undo: ExitStack) -> None:
+    """The node comes back on a new subnet, with new pods. Only OVN's record of mp0 keeps the old address."""
+    undo.callback(_move_node, node, node.plan)
+    _move_node(node, node.plan.after_recreation())
+
+
+def delete_node(node: Node, undo: ExitStack) -> None:
+    node.api.delete(node.api_path)
+    undo.callback(node.register, node.plan)
+
+
+def remove_subnet(node: Node, undo: ExitStack) -> None:
+    _annotate_subnet(node, undo, None)
+
+
+def garble_subnet(node: Node, undo: ExitStack) -> None:
+    _annotate_subnet(node, undo, json.dumps({"default": [f"{node.plan.subnets[0][0]}/223"]}))
+
+
+def change_chassis_id(node: Node, undo: ExitStack) -> None:
+    undo.callback(_set_chassis_id, node, node.plan.chassis_id)
+    _set_chassis_id(node, str(uuid.uuid4()))
+
+
+def _set_chassis_id(node: Node, chassis_id: str) -> None:
+    node.ovs.vsctl(["set", "Open_vSwitch", ".", f"external_ids:system-id={chassis_id}"])
+    node.run("ovn-sbctl", "--timeout=60", "wait-until", "Chassis", chassis_id)
+    node.ovn.wait_for_flows()
+
+
+def _annotate_subnet(node: Node, undo: ExitStack, value: str | None) -> None:
+    earlier = node.api.get(node.api_path)["metadata"]["annotations"].get(registration.SUBNETS)
+    node.annotate({registration.SUBNETS: value})
+    undo.callback(node.annotate, {registration.SUBNETS: earlier})
+
+
+def _move_node(node: Node, plan: Plan) -> None:
+    node.pods.remove([node.check_target])
+    _move_cluster(node, plan, mp0_as_recorded=node.plan)
+    mp0.configure(node, node.ovs, plan)
+    node.add_check_target(plan)
+
+
+def _move_cluster(node: Node, plan: Plan, mp0_as_recorded: Plan) -> None:
+    node.register(plan)
+    node.ovn.nbctl(*logical.subnet(plan, mp0_as_recorded))
+    # ovn-controller logs a port's addresses only when it binds the port.
+    node.ovs.vsctl(["remove", "Interface", MP0, "external_ids", "iface-id"])
+    node.ovn.wait_for_flows()
+    node.ovs.vsctl(["set", "Interface", MP0, f"external_ids:iface-id={plan.management_port}"])
+    node.ovn.wait_for_flows()

@@ -1,0 +1,66 @@
+"""mp0, and the host's routes and settings around it."""
+
+from contextlib import ExitStack
+
+from lab.addresses import MP0, cidr
+from lab.node import Node, gateway, mp0
+
+
+def delete(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["del-port", MP0])
+
+
+def set_down(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(f"link set {MP0} down")
+
+
+def delete_address(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(*(f"address delete {cidr(subnet, 2)} dev {MP0}" for subnet in node.plan.subnets))
+
+
+def delete_cluster_route(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(*(f"route delete {family.cluster}" for family in node.plan.families))
+
+
+def delete_service_route(node: Node, undo: ExitStack) -> None:
+    if node.plan.old_layout:
+        _repair_later(node, undo)
+    else:
+        undo.callback(gateway.configure, node, node.ovs, node.plan)
+    node.ip(*(f"route delete {family.services}" for family in node.plan.families))
+
+
+def change_mac(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["set", "Interface", MP0, 'mac="02:00:00:00:0b:ad"'])
+
+
+def raise_mtu(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ovs.vsctl(["set", "Interface", MP0, "mtu_request=1500"])
+
+
+def disable_forwarding(node: Node, undo: ExitStack) -> None:
+    undo.callback(mp0.allow_forwarding, node, node.plan)
+    node.sysctl({"ipv4/ip_forward": 0, f"ipv4/conf/{MP0}/forwarding": 0, "ipv6/conf/all/forwarding": 0})
+
+
+def make_rp_filter_strict(node: Node, undo: ExitStack) -> None:
+    undo.callback(node.sysctl, {f"ipv4/conf/{MP0}/rp_filter": 2})
+    node.sysctl({f"ipv4/conf/{MP0}/rp_filter": 1})
+
+
+def show_conntrack_full(node: Node, undo: ExitStack) -> None:
+    """The real limit is shared with the whole machine, so a file that holds it covers this node's count."""
+    count = "/proc/sys/net/netfilter/nf_conntrack_count"
+    node.write("/run/lab/conntrack", node.run("cat", "/proc/sys/net/netfilter/nf_conntrack_max").stdout)
+    node.run("mount", "-n", "--bind", "/run/lab/conntrack", count)
+    undo.callback(node.run, "umount", "-n", "--lazy", count)
+
+
+def _repair_later(node: Node, undo: ExitStack) -> None:
+    undo.callback(mp0.configure, node, node.ovs, node.plan)

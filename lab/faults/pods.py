@@ -1,0 +1,80 @@
+"""Pods that do not get their network. Their Events and ovnkube's log lines are scripted."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+from lab.faults.firewall import filter_input
+from lab.node import Node
+from lab.node.pod import Pod
+from lab.node.pods import port_commands
+
+CHURN_SECONDS = 300
+_CHURN_BATCH = 10
+
+
+def lose_annotation(node: Node, undo: ExitStack) -> Pod:
+    pod = _add_stuck(node, undo, annotated=False)
+    node.pods.fail_sandbox(pod, "failed to get pod annotation: timed out waiting for annotations")
+    return pod
+
+
+def hide_from_cni(node: Node, undo: ExitStack) -> Pod:
+    pod = _add_stuck(node, undo, annotated=True)
+    node.pods.fail_sandbox(pod, f'failed to get annotations: pod "{pod.name}" not found')
+    return pod
+
+
+def leave_port_unbound(node: Node, undo: ExitStack) -> Pod:
+    pod = _add_stuck(node, undo, annotated=True)
+    node.pods.wire([pod], known_to_ovn=False)
+    waited = f"timed out waiting for OVS port binding (ovn-installed) for {pod.mac} [{' '.join(pod.cidrs)}]"
+    node.pods.fail_sandbox(pod, f"failed to configure pod interface: {waited}")
+    return pod
+
+
+def add_outside_subnet(node: Node, undo: ExitStack) -> Pod:
+    (pod,) = node.pods.add(plan=node.plan.after_recreation())
+    undo.callback(node.pods.remove, [pod])
+    return pod
+
+
+def silence_check_target(node: Node, undo: ExitStack) -> Pod:
+    inside = ("nsenter", f"--net=/run/netns/{node.check_target.interface}")
+    filter_input(node, undo, ["meta l4proto tcp drop"], prefix=inside)
+    return node.check_target
+
+
+def duplicate_interface_id(node: Node, undo: ExitStack) -> Pod:
+    """As when the port of a pod's earlier sandbox is left behind."""
+    (pod,) = node.pods.add()
+    undo.callback(node.pods.remove, [pod])
+    leftover = f"{pod.interface[:-3]}old"
+    node.ip(f"link add name {leftover} type veth", f"link set dev {leftover} up")
+    undo.callback(node.ip, f"link delete dev {leftover}")
+    node.ovs.vsctl(*port_commands(pod, leftover))
+    undo.callback(node.ovs.vsctl, ["del-port", leftover])
+    return pod
+
+
+def churn(node: Node, undo: ExitStack) -> None:
+    stopped = threading.Event()
+    deadline = time.monotonic() + CHURN_SECONDS
+
+    def replace_pods() -> None:
+        running = node.pods.add(_CHURN_BATCH)
+        while not stopped.is_set() and time.monotonic() < deadline:
+            leaving, running = running, node.pods.add(_CHURN_BATCH)
+            node.pods.remove(leaving)
+        node.pods.remove(running)
+
+    work = undo.enter_context(ThreadPoolExecutor(max_workers=1)).submit(replace_pods)
+    undo.callback(work.result)
+    undo.callback(stopped.set)
+
+
+def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
+    (pod,) = node.pods.add_stuck(annotated=annotated)
+    undo.callback(node.pods.remove, [pod])
+    return pod
