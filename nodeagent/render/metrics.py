@@ -1,12 +1,13 @@
 """The latest assessment as Prometheus metrics. What can change while a fault stands is a value, never a label."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
-from typing import get_args
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, get_args
 
 import psutil
-from prometheus_client import CollectorRegistry, Metric
-from prometheus_client.registry import Collector
+from prometheus_client import Metric, generate_latest
+from prometheus_client.openmetrics import exposition as openmetrics
 
 from nodeagent import __version__
 from nodeagent.checks.outcomes import current
@@ -18,26 +19,51 @@ from nodeagent.runbooks import RUNBOOKS
 
 Sample = tuple[dict[str, str], float]
 
-
-def metrics_registry(get_assessment: Callable[[], Assessment]) -> CollectorRegistry:
-    registry = CollectorRegistry()
-    registry.register(_AgentCollector(get_assessment))
-    return registry
+_OPENMETRICS_END = b"# EOF\n"
 
 
-class _AgentCollector(Collector):
-    def __init__(self, get_assessment: Callable[[], Assessment]) -> None:
-        self._get_assessment = get_assessment
+class MetricsPage:
+    """Encoding is most of a scrape's cost, and most families never change, so each keeps its last encoding."""
+
+    def __init__(self) -> None:
         self._process = psutil.Process()
+        self._encoded: dict[tuple[str, bool], tuple[Metric, bytes]] = {}
 
-    def collect(self) -> Iterator[Metric]:
-        yield from assessment_metrics(self._get_assessment())
-        yield _gauge("build_info", "The agent's version.", [({"version": __version__}, 1)])
-        memory, cpu = self._process.memory_info(), self._process.cpu_times()
-        yield _gauge("process_resident_memory_bytes", "The agent's resident memory.", [({}, memory.rss)])
-        yield _counter("process_cpu_seconds", "The agent's CPU time.", [({}, cpu.user + cpu.system)])
-        yield _gauge("process_open_fds", "The agent's open file descriptors.", [({}, self._process.num_fds())])
-        yield _gauge("tasks", "The agent's asyncio tasks.", [({}, len(asyncio.all_tasks()))])
+    def render(self, assessment: Assessment, accept: str) -> tuple[bytes, str]:
+        """The body and its content type, for a request's Accept header."""
+        is_open = "application/openmetrics-text" in accept
+        families = (*assessment_metrics(assessment), *_agent(self._process))
+        body = b"".join(self._encode(family, is_open) for family in families)
+        if is_open:
+            return body + _OPENMETRICS_END, "application/openmetrics-text; version=1.0.0; charset=utf-8"
+        return body, "text/plain; version=0.0.4; charset=utf-8"
+
+    def _encode(self, family: Metric, is_open: bool) -> bytes:
+        last = self._encoded.get((family.name, is_open))
+        if last is None or last[0] != family:
+            encode = openmetrics.generate_latest if is_open else generate_latest
+            text = encode(_Family(family)).removesuffix(_OPENMETRICS_END)
+            last = self._encoded[family.name, is_open] = family, text
+        return last[1]
+
+
+class _Family(NamedTuple):
+    """The collector of one metric."""
+
+    metric: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.metric]
+
+
+def _agent(process: psutil.Process) -> Iterator[Metric]:
+    yield _gauge("build_info", "The agent's version.", [({"version": __version__}, 1)])
+    boot_time = round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME))
+    yield _gauge("node_boot_time_seconds", "When the node booted.", [({}, boot_time)])
+    yield _gauge("process_resident_memory_bytes", "The agent's resident memory.", [({}, process.memory_info().rss)])
+    yield _counter("process_cpu_seconds", "The agent's CPU time.", [({}, time.process_time())])
+    yield _gauge("process_open_fds", "The agent's open file descriptors.", [({}, process.num_fds())])
+    yield _gauge("tasks", "The agent's asyncio tasks.", [({}, len(asyncio.all_tasks()))])
 
 
 def assessment_metrics(assessment: Assessment) -> Iterator[Metric]:

@@ -1,0 +1,169 @@
+"""Accepts connections and keeps them bounded: each carries one small request, and lives for a few seconds."""
+
+import asyncio
+import asyncio.sslproto
+import logging
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
+from typing import cast
+
+from aiohttp.web_protocol import RequestHandler
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response
+from aiohttp.web_server import Server
+
+from nodeagent.web.access import is_loopback
+from nodeagent.web.tls import TLS, TLSFiles
+
+MAX_CONNECTIONS = 128
+MAX_REQUEST_BYTES = 32 << 10
+LIFETIME = 15.0
+_TLS_HANDSHAKE = b"\x16"
+
+# asyncio gives each TLS connection 256 KiB before its handshake, though a record is 16 KiB at most.
+asyncio.sslproto.SSLProtocol.max_size = 32 << 10  # type: ignore[attr-defined, unused-ignore]
+
+# aiohttp would log a traceback, with the caller's own bytes in it, for each malformed request.
+_silent = logging.Logger(__name__, logging.CRITICAL + 1)
+
+Answer = Callable[[BaseRequest, TLS | None], Awaitable[Response]]
+
+
+class _Exchange(RequestHandler):
+    """HTTP on one connection."""
+
+    def __init__(self, server: Server, tls: TLS | None) -> None:
+        super().__init__(
+            server,
+            loop=asyncio.get_running_loop(),
+            logger=_silent,
+            access_log=None,  # type: ignore[arg-type]
+            tcp_keepalive=False,
+            auto_decompress=False,
+        )
+        self.tls = tls
+        self.is_answering = False
+        self.ended = asyncio.Event()
+        self._received = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._received <= MAX_REQUEST_BYTES:
+            super().data_received(data)
+        elif self.transport:
+            limit = f"A request may have {MAX_REQUEST_BYTES >> 10} KiB at most."
+            self.transport.write(_refusal(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, limit))
+            self.force_close()
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self.ended.set()
+
+
+class _Caller:
+    def __init__(self, connection: socket.socket, peer: str) -> None:
+        self.connection = connection
+        self.peer = peer
+        self.exchange: _Exchange | None = None
+
+
+class Connections:
+    def __init__(self, answer: Answer, tls: TLSFiles) -> None:
+        self._answer = answer
+        self._tls = tls
+        self._server = Server(self._respond, handler_cancellation=True)
+        self._callers: dict[asyncio.Task[None], _Caller] = {}  # oldest first
+
+    @asynccontextmanager
+    async def accepting(self, listeners: Iterable[socket.socket]) -> AsyncIterator[None]:
+        acceptors = [asyncio.create_task(self._accept(listener), name="accept") for listener in listeners]
+        try:
+            yield
+        finally:
+            tasks = [*acceptors, *self._callers]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _accept(self, listener: socket.socket) -> None:
+        listener.setblocking(False)
+        while True:
+            await _readable(listener)
+            try:
+                connection, (peer, *_) = listener.accept()
+            except OSError:  # the caller has gone, or descriptors ran out
+                await asyncio.sleep(0.05)
+                continue
+            if len(self._callers) >= MAX_CONNECTIONS:
+                self._least_deserving().cancel()
+            caller = _Caller(connection, peer)
+            task = asyncio.create_task(self._serve(caller), name="connection")
+            self._callers[task] = caller
+            task.add_done_callback(self._forget)
+
+    def _least_deserving(self) -> asyncio.Task[None]:
+        """The oldest connection of the peer with the most, sparing those that wait for us."""
+        counts = Counter(caller.peer for caller in self._callers.values())
+
+        def rank(task: asyncio.Task[None]) -> tuple[bool, int, bool]:
+            caller = self._callers[task]
+            return not task.cancelling(), counts[caller.peer], not (caller.exchange and caller.exchange.is_answering)
+
+        return max(self._callers, key=rank)
+
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        caller = self._callers.pop(task)
+        if caller.exchange is None:  # else a transport owns the socket
+            caller.connection.close()
+
+    async def _serve(self, caller: _Caller) -> None:
+        connection = caller.connection
+        with suppress(OSError):  # a timeout, a reset or a failed handshake: all the caller's business
+            async with asyncio.timeout(LIFETIME):
+                connection.setblocking(False)
+                await _readable(connection)
+                tls = self._tls.current()
+                if connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
+                    await self._converse(caller, tls)
+                elif tls is None or (is_loopback(caller.peer) and is_loopback(connection.getsockname()[0])):
+                    await self._converse(caller, None)
+                else:
+                    connection.recv(MAX_REQUEST_BYTES)  # closing with unread bytes would reset the connection
+                    # Go's words, which clients and people search for.
+                    connection.send(_refusal(HTTPStatus.BAD_REQUEST, "Client sent an HTTP request to an HTTPS server."))
+
+    async def _converse(self, caller: _Caller, tls: TLS | None) -> None:
+        exchange = caller.exchange = _Exchange(self._server, tls)
+        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: exchange, caller.connection, ssl=tls.context if tls else None
+        )
+        try:
+            await exchange.ended.wait()
+        finally:
+            if not exchange.ended.is_set():
+                transport.abort()
+
+    async def _respond(self, request: BaseRequest) -> Response:
+        exchange = cast(_Exchange, request.protocol)
+        exchange.is_answering = True
+        response = await self._answer(request, exchange.tls)
+        exchange.is_answering = False
+        response.force_close()
+        return response
+
+
+async def _readable(handle: socket.socket) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(handle, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(handle)
+
+
+def _refusal(status: HTTPStatus, why: str) -> bytes:
+    head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Type: text/plain\r\n"
+    return f"{head}Content-Length: {len(why) + 1}\r\n\r\n{why}\n".encode()

@@ -1,0 +1,143 @@
+"""What each route answers."""
+
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import NamedTuple
+
+from aiohttp.web_request import BaseRequest
+from aiohttp.web_response import Response
+
+from nodeagent.agent.agent import Agent
+from nodeagent.model.snapshot import Assessment
+from nodeagent.model.text import printable
+from nodeagent.render.json import render_json
+from nodeagent.render.metrics import MetricsPage
+from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, render_page
+from nodeagent.render.text import render_history, render_text
+from nodeagent.snapshot_file import encode_snapshot
+from nodeagent.web.access import Access
+from nodeagent.web.tls import TLS
+
+HISTORY_SCHEMA = 1
+_MEDIA_TYPES = {"text": "text/plain", "json": "application/json", "html": "text/html"}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": CONTENT_SECURITY_POLICY,
+    "Server": "nodeagent",
+    "X-Content-Type-Options": "nosniff",
+}
+
+log = logging.getLogger(__name__)
+
+
+class _Route(NamedTuple):
+    handler: Callable[[BaseRequest], Awaitable[Response]]
+    is_public: bool
+
+
+class _UnknownFormat(Exception):
+    pass
+
+
+class Routes:
+    def __init__(self, agent: Agent, access: Access) -> None:
+        self._agent = agent
+        self._access = access
+        self._metrics_page = MetricsPage()
+        self._last_failure = ""
+        self._routes = {
+            "/": _Route(self._landing_page, is_public=True),
+            "/metrics": _Route(self._metrics, is_public=True),
+            "/healthz": _Route(self._healthz, is_public=True),
+            "/diagnose": _Route(self._diagnose, is_public=False),
+            "/history": _Route(self._history, is_public=False),
+            "/snapshot": _Route(self._snapshot, is_public=False),
+        }
+
+    async def answer(self, request: BaseRequest, tls: TLS | None) -> Response:
+        try:
+            response = await self._dispatch(request, tls)
+        except _UnknownFormat as error:
+            response = _line(HTTPStatus.BAD_REQUEST, str(error))
+        except Exception as error:
+            if repr(error) != self._last_failure:  # once, however often it is asked
+                log.exception("Could not answer %s", printable(request.path))
+            self._last_failure = repr(error)
+            response = _line(HTTPStatus.INTERNAL_SERVER_ERROR, "Internal error. The agent's log has the details.")
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _dispatch(self, request: BaseRequest, tls: TLS | None) -> Response:
+        if not self._access.may_connect(request, tls):
+            return _line(HTTPStatus.FORBIDDEN, "The client certificate has no name in client_allowed_sans.")
+        route = self._routes.get(request.path)
+        if route is None:
+            return _line(HTTPStatus.NOT_FOUND, f"No such page. There are: {' '.join(self._routes)}")
+        if request.method not in ("GET", "HEAD"):
+            return _line(HTTPStatus.METHOD_NOT_ALLOWED, "The agent only reads: use GET.", {"Allow": "GET, HEAD"})
+        if not (route.is_public or self._access.may_diagnose(request, tls)):
+            challenge = {"WWW-Authenticate": 'Bearer realm="nodeagent"'}
+            return _line(HTTPStatus.UNAUTHORIZED, self._access.advice(request, tls), challenge)
+        return await route.handler(request)
+
+    async def _latest(self) -> Assessment:
+        """Only just after start is there none, and an empty answer then could pass for a healthy one."""
+        return self._agent.latest or await self._agent.fresh()
+
+    async def _landing_page(self, request: BaseRequest) -> Response:
+        return _document("html", render_landing_page(self._agent.settings.node_name))
+
+    async def _metrics(self, request: BaseRequest) -> Response:
+        body, content_type = self._metrics_page.render(await self._latest(), request.headers.get("Accept", ""))
+        return Response(body=body, headers={"Content-Type": content_type})
+
+    async def _healthz(self, request: BaseRequest) -> Response:
+        if self._agent.is_working():
+            return _line(HTTPStatus.OK, "ok")
+        return _line(HTTPStatus.SERVICE_UNAVAILABLE, "The agent has stopped running its checks.")
+
+    async def _diagnose(self, request: BaseRequest) -> Response:
+        form = _wanted_format(request, ("text", "json", "html"))
+        report = (await self._agent.fresh()).report
+        if form == "json":
+            return _document(form, render_json(report))
+        return _document(form, render_page(report) if form == "html" else render_text(report))
+
+    async def _history(self, request: BaseRequest) -> Response:
+        form = _wanted_format(request, ("text", "json"))
+        latest = await self._latest()
+        entries = latest.memory.history
+        if form == "json":
+            timeline = {"schema": HISTORY_SCHEMA, "node": latest.report.node, "history": entries}
+            return _document(form, render_json(timeline))
+        return _document(form, render_history(entries))
+
+    async def _snapshot(self, request: BaseRequest) -> Response:
+        return _document("json", encode_snapshot((await self._agent.fresh()).snapshot))
+
+
+def _wanted_format(request: BaseRequest, offered: Sequence[str]) -> str:
+    """`?format=`, else the one that Accept names with the most weight, else the first."""
+    if (asked := request.query.get("format")) is not None:
+        if asked.lower() not in offered:
+            raise _UnknownFormat(f"format must be one of: {', '.join(offered)}.")
+        return asked.lower()
+    forms = {_MEDIA_TYPES[form]: form for form in offered}
+    best, best_weight = offered[0], 0.0
+    for item in request.headers.get("Accept", "").lower().replace(" ", "").split(","):
+        with suppress(ValueError):
+            weight = float(item.partition(";q=")[2] or 1)
+            if (form := forms.get(item.partition(";")[0])) and weight > best_weight:
+                best, best_weight = form, weight
+    return best
+
+
+def _document(form: str, content: str | bytes) -> Response:
+    body = content.encode() if isinstance(content, str) else content
+    return Response(body=body, content_type=_MEDIA_TYPES[form], charset="utf-8")
+
+
+def _line(status: HTTPStatus, text: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(status=status, text=f"{text}\n", headers=headers)
