@@ -18,7 +18,7 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     causes = [finding for finding in report.findings if finding.explained_by is None and finding.severity != "info"]
     in_full = causes[:CAUSES_IN_FULL] if report.node else causes  # saved logs have no checks to leave room for
     sections = [
-        [_verdict(report, colour), *(_path(path, colour) for path in report.paths)],
+        [verdict_line(report, colour), *(_path(path, colour) for path in report.paths)],
         *(list(_cause(finding, colour)) for finding in in_full),
         [line for finding in report.findings if finding not in in_full for line in _brief(finding)],
         list(_checks(report.checks)),
@@ -56,7 +56,7 @@ def _wrapped(text: str, first: str, rest: str | None = None) -> list[str]:
     )
 
 
-def _verdict(report: Report, colour: bool) -> str:
+def verdict_line(report: Report, colour: bool = False, *, dated: bool = True) -> str:
     if report.status in ("warning", "critical"):
         cause = report.findings[0]
         headline = f"{cause.reason}{', in the control plane' if cause.scope == 'control-plane' else ''}"
@@ -64,8 +64,9 @@ def _verdict(report: Report, colour: bool) -> str:
         headline = "no fault found" if report.status == "ok" else "cannot tell"
     blind = sum(check.status == "unknown" for check in report.checks)
     status = _painted(report.status.upper(), report.status, colour)
-    where = f" {report.node} at {_time(report.time)}" if report.node else ""
-    return f"{status}{where}: {headline}. {blind} of {counted(len(report.checks), 'check')} could not look."
+    where = f" {report.node}" if report.node else ""
+    when = f" at {_time(report.time)}" if report.node and dated else ""
+    return f"{status}{where}{when}: {headline}. {blind} of {counted(len(report.checks), 'check')} could not look."
 
 
 def _path(path: Path, colour: bool) -> str:

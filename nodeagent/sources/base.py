@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -11,10 +13,22 @@ from nodeagent.settings import Settings
 from nodeagent.sources.board import Board, Slot
 
 JITTER = 0.1
+_MAX_ABANDONED_IN_A_ROW = 3  # so that a storm of changes cannot keep every look from ending
+
+
+async def until(condition: Callable[[], bool], timeout: float) -> bool:
+    """For short waits on the board. Returns whether the condition came true in time."""
+    deadline = time.monotonic() + timeout
+    while not (met := condition()) and time.monotonic() < deadline:  # noqa: ASYNC110
+        await asyncio.sleep(0.004)
+    return met
 
 
 class Source(ABC):
     """Keeps its slots current. A one-shot runs it just as the daemon does, until all slots settle and none is busy."""
+
+    # False for a source so slow that the daemon reports with its last word rather than wait.
+    holds_up_reports = True
 
     def __init__(self, settings: Settings, board: Board, *slots: Slot[Any]) -> None:
         self.settings = settings
@@ -45,6 +59,7 @@ class PollingSource(Source):
         self.busy = True
         self._woken = asyncio.Event()
         self._looking: asyncio.Timeout | None = None
+        self._abandoned = 0
 
     @abstractmethod
     async def look(self) -> None:
@@ -60,7 +75,8 @@ class PollingSource(Source):
 
     def refresh(self) -> None:
         self.wake()
-        if self.restartable and self._looking and not self._looking.expired():
+        may_abandon = self.restartable and self._abandoned < _MAX_ABANDONED_IN_A_ROW
+        if may_abandon and self._looking and not self._looking.expired():
             self._looking.reschedule(0)
 
     async def run(self) -> None:
@@ -84,9 +100,11 @@ class PollingSource(Source):
             async with looking as self._looking:
                 await self.look()
         except TimeoutError:
-            abandoned = looking.when() == 0
-            if not abandoned:
-                for slot in self.slots:
-                    slot.fail(f"no answer within {duration(self.deadline)}")
+            if looking.when() == 0:
+                self._abandoned += 1
+                return
+            for slot in self.slots:
+                slot.fail(f"no answer within {duration(self.deadline)}")
         finally:
             self._looking = None
+        self._abandoned = 0

@@ -1,0 +1,5 @@
+"""`python -m nodeagent`."""
+
+from nodeagent.cli.main import main
+
+main()

@@ -1,0 +1,126 @@
+"""The daemon's core: keeps an assessment current, and stores what must outlast a restart."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from nodeagent.agent.observer import Observer
+from nodeagent.agent.state import FORMAT, State, StateFile
+from nodeagent.model.report import HistoryEntry
+from nodeagent.model.snapshot import Assessment
+from nodeagent.render.text import describe_change
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+
+FRESH_AT_MOST_EVERY = 1.0
+SAVE_AT_LEAST_EVERY = 60.0  # so that the stored Node's age is known to within this
+SAVE_AT_MOST_EVERY = 1.0
+# In a storm of changes, assessing takes at most a fifth of the time.
+_REST_FACTOR, _LEAST_REST = 4, 0.01
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(self, settings: Settings, on_assessment: Callable[[Assessment], None] = lambda _: None) -> None:
+        self.settings = settings
+        self.latest: Assessment | None = None
+        self._on_assessment = on_assessment
+        self._state_file = StateFile(settings)
+        self._observer = Observer(settings, self._state_file.load())
+        self._changed = asyncio.Event()
+        self._unsaved = asyncio.Event()
+        self._worth_saving: object = None
+        self._assessed_at = time.monotonic()
+        self._fresh: asyncio.Task[Assessment] | None = None
+        self._fresh_began = 0.0
+        for slot in self._observer.board.slots.values():
+            slot.on_change(self._changed.set)
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        async with self._observer.running(), asyncio.TaskGroup() as tasks:
+            await self.fresh()
+            tasks.create_task(self._keep_saved())
+            await self._keep_assessed()
+
+    def is_working(self) -> bool:
+        """Whether assessments are still being made, whatever they say."""
+        return time.monotonic() - self._assessed_at < 3 * self.settings.interval + self._observer.patience
+
+    async def fresh(self) -> Assessment:
+        """Look now. Callers share one look, and within a second of its start get the latest assessment."""
+        if self._fresh is None or self._fresh.done():
+            if self.latest and time.monotonic() - self._fresh_began < FRESH_AT_MOST_EVERY:
+                return self.latest
+            self._fresh_began = time.monotonic()
+            self._fresh = asyncio.create_task(self._look_now())
+        return await asyncio.shield(self._fresh)
+
+    async def _look_now(self) -> Assessment:
+        if self.latest:
+            for source in self._observer.sources:
+                source.refresh()
+        await self._observer.settle(self._observer.patience)
+        return self._assess()
+
+    async def _keep_assessed(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.settings.interval):
+                    await self._changed.wait()
+            began, standing = time.monotonic(), self._observer.memory.standing
+            if self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done():
+                # A finding that comes or goes is a reason to doubt what the probes last said.
+                for source in self._observer.sources:
+                    if isinstance(source, PollingSource):
+                        source.wake()
+            await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.monotonic() - began)))
+
+    def _assess(self) -> Assessment:
+        self._changed.clear()
+        history = self._observer.memory.history
+        assessment = self.latest = self._observer.assess()
+        self._assessed_at = time.monotonic()
+        if assessment.memory.history is not history:
+            known = set(map(id, history))
+            for entry in assessment.memory.history:
+                if id(entry) not in known:
+                    _log_change(entry)
+        facts = assessment.snapshot.facts
+        # The counters move all the time, and are saved on the slow beat.
+        memory = replace(assessment.memory, revision=None, lost_upcalls=None)
+        before, self._worth_saving = self._worth_saving, (memory, facts.node.value, facts.api_service.value)
+        if self._worth_saving != before:
+            self._unsaved.set()
+        self._on_assessment(assessment)
+        return assessment
+
+    async def _keep_saved(self) -> None:
+        saving: asyncio.Future[None] | None = None
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(SAVE_AT_LEAST_EVERY):
+                        await self._unsaved.wait()
+                self._unsaved.clear()
+                saving = asyncio.ensure_future(asyncio.to_thread(self._state_file.save, self._state()))
+                await asyncio.shield(saving)
+                await asyncio.sleep(SAVE_AT_MOST_EVERY)
+        finally:
+            if saving:
+                await saving  # two writers must not share the one partial file
+            self._state_file.save(self._state())
+
+    def _state(self) -> State:
+        board, memory = self._observer.board, self._observer.memory
+        return State(FORMAT, self.settings.node_name, time.time(), memory, board.node.fact(), board.api_service.fact())
+
+
+def _log_change(entry: HistoryEntry) -> None:
+    level = logging.WARNING if entry.change == "appeared" and entry.severity != "info" else logging.INFO
+    log.log(level, "%s", describe_change(entry))

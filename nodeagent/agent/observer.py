@@ -1,0 +1,84 @@
+"""Runs the sources, and turns what they have posted into an assessment."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from nodeagent.agent.sources import all_sources, keep_running, may_send
+from nodeagent.agent.state import State, StateFile
+from nodeagent.diagnosis.assess import assess
+from nodeagent.model.snapshot import Assessment, Memory, Snapshot, Thresholds
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source, until
+from nodeagent.sources.board import Board
+from nodeagent.sources.probes import readiness
+
+
+class Observer:
+    def __init__(self, settings: Settings, stored: State | None) -> None:
+        """Raises InputError for an option that a source cannot use."""
+        self.settings = settings
+        self.board = Board()
+        self.memory = stored.usable_memory(settings.log_window) if stored else Memory()
+        if stored and stored.node.value:
+            self.board.node.recall(stored.node.value, stored.node.age + stored.age)
+        if stored and stored.api_service.value:
+            self.board.api_service.recall(stored.api_service.value, stored.api_service.age + stored.age)
+        self.sources = all_sources(settings, self.board)
+        self.in_cluster = may_send(settings)
+        # A dark address takes a probe and its retry.
+        self.patience = 2 * settings.probe_timeout + 0.8
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        task = asyncio.create_task(self._run())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await asyncio.wait([task], timeout=1)
+
+    async def _run(self) -> None:
+        while not self.in_cluster:
+            await asyncio.sleep(self.settings.interval)
+            self.in_cluster = may_send(self.settings)
+        async with asyncio.TaskGroup() as tasks:
+            for source in self.sources:
+                tasks.create_task(keep_running(source), name=type(source).__name__)
+
+    async def settle(self, timeout: float) -> None:
+        """Wait until the sources have had their say, or for as long as a report can wait."""
+        awaited = [source for source in self.sources if source.holds_up_reports or self.settings.one_shot]
+        await until(lambda: not self.in_cluster or all(map(_is_done, awaited)), timeout)
+
+    def assess(self) -> Assessment:
+        settings, now = self.settings, time.time()
+        snapshot = Snapshot(
+            node_name=settings.node_name,
+            time=now,
+            facts=self.board.facts(),
+            thresholds=Thresholds(settings.log_window, settings.pod_grace),
+            memory=self.memory,
+            name_origin=settings.name_origin,
+            cluster_clock_offset=round(self.board.cluster_time() - now, 3),
+            in_cluster=self.in_cluster,
+        )
+        assessment = assess(snapshot)
+        self.memory = assessment.memory
+        return assessment
+
+
+def _is_done(source: Source) -> bool:
+    return not source.busy and all(slot.settled for slot in source.slots)
+
+
+async def look_once(settings: Settings) -> Assessment:
+    observer = Observer(settings, StateFile(settings).load())
+    async with observer.running():
+        await observer.settle(observer.patience)
+        paths = observer.board.api_paths.value
+        # An API that answers is worth waiting for: /readyz is slow just when it has something to say.
+        if paths and any(probe and probe.ok for probe in (*paths.vips, paths.direct, *paths.backends)):
+            await observer.settle(readiness.PATIENCE)
+        return observer.assess()

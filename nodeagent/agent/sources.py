@@ -1,0 +1,71 @@
+"""Every source, and keeping each one running whatever the others do."""
+
+import asyncio
+import logging
+import socket
+
+from nodeagent.kube.discovery import has_credentials
+from nodeagent.model.facts import MANAGEMENT_PORT
+from nodeagent.model.text import printable
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source
+from nodeagent.sources.board import Board
+from nodeagent.sources.kernel.netlink import NetlinkSource
+from nodeagent.sources.kernel.processes import ProcessSource
+from nodeagent.sources.kernel.sysctls import SysctlSource
+from nodeagent.sources.kubernetes import kubernetes_sources
+from nodeagent.sources.logs import has_ovs_log, log_sources
+from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
+from nodeagent.sources.probes.api_paths import ApiPathSource
+from nodeagent.sources.probes.local_pod import LocalPodSource
+from nodeagent.sources.probes.readiness import ReadinessSource
+from nodeagent.sources.probes.router import RouterSource
+
+log = logging.getLogger(__name__)
+
+
+def all_sources(settings: Settings, board: Board) -> list[Source]:
+    """Nothing is sent until they run."""
+    netlink = NetlinkSource(settings, board)
+    return [
+        netlink,
+        SysctlSource(settings, board),
+        ProcessSource(settings, board),
+        *kubernetes_sources(settings, board),
+        ApiPathSource(settings, board, netlink.interface_toward),
+        ReadinessSource(settings, board, netlink.interface_toward),
+        RouterSource(settings, board),
+        LocalPodSource(settings, board),
+        *ovs_sources(settings, board),
+        *log_sources(settings, board),
+    ]
+
+
+def may_send(settings: Settings) -> bool:
+    """Off a cluster, the default VIP is somebody else's address."""
+    if settings.service_vips or _has_management_port():
+        return True
+    return has_ovs_socket(settings) or has_ovs_log(settings) or has_credentials(settings)
+
+
+def _has_management_port() -> bool:
+    try:
+        return socket.if_nametoindex(MANAGEMENT_PORT) > 0
+    except OSError:
+        return False
+
+
+async def keep_running(source: Source) -> None:
+    last_problem = None
+    while True:
+        try:
+            await source.run()
+        except Exception as error:
+            problem = printable(f"internal error: {error!r}")
+            if problem != last_problem:
+                log.exception("%s failed, and will be started again", type(source).__name__)
+            last_problem = problem
+            for slot in source.slots:
+                slot.fail(problem)
+        source.busy = False
+        await asyncio.sleep(source.settings.interval)

@@ -1,0 +1,59 @@
+"""How options are declared and read."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from nodeagent.model.addresses import split_host_port
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)"
+SHORTEST, LONGEST = 0.01, 7 * 24 * 3600
+
+
+def option(name: str, *aliases: str, **attributes: Any) -> Callable[[F], F]:
+    """A click option that is also an environment variable. An empty variable counts as unset."""
+    variable = "NODEAGENT_" + re.sub("[-.]", "_", name.removeprefix("--")).upper()
+    return click.option(name, *aliases, envvar=variable, show_default=True, **attributes)
+
+
+class _Duration(click.ParamType):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        text = str(value).strip()
+        if not re.fullmatch(f"(?:{_PART})+", text):
+            self.fail(f"{text!r} is not a duration such as 500ms, 5s or 10m", param, ctx)
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
+        if not SHORTEST <= seconds <= LONGEST:
+            self.fail(f"{text} is not between 10ms and 168h", param, ctx)
+        return seconds
+
+
+class _HostPort(click.ParamType):
+    name = "host:port"
+
+    def __init__(self, *, needs_host: bool) -> None:
+        self._needs_host = needs_host
+
+    def split_envvar_value(self, rv: str) -> Sequence[str]:
+        return rv.replace(",", " ").split()
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = str(value).strip()
+        try:
+            host, _ = split_host_port(text)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+        if not re.fullmatch(r"[\w.:%-]+" if self._needs_host else r"[\w.:%-]*", host, re.ASCII):
+            self.fail(f"{text!r} is not HOST:PORT", param, ctx)
+        return text
+
+
+DURATION = _Duration()
+TARGET = _HostPort(needs_host=True)
+LISTEN_ADDRESS = _HostPort(needs_host=False)

@@ -1,0 +1,43 @@
+"""`nodeagent run`."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nodeagent.cli.lean_imports import lean_imports
+from nodeagent.cli.node_options import PATH, node_options, node_settings
+from nodeagent.cli.options import LISTEN_ADDRESS, option
+from nodeagent.settings import WebSettings
+
+
+@click.command("run")
+@node_options
+@option(
+    "--web.listen-address",
+    "listen_addresses",
+    type=LISTEN_ADDRESS,
+    multiple=True,
+    default=WebSettings.listen_addresses,
+    help="Repeatable. A loopback address is always plain HTTP.",
+)
+@option("--web.config.file", "config_file", type=PATH, help="TLS settings, in the Prometheus exporters' format.")
+@option("--web.token-file", "token_file", type=PATH, help="A bearer token that opens /diagnose to other hosts.")
+@option("--web.require-auth", "require_auth", is_flag=True, help="Ask loopback callers for the token too.")
+def command(
+    listen_addresses: tuple[str, ...],
+    config_file: Path | None,
+    token_file: Path | None,
+    require_auth: bool,
+    **options: Any,
+) -> None:
+    """Watch this node, and serve /diagnose and /metrics."""
+    web_settings = WebSettings(
+        listen_addresses=listen_addresses, config_file=config_file, token_file=token_file, require_auth=require_auth
+    )
+    with lean_imports():
+        settings = node_settings(one_shot=False, **options)
+        from nodeagent.daemon import run_daemon
+    sys.exit(asyncio.run(run_daemon(settings, web_settings)))

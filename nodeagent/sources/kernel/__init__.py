@@ -1,0 +1,1 @@
+"""What the kernel says: links, addresses, routes, settings and processes."""

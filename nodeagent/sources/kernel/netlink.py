@@ -1,0 +1,101 @@
+"""mp0, the gateway bridge and their routes, read again whenever the kernel says that they changed."""
+
+import asyncio
+from contextlib import suppress
+
+from nodeagent.model import topology
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+from nodeagent.sources.board import Board
+from nodeagent.sources.kernel.events import Doorbell
+from nodeagent.sources.kernel.queries import Wanted, interface_toward, read_kernel
+
+RESYNC_SECONDS = 60.0
+MAX_UPLINKS = 8
+_MAX_CACHED_ROUTES = 64
+_ROUTE_PATIENCE = 0.25
+
+
+class NetlinkSource(PollingSource):
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.kernel)
+        self.period = RESYNC_SECONDS
+        self._doorbell = Doorbell(self._notice)
+        self._wanted = self._wanted_now()
+        self._indexes: set[int] = set()
+        self._interfaces: dict[str, str | OSError] = {}
+        self._reading: asyncio.Future[None] | None = None
+        for slot in (board.node, board.switch, board.api_paths):
+            slot.on_change(self._reconsider)
+        # Neighbour notices come for every pod, so they are not listened to.
+        board.routers.on_change(self.wake)
+
+    async def run(self) -> None:
+        with self._doorbell.listening():
+            await super().run()
+
+    def refresh(self) -> None:
+        if self.board.kernel.problem:
+            self.wake()
+
+    async def look(self) -> None:
+        # A read that is stuck behind the kernel's lock must not be joined by one more thread at every look.
+        if self._reading and not self._reading.done():
+            self.wake()
+        else:
+            self._reading = asyncio.ensure_future(self._read())
+        await asyncio.shield(self._reading)
+
+    async def _read(self) -> None:
+        wanted = self._wanted
+        self._doorbell.watch(wanted.names, self._indexes)
+        try:
+            kernel, indexes = await asyncio.to_thread(read_kernel, wanted)
+        except OSError as error:
+            self.period = self.settings.interval
+            self.board.kernel.fail(f"netlink could not be read: {error.strerror}")
+            return
+        self.period = RESYNC_SECONDS
+        if indexes - self._indexes:
+            self.wake()  # a link's notices went unheard until its index was known
+        self._indexes = indexes
+        self._doorbell.watch(wanted.names, indexes)
+        self.board.kernel.set(kernel, valid_for=self.valid_for)
+
+    async def interface_toward(self, address: str) -> str | None:
+        """The link that the kernel would choose, or None if it is too busy to say. Raises OSError for no route."""
+        known = self._interfaces  # a change meanwhile replaces it, and so discards the answer
+        if address not in known and self.board.kernel.problem is None:
+            if len(known) >= _MAX_CACHED_ROUTES:
+                known.clear()
+            with suppress(TimeoutError):
+                known[address] = await asyncio.wait_for(asyncio.to_thread(_try_route, address), _ROUTE_PATIENCE)
+        answer = known.get(address)
+        if isinstance(answer, OSError):
+            raise OSError(*answer.args)
+        return answer
+
+    def _notice(self, concerns_us: bool) -> None:
+        self._interfaces = {}
+        if concerns_us:
+            self.wake()
+
+    def _reconsider(self) -> None:
+        before, self._wanted = self._wanted, self._wanted_now()
+        if self._wanted != before:
+            self.wake()
+
+    def _wanted_now(self) -> Wanted:
+        lookup, switch, paths = self.board.node.value, self.board.switch.value, self.board.api_paths.value
+        configured = topology.gateway_bridge_name(lookup.node if lookup else None, switch)
+        bridges = (configured,) if configured else topology.USUAL_GATEWAY_BRIDGES
+        uplinks = [port.name for bridge in bridges for port in topology.uplinks(switch, bridge)] if switch else []
+        toward_vip = {probe.interface for probe in (paths.vips if paths else ()) if probe.interface}
+        return Wanted(bridges, tuple(sorted(uplinks)[:MAX_UPLINKS]), tuple(sorted(toward_vip - set(bridges))))
+
+
+def _try_route(address: str) -> str | OSError:
+    try:
+        return interface_toward(address)
+    except OSError as error:
+        return error

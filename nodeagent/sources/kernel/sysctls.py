@@ -1,0 +1,45 @@
+"""The kernel settings that OVN-Kubernetes depends on."""
+
+from nodeagent.model.facts import MANAGEMENT_PORT, Sysctls
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+from nodeagent.sources.board import Board
+
+
+class SysctlSource(PollingSource):
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.sysctls)
+        board.kernel.on_change(self.wake)
+
+    async def look(self) -> None:
+        try:
+            self.board.sysctls.set(read_sysctls(), valid_for=self.valid_for)
+        except OSError as error:
+            self.board.sysctls.fail(f"cannot read {error.filename}: {error.strerror}")
+
+
+def read_sysctls() -> Sysctls:
+    ipv4 = _read(f"ipv4/conf/{MANAGEMENT_PORT}/forwarding")
+    ipv6 = _read("ipv6/conf/all/forwarding")
+    if ipv6 == 0:
+        ipv6 = _read(f"ipv6/conf/{MANAGEMENT_PORT}/force_forwarding") or _read(
+            f"ipv6/conf/{MANAGEMENT_PORT}/forwarding"
+        )
+    own_filter = _read(f"ipv4/conf/{MANAGEMENT_PORT}/rp_filter")
+    return Sysctls(
+        ipv4_forwarding=None if ipv4 is None else bool(ipv4),
+        ipv6_forwarding=None if ipv6 is None else bool(ipv6),
+        # The kernel goes by the greater of the two.
+        reverse_path_filter=None if own_filter is None else max(own_filter, _read("ipv4/conf/all/rp_filter") or 0),
+        conntrack_count=_read("netfilter/nf_conntrack_count"),
+        conntrack_max=_read("netfilter/nf_conntrack_max"),
+    )
+
+
+def _read(name: str) -> int | None:
+    """Not under --host-root: any mount of /proc shows the reader's own network namespace."""
+    try:
+        with open(f"/proc/sys/net/{name}", "rb", buffering=0) as file:
+            return int(file.read(32))
+    except FileNotFoundError:
+        return None

@@ -1,0 +1,67 @@
+"""One try at a target, timed phase by phase."""
+
+import asyncio
+import os
+import socket
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from nodeagent.model.facts import MANAGEMENT_PORT, Phase, Probe
+from nodeagent.model.text import duration, printable
+
+_PHASE_NAMES: dict[Phase, str] = {"dns": "name lookup", "tls": "TLS handshake", "http": "HTTP request"}
+
+
+class WrongAnswer(OSError):
+    """Something answered, but not in the protocol that was spoken."""
+
+
+class Attempt:
+    def __init__(self, target: str, first_phase: Phase) -> None:
+        self.interface: str | None = None
+        self._target = target
+        self._phase = first_phase
+        self._began = time.monotonic()
+        self._seconds: dict[Phase, float] = {}
+
+    def enter(self, phase: Phase) -> None:
+        now = time.monotonic()
+        self._seconds[self._phase] = round(now - self._began, 6)
+        self._phase, self._began = phase, now
+
+    async def run(self, steps: Callable[[Self], Awaitable[str]], timeout: float) -> Probe:
+        """`steps` returns a few words on its success, or raises OSError."""
+        name = None
+        try:
+            async with asyncio.timeout(timeout):
+                detail = await steps(self)
+        except OSError as error:
+            name = _PHASE_NAMES.get(self._phase, self._phase)
+            late = isinstance(error, TimeoutError)
+            detail = f"{name} timed out after {duration(timeout)}" if late else f"{name} failed: {_cause(error)}"
+        self.enter(self._phase)
+        return Probe(self._target, self._phase if name else None, detail, self.interface, self._seconds)
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError):
+        return printable(error.reason or "protocol error").lower().replace("_", " ")
+    if isinstance(error, socket.gaierror):
+        return printable(error.strerror or "no address").lower()
+    return os.strerror(error.errno).lower() if error.errno else str(error) or "the connection was closed"
+
+
+def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
+    return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind | socket.SOCK_NONBLOCK, protocol)
+
+
+def bind_to_management_port(channel: socket.socket) -> None:
+    """So that a missing route cannot send the packet out by the default one."""
+    channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, MANAGEMENT_PORT.encode())
+
+
+async def twice_if_failing(probe: Callable[[], Awaitable[Probe]]) -> Probe:
+    first = await probe()
+    return first if first.ok else await probe()
