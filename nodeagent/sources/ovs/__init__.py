@@ -1,0 +1,23 @@
+"""What Open vSwitch and OVN say over their sockets."""
+
+from contextlib import suppress
+
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source
+from nodeagent.sources.board import Board
+from nodeagent.sources.ovs import sockets
+from nodeagent.sources.ovs.control import ControllerSource, VswitchdSource
+from nodeagent.sources.ovs.southbound import SouthboundSource
+from nodeagent.sources.ovs.switch import SwitchSource
+
+
+def ovs_sources(settings: Settings, board: Board) -> list[Source]:
+    return [source(settings, board) for source in (VswitchdSource, SwitchSource, ControllerSource, SouthboundSource)]
+
+
+def has_ovs_socket(settings: Settings) -> bool:
+    for folder in {*sockets.ovs_folders(settings), *sockets.ovn_folders(settings)}:
+        with suppress(OSError):
+            if sockets.find(folder, sockets.ANY):
+                return True
+    return False

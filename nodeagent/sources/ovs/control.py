@@ -1,0 +1,53 @@
+"""The control sockets of ovs-vswitchd and ovn-controller."""
+
+import re
+import time
+from contextlib import suppress
+
+from nodeagent.model.facts import OVN_CONTROLLER, VSWITCHD, Daemon
+from nodeagent.settings import Settings
+from nodeagent.sources.board import Board
+from nodeagent.sources.ovs import sockets
+from nodeagent.sources.ovs.peer import PeerSource
+from nodeagent.sources.ovs.rpc import Command, Connection, Refused
+
+# Only dpctl/show has the lost upcalls, and it makes ovs-vswitchd ask the kernel about every port.
+BEATS_BETWEEN_COUNTS = 6
+
+_LOST = re.compile(r"\n\s{1,8}lookups: hit:\d+ missed:\d+ lost:(\d{1,20})\n")
+
+
+class VswitchdSource(PeerSource):
+    name = VSWITCHD
+    place = sockets.VSWITCHD
+
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.vswitchd)
+        self._lost_upcalls: int | None = None
+        self._count_at = 0.0
+
+    async def converse(self, connection: Connection) -> None:
+        with suppress(Refused):  # an error is an answer too
+            if time.monotonic() < self._count_at:
+                await connection.ask(Command.VERSION)
+            else:
+                self._count_at = time.monotonic() + BEATS_BETWEEN_COUNTS * self.beat
+                self._lost_upcalls = None
+                counts = _LOST.findall(await connection.ask_text(Command.DATAPATHS))
+                self._lost_upcalls = sum(map(int, counts)) if counts else None
+        self.board.vswitchd.set(Daemon("answering", lost_upcalls=self._lost_upcalls), valid_for=self.valid_for)
+
+
+class ControllerSource(PeerSource):
+    name = OVN_CONTROLLER
+    place = sockets.CONTROLLER
+
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.ovn_controller)
+
+    async def converse(self, connection: Connection) -> None:
+        connected = None
+        with suppress(Refused):
+            status = await connection.ask_text(Command.CONNECTION_STATUS)
+            connected = {"connected": True, "not connected": False}.get(status.strip())
+        self.board.ovn_controller.set(Daemon("answering", southbound_connected=connected), valid_for=self.valid_for)

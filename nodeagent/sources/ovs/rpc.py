@@ -1,0 +1,173 @@
+"""A JSON-RPC client for the databases (RFC 7047, ovsdb-server(7)) and for the daemons' control sockets."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw, Struct
+
+from nodeagent.model.text import printable
+from nodeagent.sources.ovs.framing import Framer
+
+CHUNK = 64 << 10
+_NULL = Raw(b"null")
+
+
+class Command(StrEnum):
+    """All that the agent ever asks. The sockets grant full control, so nothing that can write belongs here."""
+
+    VERSION = "version"
+    DATAPATHS = "dpctl/show"
+    CONNECTION_STATUS = "connection-status"
+    ECHO = "echo"
+    MONITOR = "monitor_cond"
+    CANCEL_MONITOR = "monitor_cancel"
+
+
+class Closed(Exception):
+    """The peer ended the connection."""
+
+
+class Nonsense(Exception):
+    """The peer broke the protocol, or a limit."""
+
+
+class Refused(Exception):
+    """The peer answered with an error. The connection is still good."""
+
+
+class _Message(Struct):
+    """Bodies stay undecoded, so that a large one can be taken a row at a time."""
+
+    id: int | str | None
+    method: str | None = None
+    params: Raw = _NULL
+    result: Raw = _NULL
+    error: Raw = _NULL
+
+
+# Takes a body, and raises ValueError if it makes no sense.
+Reader = Callable[[Raw], None]
+
+_decode_message = msgspec.json.Decoder(_Message).decode
+_decode_update = msgspec.json.Decoder(tuple[str, Raw]).decode
+
+
+class Connection:
+    """One request at a time, so a peer that has stopped reading never has more than that to catch up on."""
+
+    def __init__(self, path: Path, on_end: Callable[[], None]) -> None:
+        """Raises OSError. A Unix socket connects at once or not at all: BlockingIOError means a full backlog."""
+        self.path = path
+        self.ended: Closed | Nonsense | None = None
+        self._on_end = on_end
+        self._framer = Framer()
+        self._last_id = 0
+        self._waiting: tuple[asyncio.Future[Exception | None], Reader] | None = None
+        self._monitors: dict[str, Reader] = {}
+        self._loop = asyncio.get_running_loop()
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        try:
+            self._socket.connect(str(path))
+        except OSError:
+            self._socket.close()
+            raise
+        self._loop.add_reader(self._socket.fileno(), self._read)
+
+    def close(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._loop.remove_reader(self._socket.fileno())
+            self._socket.close()
+        self._framer = Framer()
+        self._monitors.clear()
+
+    async def ask(self, command: Command, *params: object, read: Reader = lambda _: None) -> None:
+        """`read` gets the result as it arrives, and so before any update that follows it."""
+        method = Command(command)
+        if self.ended:
+            raise self.ended
+        outcome: asyncio.Future[Exception | None] = self._loop.create_future()
+        self._waiting = outcome, read
+        self._last_id += 1
+        self._send({"id": self._last_id, "method": method, "params": params})
+        if error := await outcome:
+            raise error
+
+    async def ask_text(self, command: Command) -> str:
+        """A control socket's answer, as ovs-appctl would print it."""
+        texts: list[str] = []
+        await self.ask(command, read=lambda result: texts.append(msgspec.json.decode(result, type=str)))
+        return texts[0]
+
+    async def monitor(self, name: str, database: str, tables: object, read: Reader) -> None:
+        """`read` gets the present rows, and later each change."""
+
+        def begin(rows: Raw) -> None:
+            self._monitors[name] = read
+            read(rows)
+
+        await self.ask(Command.MONITOR, database, name, tables, read=begin)
+
+    async def cancel_monitor(self, name: str) -> None:
+        del self._monitors[name]
+        await self.ask(Command.CANCEL_MONITOR, name)
+
+    def is_monitoring(self, name: str) -> bool:
+        return name in self._monitors
+
+    def _send(self, message: object) -> None:
+        try:
+            self._socket.sendall(msgspec.json.encode(message))
+        except BlockingIOError:
+            self._end(Nonsense("requests, but reads no answers"))
+        except OSError:
+            self._end(Closed())
+
+    def _read(self) -> None:
+        try:
+            chunk = self._socket.recv(CHUNK)
+        except BlockingIOError:
+            return
+        except OSError:
+            chunk = b""
+        if not chunk:
+            self._end(Closed())
+            return
+        try:
+            for message in self._framer.feed(chunk):
+                self._take(_decode_message(message))
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            self._end(Nonsense(printable(str(error), 200)))
+
+    def _take(self, message: _Message) -> None:
+        if message.method == "update2":
+            name, changes = _decode_update(message.params)
+            if read := self._monitors.get(name):
+                read(changes)
+        elif message.method == "echo":  # a server with an inactivity probe drops a client that ignores it
+            self._send({"id": message.id, "result": message.params, "error": None})
+        elif message.method or self._waiting is None or message.id != self._last_id:
+            raise ValueError("a message that was not asked for")
+        elif message.error == _NULL:
+            self._waiting[1](message.result)
+            self._finish_request(None)
+        else:
+            self._finish_request(Refused(printable(bytes(message.error).decode(errors="replace"), 200)))
+
+    def _finish_request(self, error: Exception | None) -> None:
+        if self._waiting and not self._waiting[0].done():
+            self._waiting[0].set_result(error)
+        self._waiting = None
+
+    def _end(self, why: Closed | Nonsense) -> None:
+        if self.ended:
+            return
+        self.ended = why
+        self.close()
+        if self._waiting:
+            self._finish_request(why)
+        else:
+            self._on_end()
