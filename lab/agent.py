@@ -19,6 +19,10 @@ def reasons(report: Report) -> list[str]:
     return [finding["reason"] for finding in report["findings"]]
 
 
+def unknown_checks(report: Report) -> list[str]:
+    return [check["name"] for check in report["checks"] if check["status"] == "unknown"]
+
+
 class Agent:
     """Entering starts `nodeagent run` and waits for plain HTTP on the loopback `port`, unless that is None."""
 
@@ -81,6 +85,14 @@ class Agent:
             return wait_until(satisfying, "the agent's report to change", timeout, interval=0.2)
         except LabError as error:
             raise LabError(f"{error} It says:\n{self.get('/diagnose').text}\n{self.output[-2000:]}") from None
+
+    def wait_until_informed(self) -> Report:
+        """Wait until the node is healthy and every check could look, so that the agent will notice any change."""
+        return self.wait_for(lambda report: report["status"] == "ok" and not unknown_checks(report))
+
+    def wait_for_next_look(self) -> Report:
+        now = self.report()["time"]
+        return self.wait_for(lambda report: report["time"] != now)
 
     def _is_listening(self) -> bool:
         if self.process.poll() is not None:

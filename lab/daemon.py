@@ -21,8 +21,8 @@ class Daemon:
     ) -> None:
         self.name = name
         self._host = host
-        self._command = command
-        self._ready = ready
+        self.command = command
+        self.ready = ready
         self._container_log = container_log
         self._output = container_log.path if container_log else host.path(f"/var/log/lab/{name}.log")
         self._process: subprocess.Popen[str] | None = None
@@ -41,12 +41,12 @@ class Daemon:
         if self.running:
             return
         if self._container_log:
-            self._process = self._host.popen(*self._command, stderr=subprocess.PIPE)
+            self._process = self._host.popen(*self.command, stderr=subprocess.PIPE)
             assert self._process.stderr
             self._container_log.follow(self._process.stderr)
         else:
             with self._output.open("a") as output:
-                self._process = self._host.popen(*self._command, stdout=output, stderr=output)
+                self._process = self._host.popen(*self.command, stdout=output, stderr=output)
 
     def start(self) -> None:
         self.launch()
@@ -73,7 +73,7 @@ class Daemon:
     def _is_ready(self) -> bool:
         if not self.running:
             raise LabError(f"{self.name} ended on {self._host.name}:\n{self._output.read_text()[-2000:]}")
-        return self._ready()
+        return self.ready()
 
     def _signal(self, number: signal.Signals) -> None:
         if self._process:

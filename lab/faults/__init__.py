@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from lab.errors import LabError
-from lab.faults import bridge, control_plane, daemons, flows, identity, management_port, pods
+from lab.faults import bridge, control_plane, controller, daemons, flows, identity, management_port, pods, switch
 from lab.faults.fault import Fault
 from lab.node import Node
 from lab.node.pod import Pod
 
+INCIDENTS = ("node-recreated", "flow-loop", "annotation-lost", "etcd-restore", "etcd-endpoints-recreated")
 FAULTS = {
     "node-recreated": Fault(
         "The Node comes back with a new subnet, and mp0 keeps the old one",
@@ -50,6 +51,9 @@ FAULTS = {
     "api-name-unresolved": Fault(
         "The API server's name does not resolve", "APIServerNameUnresolved", control_plane.unresolve_api_name
     ),
+    "node-recreated-unchanged": Fault(
+        "The Node comes back with the same subnet", "NodeRecreated", identity.recreate_unchanged, needs_witness=True
+    ),
     "node-deleted": Fault("The Node is deleted", "NodeNotFound", identity.delete_node),
     "subnet-missing": Fault("The Node loses its subnet annotation", "NodeSubnetMissing", identity.remove_subnet),
     "subnet-malformed": Fault(
@@ -72,15 +76,44 @@ FAULTS = {
     "vswitchd-killed": Fault("ovs-vswitchd is killed", "OVSDown", daemons.kill_vswitchd),
     "vswitchd-frozen": Fault("ovs-vswitchd is frozen", "OVSStalled", daemons.freeze_vswitchd),
     "ovsdb-killed": Fault("ovsdb-server is killed", "OVSDown", daemons.kill_ovsdb),
+    "ovsdb-crashed": Fault("ovsdb-server crashes, and is started again", "OVSCrashed", daemons.crash_ovsdb),
+    "ovsdb-disk-full": Fault("The disk of OVS's database is full", "OVSDatabaseWriteFailed", switch.fill_database_disk),
+    "tunnel-duplicated": Fault("Two tunnels lead to one address", "OVSPortFailed", switch.duplicate_tunnel),
+    "stray-geneve": Fault(
+        "Tunnel packets come from an unknown address", "OVSTunnelTrafficDropped", switch.send_stray_geneve
+    ),
+    "flow-limit": Fault("The datapath has no room for more flows", "OVSOverloaded", switch.lower_flow_limit),
     "ovn-controller-killed": Fault("ovn-controller is killed", "OVNControllerDown", daemons.kill_controller),
     "ovn-controller-disconnected": Fault(
         "ovn-controller cannot reach the southbound database",
         "OVNControllerDisconnected",
-        daemons.disconnect_controller,
+        controller.disconnect,
     ),
-    "chassis-id-mismatch": Fault("OVS gets a new system-id", "ChassisIDMismatch", identity.change_chassis_id),
+    "ovn-controller-frozen": Fault("ovn-controller is frozen", "OVNControllerStalled", daemons.freeze_controller),
+    "openflow-cut": Fault("ovn-controller cannot reach br-int", "OVNOpenFlowDisconnected", controller.cut_openflow),
+    "encap-ip-missing": Fault(
+        "OVS loses its tunnel address", "OVNControllerUnconfigured", controller.remove_tunnel_address
+    ),
+    "encap-ip-taken": Fault(
+        "OVS gets another chassis's tunnel address", "OVNChassisConflict", controller.take_peers_tunnel_address
+    ),
+    "version-mismatch": Fault(
+        "ovn-northd seems to be of another release", "OVNVersionMismatch", controller.mismatch_versions
+    ),
+    "bridge-mapping-missing": Fault(
+        "physnet is mapped to no bridge", "OVNBridgeMappingMissing", controller.remove_bridge_mapping
+    ),
+    "policy-unparsable": Fault(
+        "A policy names an address set that is gone", "OVSFlowRejected", controller.add_unparsable_policy
+    ),
+    "chassis-id-mismatch": Fault("OVS gets a new system-id", "ChassisIDMismatch", controller.change_chassis_id),
     "duplicate-iface-id": Fault("Two OVS ports claim one pod", "DuplicateInterfaceID", pods.duplicate_interface_id),
     "br-ex-deleted": Fault("br-ex is deleted", "GatewayBridgeMissing", bridge.delete),
+    "br-ex-down": Fault("br-ex is set down", "GatewayBridgeDown", bridge.set_down),
+    "uplink-unplugged": Fault("The uplink loses its carrier", "UplinkDown", bridge.unplug_uplink),
+    "api-route-gone": Fault(
+        "The routes to other machines are deleted", "APIServerRouteMissing", bridge.delete_machine_routes
+    ),
     "uplink-detached": Fault("The uplink is taken off br-ex", "UplinkDetached", bridge.detach_uplink),
     "uplink-holds-address": Fault(
         "The uplink gets the node's address too", "UplinkHoldsAddress", bridge.give_address_to_uplink
@@ -107,6 +140,7 @@ FAULTS = {
         "ConntrackFull",
         management_port.show_conntrack_full,
     ),
+    "cni-server-down": Fault("ovnkube-node refuses the CNI's request", "CNIServerDown", pods.refuse_cni_request),
     "pod-unknown-to-cni": Fault("The CNI cannot find a pod that the API has", "PodUnknownToCNI", pods.hide_from_cni),
     "pod-port-not-bound": Fault("OVN never binds a new pod's port", "PodPortNotBound", pods.leave_port_unbound),
     "pod-outside-subnet": Fault(

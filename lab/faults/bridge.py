@@ -12,6 +12,24 @@ def delete(node: Node, undo: ExitStack) -> None:
     node.ovs.vsctl(["del-br", BRIDGE])
 
 
+def set_down(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(f"link set {BRIDGE} down")
+
+
+def unplug_uplink(node: Node, undo: ExitStack) -> None:
+    node.control_plane.ip(f"link set {node.name} down")
+    undo.callback(node.control_plane.ip, f"link set {node.name} up")
+
+
+def delete_machine_routes(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    undo.callback(node.ip, f"address flush dev {BRIDGE} scope global")  # the route comes back with the address
+    for family in node.plan.families:
+        for destination in (family.anywhere, family.machines):
+            node.ip(f"route delete {destination} dev {BRIDGE}")
+
+
 def detach_uplink(node: Node, undo: ExitStack) -> None:
     _repair_later(node, undo)
     node.ovs.vsctl(["del-port", BRIDGE, UPLINK])

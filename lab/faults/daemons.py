@@ -1,8 +1,13 @@
 """The daemons of OVS and OVN."""
 
+import resource
+import signal
 from contextlib import ExitStack
 
+import psutil
+
 from lab.node import Node
+from lab.node.ovs import DATABASE_LOG
 from lab.waiting import wait_until
 
 
@@ -26,12 +31,22 @@ def kill_controller(node: Node, undo: ExitStack) -> None:
     undo.callback(node.ovn.controller.start)
 
 
-def disconnect_controller(node: Node, undo: ExitStack) -> None:
-    """It is sent to a port where nothing listens. The database itself stays up."""
+def freeze_controller(node: Node, undo: ExitStack) -> None:
+    node.ovn.controller.freeze()
+    undo.callback(node.ovn.controller.thaw)
 
-    def point_at(remote: str) -> None:
-        node.ovs.vsctl(["set", "Open_vSwitch", ".", f'external_ids:ovn-remote="{remote}"'])
 
-    undo.callback(point_at, node.ovn.remote)
-    point_at("tcp:127.0.0.1:9643")
-    wait_until(lambda: not node.ovn.controller_is_connected(), "ovn-controller to lose its connection")
+def crash_ovsdb(node: Node, undo: ExitStack) -> None:
+    """Under OVS's own monitor process, which logs the crash and starts the server again."""
+    database = node.ovs.database
+    database.stop()
+    undo.callback(database.start)
+    monitor = node.popen(*database.command, "--monitor")
+    undo.callback(monitor.wait)
+    wait_until(database.ready, "ovsdb-server to start")
+    undo.callback(node.run, "ovs-appctl", "-t", "ovsdb-server", "exit")
+    (server,) = psutil.Process(monitor.pid).children()
+    server.rlimit(resource.RLIMIT_CORE, (0, 0))
+    server.send_signal(signal.SIGSEGV)
+    wait_until(lambda: ", restarting" in node.path(DATABASE_LOG).read_text(), "the monitor to log the crash")
+    wait_until(database.ready, "ovsdb-server to start again")

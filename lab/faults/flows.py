@@ -2,13 +2,14 @@
 
 import secrets
 from contextlib import ExitStack
+from functools import partial
 
 from lab.addresses import Address
 from lab.errors import LabError
 from lab.faults.firewall import filter_from_node
+from lab.faults.provoking import until_logged
 from lab.node import Node, health
 from lab.node.ovs import VSWITCHD_LOG
-from lab.waiting import wait_until
 
 _FIRST = "table=0,priority=65535"
 _LOOP_WARNING = "over max translation depth 64"
@@ -52,23 +53,17 @@ def _provoke(
     node: Node, undo: ExitStack, target: Address, port: int, actions: str, more: list[str], warning: str
 ) -> None:
     """Send a packet into the bad flow, until OVS has logged it."""
-    log = node.path(VSWITCHD_LOG)
     flows = [f"{_FIRST},{_tcp_to(target, port)},actions={actions}", *more]
-    earlier = log.read_text().count(warning)
-
-    def logged() -> bool:
-        health.answers_tcp(node, target, port)
-        return log.read_text().count(warning) > earlier
-
+    send = partial(until_logged, node.path(VSWITCHD_LOG), warning, partial(health.answers_tcp, node, target, port))
     _add(node, undo, flows)
     try:
-        wait_until(logged, "the warning", timeout=1)
+        send(timeout=1)
     except LabError:
         # After five such warnings OVS allows one a minute. A restart renews the allowance.
         node.restart_vswitchd()
         node.ovn.wait_for_flows()
         _add(node, undo, flows)
-        wait_until(logged, f"OVS to log '{warning}'")
+        send()
 
 
 def _add(node: Node, undo: ExitStack, flows: list[str]) -> None:

@@ -1,7 +1,6 @@
 """The Node object, and what OVN believes about the node. Healing returns to the first subnet."""
 
 import json
-import uuid
 from contextlib import ExitStack
 
 from lab.addresses import MP0
@@ -22,6 +21,10 @@ def recreate_with_ovn_stale(node: Node, undo: ExitStack) -> None:
     _move_node(node, node.plan.after_recreation())
 
 
+def recreate_unchanged(node: Node, _: ExitStack) -> None:
+    node.register(node.plan)
+
+
 def delete_node(node: Node, undo: ExitStack) -> None:
     node.api.delete(node.api_path)
     undo.callback(node.register, node.plan)
@@ -33,17 +36,6 @@ def remove_subnet(node: Node, undo: ExitStack) -> None:
 
 def garble_subnet(node: Node, undo: ExitStack) -> None:
     _annotate_subnet(node, undo, json.dumps({"default": [f"{node.plan.subnets[0][0]}/223"]}))
-
-
-def change_chassis_id(node: Node, undo: ExitStack) -> None:
-    undo.callback(_set_chassis_id, node, node.plan.chassis_id)
-    _set_chassis_id(node, str(uuid.uuid4()))
-
-
-def _set_chassis_id(node: Node, chassis_id: str) -> None:
-    node.ovs.vsctl(["set", "Open_vSwitch", ".", f"external_ids:system-id={chassis_id}"])
-    node.run("ovn-sbctl", "--timeout=60", "wait-until", "Chassis", chassis_id)
-    node.ovn.wait_for_flows()
 
 
 def _annotate_subnet(node: Node, undo: ExitStack, value: str | None) -> None:

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from lab.addresses import MP0, cidr
+from lab.faults import switch
 from lab.node import Node, gateway, mp0
 
 
@@ -40,6 +41,7 @@ def change_mac(node: Node, undo: ExitStack) -> None:
 
 
 def raise_mtu(node: Node, undo: ExitStack) -> None:
+    switch.add_peer(node, undo)
     _repair_later(node, undo)
     node.ovs.vsctl(["set", "Interface", MP0, "mtu_request=1500"])
 

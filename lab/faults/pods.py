@@ -26,6 +26,13 @@ def hide_from_cni(node: Node, undo: ExitStack) -> Pod:
     return pod
 
 
+def refuse_cni_request(node: Node, undo: ExitStack) -> Pod:
+    pod = _add_stuck(node, undo, annotated=True)
+    refusal = "dial unix /var/run/ovn-kubernetes/cni//ovn-cni-server.sock: connect: connection refused"
+    node.pods.post_sandbox_event(pod, f'failed to send CNI request: Post "http://dummy/": {refusal}')
+    return pod
+
+
 def leave_port_unbound(node: Node, undo: ExitStack) -> Pod:
     pod = _add_stuck(node, undo, annotated=True)
     node.pods.wire([pod], known_to_ovn=False)

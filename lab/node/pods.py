@@ -55,10 +55,12 @@ class Pods:
         """Report a CNI error where a real node would: in ovnkube's log, and in an Event."""
         request = f"[{pod.namespace}/{pod.name} {pod.sandbox}]"
         self._ovnkube_log.append_klog("I", "cni.go:148", f'{request} ADD finished CNI request, result "", err {error}')
+        self.post_sandbox_event(pod, f"CNI request failed with status 400: '{request} {error}\n'")
+
+    def post_sandbox_event(self, pod: Pod, error: str) -> None:
         message = (
             "Failed to create pod sandbox: rpc error: code = Unknown desc = failed to create pod network sandbox "
-            f"k8s_{pod.name}_{pod.namespace}_{pod.uid}_0({pod.sandbox}): "
-            f"CNI request failed with status 400: '{request} {error}\n'"
+            f"k8s_{pod.name}_{pod.namespace}_{pod.uid}_0({pod.sandbox}): {error}"
         )
         event = {
             "metadata": {"generateName": f"{pod.name}."},

@@ -1,0 +1,67 @@
+"""What ovn-controller is told, and what it can reach. It writes the warnings itself."""
+
+import uuid
+from contextlib import ExitStack
+
+from lab.faults import switch
+from lab.node import Node
+from lab.waiting import wait_until
+
+
+def disconnect(node: Node, undo: ExitStack) -> None:
+    """It is sent to a port where nothing listens. The database itself stays up."""
+    _configure(node, undo, "ovn-remote", "tcp:127.0.0.1:9643")
+    wait_until(lambda: not node.ovn.controller_is_connected(), "ovn-controller to lose its connection")
+
+
+def cut_openflow(node: Node, undo: ExitStack) -> None:
+    management = node.path("/run/openvswitch/br-int.mgmt")
+    # It backs off for up to 8 s, and has three connections.
+    undo.callback(wait_until, lambda: _openflow_connections(node) >= 3, "ovn-controller to reach br-int")
+    undo.callback(management.rename(management.with_suffix(".moved")).rename, management)
+    node.run("ovs-appctl", "bridge/reconnect", "br-int")
+
+
+def remove_tunnel_address(node: Node, undo: ExitStack) -> None:
+    _configure(node, undo, "ovn-encap-ip", None)
+
+
+def take_peers_tunnel_address(node: Node, undo: ExitStack) -> None:
+    switch.add_peer(node, undo)
+    _configure(node, undo, "ovn-encap-ip", str(switch.peer_address(node)))
+
+
+def change_chassis_id(node: Node, undo: ExitStack) -> None:
+    _configure(node, undo, "system-id", str(uuid.uuid4()))
+
+
+def remove_bridge_mapping(node: Node, undo: ExitStack) -> None:
+    _configure(node, undo, "ovn-bridge-mappings", None)
+
+
+def mismatch_versions(node: Node, undo: ExitStack) -> None:
+    """ovn-northd writes its true version again when it is back."""
+    node.ovn.northd.stop()
+    undo.callback(node.ovn.northd.start)
+    node.run("ovn-sbctl", "set", "SB_Global", ".", "options:northd_internal_version=99.03.0-20.99.0-99.9")
+    _configure(node, undo, "ovn-match-northd-version", "true")
+
+
+def add_unparsable_policy(node: Node, undo: ExitStack) -> None:
+    rule = [node.name, "to-lport", 1001, "ip4.src == $deleted_address_set"]
+    node.ovn.nbctl(["acl-add", *rule, "drop"])
+    undo.callback(node.ovn.nbctl, ["acl-del", *rule])
+
+
+def _openflow_connections(node: Node) -> int:
+    return node.controller_log.path.read_text().rpartition("br-int.mgmt: connection closed")[2].count("mgmt: connected")
+
+
+def _configure(node: Node, undo: ExitStack, key: str, value: str | None) -> None:
+    def write(quoted: str | None) -> None:
+        removal = ["remove", "Open_vSwitch", ".", "external_ids", key]
+        node.ovs.vsctl(["set", "Open_vSwitch", ".", f"external_ids:{key}={quoted}"] if quoted else removal)
+
+    earlier = node.run("ovs-vsctl", "--if-exists", "get", "Open_vSwitch", ".", f"external_ids:{key}").stdout.strip()
+    undo.callback(write, earlier)
+    write(value and f'"{value}"')
