@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -25,6 +26,8 @@ def outside_links() -> list[str]:
 def main(command: list[str]) -> int:
     if not command:
         sys.exit("usage: python -m lab.isolate COMMAND [ARGUMENT...]")
+    if not shutil.which("mount"):
+        sys.exit("lab: mount is missing. Install it.")
     try:
         _unshare()
     except OSError as error:
