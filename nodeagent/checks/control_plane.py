@@ -4,7 +4,7 @@ from nodeagent.checks.last_known import TRUSTED_FOR
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, remembered, verdict, why_not
 from nodeagent.checks.service_path import described
-from nodeagent.model.facts import ApiPaths, Fact, Probe
+from nodeagent.model.facts import ApiPaths, ApiService, Fact, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -67,7 +67,7 @@ def api_backends(snapshot: Snapshot) -> Outcome:
     return failing(Observation(Reason.APIServerBackendDown, "warning", summary, evidence))
 
 
-def _or_none(fact: Fact[object]) -> str:
+def _or_none(fact: Fact[ApiService]) -> str:
     return why_not(fact) if fact.problem else "the Endpoints list none"
 
 

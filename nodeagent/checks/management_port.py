@@ -57,7 +57,7 @@ def management_port(snapshot: Snapshot) -> Outcome:
     if not port.addresses:
         return verdict("no address", *address_faults)  # wrong whatever the Node says by now
     # A MAC derived from a wrong address is the same fault over again.
-    faults = address_faults or [_mac_fault(snapshot, port, node, subnets[0])]
+    faults = tuple(address_faults) or (_mac_fault(snapshot, port, node, subnets[0]),)
     return verdict_against_node(snapshot, f"up, {listed(port.addresses)}", *faults)
 
 

@@ -42,7 +42,7 @@ def pod_addresses(snapshot: Snapshot) -> Outcome:
 
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
 def _strays(pods: Pods, subnets: tuple[Network, ...]) -> list[Pod]:
-    by_family = {subnet.version: subnet for subnet in subnets}
+    by_family: dict[int, Network] = {subnet.version: subnet for subnet in subnets}
     candidates = (pod for pod in pods.networked if not pod.migratable)
     strays = [pod for pod in candidates if any(_is_outside(text, by_family) for text in pod.addresses)]
     return sorted(strays, key=lambda pod: pod.key)

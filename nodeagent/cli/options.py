@@ -21,7 +21,7 @@ def option(name: str, *aliases: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(name, *aliases, envvar=variable, show_default=True, **attributes)
 
 
-class _Duration(click.ParamType):
+class _Duration(click.ParamType[float]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
@@ -34,7 +34,7 @@ class _Duration(click.ParamType):
         return seconds
 
 
-class _HostPort(click.ParamType):
+class _HostPort(click.ParamType[str]):
     name = "host:port"
 
     def __init__(self, *, needs_host: bool) -> None:

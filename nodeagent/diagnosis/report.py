@@ -9,6 +9,7 @@ from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import printable
 from nodeagent.runbooks import RUNBOOKS
+from nodeagent.runbooks.runbook import Platform
 from nodeagent.runbooks.steps import next_steps
 
 _LAYER = {reason: index for index, reason in enumerate(Reason)}
@@ -32,7 +33,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
         for key, value in observation.evidence.items()
     }
     standing = snapshot.memory.standing.get(reason) if snapshot else None
-    platform = "upstream" if snapshot and not is_openshift(snapshot) else "openshift"
+    platform: Platform = "upstream" if snapshot and not is_openshift(snapshot) else "openshift"
     values = {**evidence, "node": snapshot.node_name} if snapshot else evidence
     return Finding(
         reason=reason,
