@@ -3,6 +3,8 @@
 import re
 from enum import StrEnum
 
+from nodeagent.model.text import MAX_TEXT
+
 
 class CniFault(StrEnum):
     POD_UNKNOWN = "cni-pod-unknown"
@@ -25,9 +27,24 @@ _FAULTS = {
     CniFault.PORT_NOT_BOUND: re.compile(r"timed out (?:while )?waiting for (?:pod flows|OVS flows|OVS port binding)"),
     CniFault.SERVER_DOWN: re.compile(r"failed to send CNI request|still waiting for readinessindicatorfile"),
 }
+_POD = re.compile(r"\[([a-z0-9-]{1,63}/[a-z0-9.-]{1,253})[ \]]")
+
+# Found in every line that has a fault, and much quicker to look for.
+MARKS = ("timed out w", "not found", "send CNI request", "readinessindicatorfile")
 
 
 def classify_cni_error(message: str) -> CniFault | None:
     if _CHURN.search(message):
         return None
     return next((fault for fault, pattern in _FAULTS.items() if pattern.search(message)), None)
+
+
+def pod_of_request(line: str) -> str | None:
+    """The namespace/name that ovnkube puts in brackets before whatever it says of a request."""
+    pod = _POD.search(line)
+    return pod[1] if pod else None
+
+
+def error_of_request(line: str) -> str:
+    """Its end, where the innermost error is."""
+    return line.rpartition(", err ")[2].strip()[-MAX_TEXT:]

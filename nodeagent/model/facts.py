@@ -250,12 +250,16 @@ class LogEvent(Value, frozen=True):
     last_seen: float
     message: str  # the latest one, clipped
     fields: dict[str, str] = {}
+    suppressed: int = 0  # at most this many more fell to the writer's rate limit
+    healed: bool = False  # a later line says that it is over
+    relapsed_at: float | None = None  # when it came back after that
 
 
 class Log(Value, frozen=True):
     origin: str  # a path, or the journal
     events: tuple[LogEvent, ...] = ()
     claimed_management_port: PortRecord | None = None  # ovn-controller's last `Claiming` line, however old
+    read_since: float | None = None  # set where the log held too much to read the whole window
 
 
 NOT_READ = "not read"

@@ -1,0 +1,89 @@
+"""What ovs-vswitchd, ovsdb-server and ovn-controller have logged, weighed against the node's present state."""
+
+from nodeagent.checks.layout import bare_address, failing_probes, require_ovn, require_ovs
+from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
+from nodeagent.checks.outcomes import CannotLook, current, verdict, why_not
+from nodeagent.logs.catalogue import BY_KIND
+from nodeagent.logs.observations import Judged, observations, without_echoes
+from nodeagent.logs.packets import packet_evidence
+from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Outcome
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import duration
+
+# The kernel gives a process's start only to the second.
+START_TIME_ERROR = 2.0
+CRASH_LOOP = 3
+
+
+def ovs_log(snapshot: Snapshot) -> Outcome:
+    return _judge_log(snapshot, VSWITCHD, snapshot.facts.vswitchd_log)
+
+
+def ovsdb_log(snapshot: Snapshot) -> Outcome:
+    return _judge_log(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_log)
+
+
+def ovn_controller_log(snapshot: Snapshot) -> Outcome:
+    require_ovn(snapshot)
+    return _judge_log(snapshot, OVN_CONTROLLER, snapshot.facts.ovn_controller_log)
+
+
+def _judge_log(snapshot: Snapshot, writer: str, fact: Fact[Log]) -> Outcome:
+    require_ovs(snapshot)
+    log = fact.value
+    if log is None:
+        raise CannotLook(why_not(fact))
+    recent = [event for event in log.events if event.kind in BY_KIND and snapshot.is_recent(event.last_seen)]
+    cases = [case for event in without_echoes(recent) if (case := _judge(snapshot, writer, event))]
+    covered = min(snapshot.thresholds.log_window, abs(snapshot.time - (log.read_since or 0)))
+    outcome = verdict(f"no fault in the last {duration(covered)} of {log.origin}", *observations(cases))
+    # What a log said still holds when it can no longer be read. Its silence does not.
+    if fact.problem and outcome.status == "ok":
+        raise CannotLook(why_not(fact))
+    return outcome
+
+
+def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
+    harm = BY_KIND[event.kind]
+    restarted = event.last_seen < _started_at(snapshot, writer) - START_TIME_ERROR
+    if harm.reason is Reason.OVSCrashed:
+        # The one kind of line that outlives a restart, since it says why there was one.
+        is_over = (restarted or event.healed) and event.count < CRASH_LOOP
+        return Judged(harm, event, "info", "It has started again.") if is_over else Judged(harm, event, "warning")
+    state = state_behind(snapshot, event)
+    if restarted or state == UNRELATED:
+        return None
+    if state == REPAIRED or (state is None and event.healed):
+        return Judged(harm, event, "info", "That has since been put right.")
+    if abs(snapshot.time - (event.relapsed_at or event.first_seen)) < harm.grace:
+        return Judged(harm, event, "info", "It may pass in a moment.")
+    if harm.severity == "info":
+        return Judged(harm, event, "warning" if state else "info")
+    if harm.severity == "critical" and _may_explain_probes(snapshot, event):
+        return Judged(harm, event, "critical", "This is the likely cause of the failing probes.")
+    return Judged(harm, event, "warning")
+
+
+def _started_at(snapshot: Snapshot, writer: str) -> float:
+    table = current(snapshot.facts.processes)
+    return min((process.started_at for process in table.running if process.name == writer), default=0) if table else 0
+
+
+def _may_explain_probes(snapshot: Snapshot, event: LogEvent) -> bool:
+    """OVS logs few of the packets that it drops, so one for another address acquits it only if more is broken."""
+    failing = failing_probes(snapshot)
+    if not failing:
+        return False
+    if "flow" not in event.fields:
+        return True
+    paths, kernel = current(snapshot.facts.api_paths), current(snapshot.facts.kernel)
+    beside_ovn = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    failing_addresses = {bare_address(probe) for probe in (*failing, *beside_ovn) if not probe.ok}
+    if packet_evidence(event.fields["flow"]).get("destination") in failing_addresses:
+        return True
+    api_is_out = bool(beside_ovn) and not any(probe.ok for probe in beside_ovn)
+    port = kernel.management_port if kernel else None
+    port_is_out = kernel is not None and not (port and port.up and port.addresses)
+    return not (api_is_out or port_is_out)

@@ -1,0 +1,54 @@
+"""The forms of the catalogue's entries.
+
+A pattern matches the start of a message. Its named groups are the evidence.
+"""
+
+from typing import Literal, NamedTuple
+
+from nodeagent.model.facts import OVS_PROCESSES
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Severity
+
+ANY_MODULE = "*"
+
+
+class Persists(NamedTuple):
+    """A message that is a fault only in a run of so many lines, over so many seconds."""
+
+    lines: int
+    seconds: float
+    # What a shorter run is worth when a saved log ends on it. None: not even a note, as every start has one.
+    at_end_of_log: Severity | None = "warning"
+
+
+class Harm(NamedTuple):
+    kind: str  # kept in snapshots, so it never changes
+    reason: Reason
+    modules: str
+    pattern: str
+    summary: str  # may name the pattern's groups, and {daemon}
+    severity: Severity = "warning"  # `critical` holds only beside failing traffic, and is otherwise a warning
+    subject: str | None = None  # the group that tells one case from another
+    persists: Persists | None = None
+    grace: float = 0.0  # seconds for a Recovery to follow, before it is more than a note
+    writers: tuple[str, ...] = OVS_PROCESSES
+
+
+class Recovery(NamedTuple):
+    """A message that ends earlier ones: those with the same subject, or all where it has none."""
+
+    modules: str
+    pattern: str
+    kinds: tuple[str, ...]
+    effect: Literal["heals", "refutes"] = "heals"
+    subject: str | None = None
+
+
+class Routine(NamedTuple):
+    """A message that must not alarm. It overrules any Harm that matches too."""
+
+    modules: str
+    pattern: str
+
+
+Entry = Harm | Recovery | Routine

@@ -1,0 +1,56 @@
+"""From counted lines to one observation a reason."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from nodeagent.logs.entries import Harm
+from nodeagent.logs.packets import describe_packet, packet_evidence
+from nodeagent.model.facts import LogEvent
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Observation, Severity
+from nodeagent.model.text import listed
+
+_TRACE = "translation-trace"
+_TRACED = ("translation-loop", "resubmit-limit")
+_UNNAMED = {"bridge": "a bridge", "peer": "a peer", "daemon": "an OVS or OVN daemon", "pod": "a pod"}
+
+
+class Judged(NamedTuple):
+    harm: Harm
+    event: LogEvent
+    severity: Severity
+    remark: str = ""  # a sentence on why it has this severity
+
+
+def without_echoes(events: Iterable[LogEvent]) -> list[LogEvent]:
+    """A trace accompanies a translation error without saying which, so it counts only where it stands alone."""
+    events = list(events)
+    is_echo = any(event.kind in _TRACED for event in events)
+    return [event for event in events if not (is_echo and event.kind == _TRACE)]
+
+
+def observations(cases: Iterable[Judged]) -> list[Observation]:
+    by_reason: dict[Reason, list[Judged]] = defaultdict(list)
+    for case in cases:
+        by_reason[case.harm.reason].append(case)
+    return [_observation(alike) for alike in by_reason.values()]
+
+
+def _observation(cases: list[Judged]) -> Observation:
+    """The worst and latest case speaks for all of its severity."""
+    harm, event, severity, remark = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], case.event.last_seen))
+    events = [case.event for case in cases if case.severity == severity]
+    fields = dict(event.fields)
+    flow = fields.pop("flow", "")
+    packet = packet_evidence(flow)
+    summary = harm.summary.format_map(defaultdict(str, _UNNAMED | fields | {"packet": describe_packet(packet)}))
+    evidence: Evidence = {**fields, **packet, "count": sum(event.count for event in events)}
+    if suppressed := sum(event.suppressed for event in events):
+        evidence["suppressed_at_most"] = suppressed
+    if len(subjects := sorted({event.subject for event in events if event.kind == harm.kind})) > 1:
+        evidence["examples"] = listed(subjects)
+    evidence |= {"flow": flow} if flow else {"message": event.message}
+    first_seen = min((event.first_seen for event in events if event.first_seen), default=None)
+    last_seen = max(event.last_seen for event in events) or None
+    return Observation(harm.reason, severity, f"{summary}. {remark}".rstrip(), evidence, first_seen, last_seen)

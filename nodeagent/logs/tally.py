@@ -1,0 +1,109 @@
+"""Counts the harmful lines of one log, in bounded memory."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from nodeagent.logs.entries import Harm, Persists, Recovery
+from nodeagent.logs.matching import SUPPRESSED
+from nodeagent.logs.vlog import Record
+from nodeagent.model.facts import LogEvent
+from nodeagent.model.text import MAX_TEXT
+
+MAX_SUBJECTS = 32
+MAX_THREADS = 256
+# OVS lets one line a minute through its strictest limiters, so a longer silence ends a run.
+RUN_GAP = 180.0
+
+_SUPPRESSED = re.compile(SUPPRESSED)
+
+
+class Events:
+    """Events by kind and subject. Past `most` subjects of a kind, the one that has been quiet for longest goes."""
+
+    def __init__(self, most: int = MAX_SUBJECTS) -> None:
+        self._most = most
+        self._by_kind: dict[str, dict[str, LogEvent]] = defaultdict(dict)
+
+    def __iter__(self) -> Iterator[LogEvent]:
+        return (event for events in self._by_kind.values() for event in events.values())
+
+    def of_kind(self, kind: str) -> dict[str, LogEvent]:
+        return self._by_kind[kind]
+
+    def add(self, event: LogEvent, gap: float) -> LogEvent:
+        """Merge it with its earlier lines, unless those ended more than `gap` seconds before."""
+        events = self._by_kind[event.kind]
+        earlier = events.pop(event.subject, None)
+        if earlier and abs(event.last_seen - earlier.last_seen) <= gap:
+            event = replace(
+                event,
+                count=earlier.count + event.count,
+                first_seen=min(earlier.first_seen, event.first_seen) or event.first_seen,
+                last_seen=max(earlier.last_seen, event.last_seen),
+                suppressed=earlier.suppressed + event.suppressed,
+                relapsed_at=event.first_seen if earlier.healed else earlier.relapsed_at,
+            )
+        events[event.subject] = event
+        if len(events) > self._most:
+            del events[next(iter(events))]
+        return event
+
+    def discard(self, event: LogEvent) -> None:
+        del self._by_kind[event.kind][event.subject]
+
+
+class Tally:
+    def __init__(self, window: float) -> None:
+        self.faults = Events()
+        self.short_runs = Events()  # of messages that are a fault only if they persist, and have not yet
+        self._window = window
+        self._summaries: dict[tuple[str, str], tuple[int, int]] = {}
+
+    def note_summary(self, record: Record) -> bool:
+        """Whether this says that lines were dropped. It comes just before its thread's next line, and is about that."""
+        dropped = _SUPPRESSED.match(record.message)
+        if dropped and record.sequence:
+            if len(self._summaries) >= MAX_THREADS:
+                self._summaries.clear()
+            self._summaries[record.module, record.thread] = record.sequence + 1, int(dropped[1])
+        return dropped is not None
+
+    def add(self, harm: Harm, fields: dict[str, str], record: Record, time: float) -> LogEvent | None:
+        """Returns the lines that have now become evidence of a fault: this one, or the run that it completes."""
+        sequence, dropped = self._summaries.pop((record.module, record.thread), (None, 0))
+        line = LogEvent(
+            kind=harm.kind,
+            subject=fields.get(harm.subject or "", "")[:MAX_TEXT],
+            count=1,
+            first_seen=time,
+            last_seen=time,
+            message=record.message[:MAX_TEXT],
+            fields=fields,
+            suppressed=dropped if sequence == record.sequence else 0,
+        )
+        evidence = self._once_it_persists(line, harm.persists) if harm.persists else line
+        if evidence:
+            self.faults.add(evidence, self._window)
+        return evidence
+
+    def recover(self, recovery: Recovery, fields: dict[str, str]) -> None:
+        for kind in recovery.kinds:
+            events = self.faults.of_kind(kind)
+            for subject in events.keys() & {fields[recovery.subject]} if recovery.subject else list(events):
+                if recovery.effect == "refutes":
+                    del events[subject]
+                else:
+                    events[subject] = replace(events[subject], healed=True)
+
+    def _once_it_persists(self, line: LogEvent, rule: Persists) -> LogEvent | None:
+        fault = self.faults.of_kind(line.kind).get(line.subject)
+        if fault and abs(line.last_seen - fault.last_seen) <= RUN_GAP:
+            return line
+        run = self.short_runs.add(line, RUN_GAP)
+        if run.count + run.suppressed < rule.lines or run.last_seen - run.first_seen < rule.seconds:
+            return None
+        self.short_runs.discard(run)
+        return run

@@ -1,0 +1,30 @@
+"""Follows the logs of OVS, ovn-controller and ovnkube."""
+
+from contextlib import suppress
+
+from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
+from nodeagent.settings import Settings
+from nodeagent.sources.base import Source
+from nodeagent.sources.board import Board
+from nodeagent.sources.logs.digests import CniDigest, DaemonDigest
+from nodeagent.sources.logs.places import OVNKUBE, places
+from nodeagent.sources.logs.source import ControllerLogSource, LogSource
+
+
+def log_sources(settings: Settings, board: Board) -> list[Source]:
+    return [
+        LogSource(settings, board, board.vswitchd_log, DaemonDigest(VSWITCHD, settings)),
+        LogSource(settings, board, board.ovsdb_log, DaemonDigest(OVSDB_SERVER, settings)),
+        ControllerLogSource(settings, board, board.ovn_controller_log, DaemonDigest(OVN_CONTROLLER, settings)),
+        # It is chatty, and matters only once a pod's grace period is over, so a look every interval is enough.
+        LogSource(settings, board, board.ovnkube_log, CniDigest(OVNKUBE, settings), prompt=False),
+    ]
+
+
+def has_ovs_log(settings: Settings) -> bool:
+    """A folder that may not be read is no sign: it could be empty."""
+    for place in places(VSWITCHD, settings):
+        with suppress(OSError):
+            if place.current_file():
+                return True
+    return False

@@ -1,0 +1,102 @@
+"""What is kept of the lines that a program logs."""
+
+import re
+import time
+from abc import ABC, abstractmethod
+
+from msgspec.structs import replace
+
+from nodeagent.logs import cni
+from nodeagent.logs.catalogue import BY_KIND
+from nodeagent.logs.entries import Harm, Recovery
+from nodeagent.logs.matching import CLAIM, FIRST_MODULES, lines_with, look_up, sieve
+from nodeagent.logs.tally import Events, Tally
+from nodeagent.logs.times import dated_time, record_time, yearless_time
+from nodeagent.logs.vlog import Record, records
+from nodeagent.model.facts import LogEvent, PortRecord
+from nodeagent.model.reasons import Reason
+from nodeagent.settings import Settings
+
+MAX_PODS = 512  # of each CNI fault: as many as a node can have
+
+
+class Digest(ABC):
+    def __init__(self, writer: str, settings: Settings) -> None:
+        self.writer = writer
+        self.window = settings.log_window
+        self.management_port = f"k8s-{settings.node_name.lower()}"
+        self.claim: PortRecord | None = None
+        self.clear()
+
+    @abstractmethod
+    def clear(self) -> None:
+        """Forget every event."""
+
+    @abstractmethod
+    def read(self, lines: str) -> None:
+        """Take in whole lines."""
+
+    @abstractmethod
+    def events(self) -> tuple[LogEvent, ...]:
+        """Those inside the window."""
+
+    def _unexpired(self, events: Events) -> tuple[LogEvent, ...]:
+        now = time.time()
+        for event in [event for event in events if abs(now - event.last_seen) >= self.window]:
+            events.discard(event)
+        return tuple(events)
+
+
+class DaemonDigest(Digest):
+    def clear(self) -> None:
+        self._tally = Tally(self.window)
+
+    def read(self, lines: str) -> None:
+        for line in lines_with(sieve(), lines):
+            for record in records(line):
+                self._take(record)
+
+    def events(self) -> tuple[LogEvent, ...]:
+        return self._unexpired(self._tally.faults)
+
+    def _take(self, record: Record) -> None:
+        if record.sequence == 1 and not record.thread and record.module in FIRST_MODULES:
+            self._restart()
+        if self._tally.note_summary(record):
+            return
+        match look_up(record):
+            case Harm() as harm, fields if self.writer in harm.writers:
+                fields["daemon"] = self.writer
+                self._tally.add(harm, fields, record, record_time(record.prefix) or time.time())
+            case Recovery() as recovery, fields:
+                self._tally.recover(recovery, fields)
+            case _:
+                self.claim = claim_in(record, self.management_port) or self.claim
+
+    def _restart(self) -> None:
+        crashes = [event for event in self._tally.faults if BY_KIND[event.kind].reason is Reason.OVSCrashed]
+        self.clear()
+        for crash in crashes:
+            self._tally.faults.add(replace(crash, healed=True), self.window)
+
+
+class CniDigest(Digest):
+    def clear(self) -> None:
+        self._events = Events(MAX_PODS)
+
+    def read(self, lines: str) -> None:
+        marks = [mark for mark in cni.MARKS if mark in lines]
+        for line in lines.split("\n") if marks else ():
+            fault = cni.classify_cni_error(line) if any(mark in line for mark in marks) else None
+            if fault and (pod := cni.pod_of_request(line)):
+                now = time.time()
+                when = dated_time(line[:40]) or yearless_time(line, now) or now
+                self._events.add(LogEvent(fault.value, pod, 1, when, when, cni.error_of_request(line)), self.window)
+
+    def events(self) -> tuple[LogEvent, ...]:
+        return self._unexpired(self._events)
+
+
+def claim_in(record: Record, port: str) -> PortRecord | None:
+    claim = re.match(CLAIM, record.message) if record.module == "binding" else None
+    return PortRecord(claim[2], tuple(claim[3].split())) if claim and claim[1] == port else None
