@@ -42,8 +42,9 @@ RUNBOOKS = {
         f"Replies to the host are lost, though the router still answers a ping. {_IMPACT}",
         (
             on_cluster(
-                "Confirm OVN's record. The pod is this node's ovnkube-node; before OpenShift 4.14, an ovnkube-master.",
-                "{kubectl} -n {ovn_namespace} exec {ovnkube_pod} -c nbdb -- ovn-nbctl lsp-get-addresses {port}",
+                "Confirm OVN's record. Before OpenShift 4.14, run ovn-nbctl in an ovnkube-master pod instead.",
+                "{kubectl} -n {ovn_namespace} exec $({kubectl} -n {ovn_namespace} get pod -o name -l app=ovnkube-node "
+                "--field-selector spec.nodeName={node}) -c nbdb -- ovn-nbctl lsp-get-addresses {port}",
                 only="openshift",
             ),
             Step(

@@ -12,7 +12,7 @@ _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
     "openshift": {"kubectl": "oc", "ovn_namespace": "openshift-ovn-kubernetes"},
     "upstream": {"kubectl": "kubectl", "ovn_namespace": "ovn-kubernetes"},
 }
-_PLACEHOLDER = re.compile(r"\{([a-z_]+)\}")
+_PLACEHOLDER = re.compile(r"(?<!%)\{([a-z_]+)\}")  # %{...} is curl's own
 
 
 def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object]) -> tuple[NextStep, ...]:
