@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Generic, Literal, TypeVar
+from typing import Literal, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -16,25 +16,25 @@ from nodeagent.kube.discovery import Loader
 from nodeagent.kube.errors import ApiError
 from nodeagent.kube.objects import Object, ObjectT, Query, Wire
 from nodeagent.kube.server import Server
-from nodeagent.kube.transport import connection_error, read_body, read_lines
+from nodeagent.kube.transport import connection_error, read_body, read_lines, read_list
 from nodeagent.model.text import duration, printable
 
-MAX_LIST = 64 << 20  # the API server's cache ignores the page size
 MAX_OBJECT = 4 << 20  # etcd stores 1.5 MiB at most
-MAX_PAGES = 200
+PAGE_SIZE = 500
+MAX_PAGES = 100
 MAX_RETRY_AFTER = 300
 
 T = TypeVar("T")
 
 
-class _ListMetadata(Wire, frozen=True):
+class Page(Wire, frozen=True):
     resource_version: str
     next_page: str = msgspec.field(default="", name="continue")
 
 
-class Page(msgspec.Struct, Generic[ObjectT]):
-    metadata: _ListMetadata
-    items: list[ObjectT] | None
+class _List(Wire, frozen=True):
+    metadata: Page
+    items: msgspec.Raw
 
 
 class _Event(Wire, frozen=True):
@@ -75,26 +75,31 @@ class Client:
         except errors.NotFound:
             return None
 
-    async def page(self, query: Query[ObjectT], after: Page[ObjectT] | None = None) -> Page[ObjectT]:
-        parameters = query.selectors | {"limit": str(query.page_size)}
+    async def page(self, query: Query[ObjectT], take: Callable[[ObjectT], None], after: Page | None = None) -> Page:
+        """Hand over each object as it arrives: the API server's cache ignores the page size, and sends them all."""
+
+        def take_array(array: bytes | bytearray | msgspec.Raw) -> None:
+            for item in _decode(array, list[query.decode_as] | None) or ():  # type: ignore[name-defined, arg-type]
+                take(item)
+
+        parameters = query.selectors | {"limit": str(PAGE_SIZE)}
         if after:
-            parameters["continue"] = after.metadata.next_page
+            parameters["continue"] = after.next_page
         elif query.from_cache:
             parameters["resourceVersion"] = "0"
         accept = query.accept("PartialObjectMetadataList")
         async with self._request(query.path, parameters, accept, f"list {query}") as response:
-            body = await read_body(response, MAX_OBJECT if query.name else MAX_LIST)
-        return _decode(body, Page[query.decode_as])  # type: ignore[name-defined]
+            rest = _decode(await read_list(response, MAX_OBJECT, take_array), _List)
+        take_array(rest.items)
+        return rest.metadata
 
     async def list(self, query: Query[ObjectT], take: Callable[[ObjectT], None]) -> str:
-        """Hand over each object, a page at a time. Returns the list's revision."""
+        """Hand over each object of every page. Returns the list's revision."""
         page = None
         for _ in range(MAX_PAGES):
-            page = await self.page(query, page)
-            for item in page.items or ():
-                take(item)
-            if not page.metadata.next_page:
-                return page.metadata.resource_version
+            page = await self.page(query, take, page)
+            if not page.next_page:
+                return page.resource_version
         raise ApiError(f"the list of {query} has more than {MAX_PAGES} pages")
 
     async def watch(
@@ -149,7 +154,7 @@ class Client:
                 yield response
         except TimeoutError:
             late = "went silent on" if lasts else f"took over {duration(self.timeout)} to answer"
-            raise ApiError(f"{self.server.address} {late} a request to {action}") from None
+            raise errors.TimedOut(f"{self.server.address} {late} a request to {action}") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise connection_error(self.server.address, error) from None
 
@@ -170,7 +175,7 @@ class Client:
         said = status.message.replace(credentials.token, "***") if credentials.token else status.message
         message = f"{self.server.address} answered {code} to a request to {action}"
         kind = {404: errors.NotFound, 410: errors.Gone, 429: errors.Throttled}.get(code, errors.Refusal)
-        wait = min(status.details.retry_after_seconds, MAX_RETRY_AFTER)
+        wait = min(max(status.details.retry_after_seconds, 0), MAX_RETRY_AFTER)
         return kind(f"{message}: {printable(said, 200)}" if said else message, retry_after=wait)
 
 

@@ -19,6 +19,10 @@ class Untrusted(Unreachable):
     """Something answered, but TLS failed."""
 
 
+class TimedOut(ApiError):
+    """The deadline passed, whether or not a connection had been made."""
+
+
 class Refusal(ApiError):
     """The server answered with an error status."""
 

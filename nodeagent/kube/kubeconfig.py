@@ -89,13 +89,13 @@ def _parse(content: bytes) -> _Config:
     import yaml  # a daemon with only a service account never needs it
 
     try:
-        return msgspec.convert(yaml.safe_load(content) or {}, _Config)
+        return msgspec.convert(next(yaml.safe_load_all(content), None) or {}, _Config)
     except yaml.MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         raise ValueError(f"bad YAML at line {error.problem_mark.line + 1 if error.problem_mark else 1}") from None
     except msgspec.ValidationError as error:
         raise ValueError(str(error)) from None
-    except (yaml.YAMLError, ValueError, RecursionError):
+    except Exception:  # a tag such as !!bool on the wrong text raises whatever Python does
         raise ValueError("it is not YAML") from None
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -12,6 +12,8 @@ from nodeagent.model.facts import Node
 
 _LABEL_PREFIXES = ("node-role.kubernetes.io/", "kubernetes.io/os", "node.openshift.io/os_id")
 _LABEL_NAMES = ("dpu", "dpu-host", "smart-nic")
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Wire(msgspec.Struct, frozen=True, rename="camel", gc=False):
@@ -23,7 +25,7 @@ class Metadata(Wire, frozen=True):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    creation_timestamp: datetime | None = None
+    creation_timestamp: Time | None = None
 
     @property
     def created_at(self) -> float:
@@ -72,7 +74,6 @@ class Query(Generic[ObjectT]):
     labels: str | None = None
     metadata_only: bool = False
     from_cache: bool = False  # a list may lag, but does not make etcd read every object of the kind
-    page_size: int = 500
 
     @property
     def path(self) -> str:

@@ -15,15 +15,25 @@ from nodeagent.resolver import resolve
 
 # A silent peer is given up after 45 s. The probes also keep a load balancer from dropping an idle watch.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+# As the API server writes lists. A string cannot hold either, since its quotes are escaped, and no object of the
+# core group has an array whose members have metadata.
+_ITEMS = b'"items":['
+_BETWEEN_ITEMS = b'},{"metadata":'
 
 
-def new_session() -> aiohttp.ClientSession:
+def new_session(*, reuse_connections: bool = True, compress: bool = False) -> aiohttp.ClientSession:
     """With no deadline and no limit on connections: callers set their own. It ignores proxy variables."""
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(resolver=_Resolver(), use_dns_cache=False, limit=0, socket_factory=_socket),
+        connector=aiohttp.TCPConnector(
+            resolver=_Resolver(),
+            use_dns_cache=False,
+            limit=0,
+            force_close=not reuse_connections,
+            socket_factory=_socket,
+        ),
         timeout=aiohttp.ClientTimeout(),
         cookie_jar=aiohttp.DummyCookieJar(),
-        headers={"User-Agent": f"nodeagent/{__version__}"},
+        headers={"User-Agent": f"nodeagent/{__version__}", "Accept-Encoding": "gzip" if compress else "identity"},
     )
 
 
@@ -33,6 +43,21 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
         body += chunk
         if len(body) > limit:
             raise ApiError(f"the answer is larger than {limit >> 20} MiB")
+    return body
+
+
+async def read_list(response: aiohttp.ClientResponse, limit: int, take: Callable[[bytearray], None]) -> bytearray:
+    """Hand over arrays of a list's items as they arrive. Returns the list with the items that are left."""
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        end = body.rfind(_BETWEEN_ITEMS, -len(chunk) - len(_BETWEEN_ITEMS))
+        if end > 0 and (start := body.find(_ITEMS, 0, end)) > 0:
+            start += len(_ITEMS)
+            take(body[start - 1 : end + 1] + b"]")
+            del body[start : end + 2]
+        if len(body) > limit:
+            raise ApiError(f"an object in the answer is larger than {limit >> 20} MiB")
     return body
 
 

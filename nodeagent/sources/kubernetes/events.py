@@ -5,11 +5,10 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import datetime
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden, Refusal
-from nodeagent.kube.objects import Object, Query, Wire
+from nodeagent.kube.objects import Object, Query, Time, Wire
 from nodeagent.model.facts import Pod, PodEvent
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
@@ -33,14 +32,14 @@ class _Subject(Wire, frozen=True):
 
 
 class _Series(Wire, frozen=True):
-    last_observed_time: datetime | None = None
+    last_observed_time: Time | None = None
 
 
 class EventObject(Object, frozen=True):
     involved_object: _Subject = _Subject()
     reason: str = ""
     message: str = ""
-    last_timestamp: datetime | None = None
+    last_timestamp: Time | None = None
     series: _Series | None = None
 
     @property
@@ -126,17 +125,19 @@ class PodEventSource(Source):
         subject = f"involvedObject.uid={next(iter(uids))}" if len(uids) == 1 else "involvedObject.kind=Pod"
         query = Query("events", EventObject, namespace, fields=f"{subject},type=Warning")
         latest: dict[str, EventObject] = {}
+
+        def take(event: EventObject) -> None:
+            uid = event.involved_object.uid
+            if uid in uids and event.reason in REASONS and event.time >= latest.get(uid, event).time:
+                latest[uid] = event
+
         page = None
         for _ in range(MAX_PAGES):
             try:
-                page = await client.page(query, page)
+                page = await client.page(query, take, page)
             except ApiError as error:
                 return error.with_traceback(None)
-            for event in page.items or ():
-                uid = event.involved_object.uid
-                if uid in uids and event.reason in REASONS and event.time >= latest.get(uid, event).time:
-                    latest[uid] = event
-            if not page.metadata.next_page:
+            if not page.next_page:
                 break
         self._events |= {uid: latest[uid].digest() if uid in latest else None for uid in sorted(uids)}
         return None

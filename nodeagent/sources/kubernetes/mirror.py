@@ -14,6 +14,7 @@ from nodeagent.sources.kubernetes.pacing import Backoff, about, pause
 WATCH_SECONDS = 240.0
 VALID_FOR = WATCH_SECONDS + 40
 POLL_SECONDS = 60.0  # for credentials that may not watch
+FIRST_BACKOFF = 5.0  # an API server that restarts drops the watches of thousands of nodes at once
 MAX_BACKOFF = 60.0
 MAX_FORBIDDEN_BACKOFF = 600.0
 MAX_OBJECTS = 20_000
@@ -44,8 +45,9 @@ class Mirror(Generic[ObjectT, T]):
         self._on_revision = on_revision
         self._revision = ""
         self._may_watch = True
+        self._resting = False
         self._held_until = 0.0
-        self._backoff = Backoff()
+        self._backoff = Backoff(FIRST_BACKOFF)
         self._woken = asyncio.Event()
 
     @property
@@ -54,7 +56,7 @@ class Mirror(Generic[ObjectT, T]):
         return next(iter(self.items.values()), None)
 
     def retry_now(self) -> None:
-        if self.error and time.monotonic() >= self._held_until:
+        if self._resting and time.monotonic() >= self._held_until:
             self.awaited = True
             self._woken.set()
 
@@ -118,7 +120,7 @@ class Mirror(Generic[ObjectT, T]):
             return True
         if self._backoff.failures > 2:
             raise ApiError(f"the watch of {self.query} keeps ending early")
-        await asyncio.sleep(self._backoff.next(MAX_BACKOFF))
+        await self._rest(self._backoff.next(MAX_BACKOFF))
         return False
 
     def _take_event(self, kind: str, item: ObjectT | None, revision: str) -> None:
@@ -146,10 +148,14 @@ class Mirror(Generic[ObjectT, T]):
     async def _recover(self, error: ApiError) -> None:
         held = error.retry_after if isinstance(error, Refusal) else 0
         self._held_until = time.monotonic() + held
-        self._woken.clear()
         self._update(error)
         ceiling = MAX_FORBIDDEN_BACKOFF if isinstance(error, Forbidden) else MAX_BACKOFF
-        await pause(held + self._backoff.next(ceiling), self._woken)
+        await self._rest(held + self._backoff.next(ceiling))
+
+    async def _rest(self, seconds: float) -> None:
+        self._resting = True
+        await pause(seconds, self._woken)
+        self._resting = False
 
     def _update(self, error: ApiError | None) -> None:
         # The traceback would keep the frames of the failed read, and its buffers, alive.

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Iterable
-from datetime import datetime
 from ipaddress import ip_address
 
 import msgspec
 
-from nodeagent.kube.objects import Metadata, Object, Query, Wire
+from nodeagent.kube.objects import Metadata, Object, Query, Time, Wire
 from nodeagent.model.facts import Pod, Pods
 
 _CHECK_TARGET = ("openshift-network-diagnostics", "network-check-target")
@@ -42,7 +41,7 @@ class _Spec(Wire, frozen=True):
 class _Condition(Wire, frozen=True):
     type: str
     status: str
-    last_transition_time: datetime | None = None
+    last_transition_time: Time | None = None
 
 
 class _Reason(Wire, frozen=True):
@@ -143,15 +142,16 @@ def _default_network(annotations: _Annotations) -> _Network | None:
 
 
 def _bare(addresses: list[str]) -> tuple[str, ...]:
+    """One of each family. Whoever makes a pod can write its annotation, and an IPv6 zone may be any text."""
     try:
-        return tuple(str(ip_address(text.partition("/")[0])) for text in addresses[:2])  # one of each family
+        return tuple(str(ip_address(text.partition("/")[0].partition("%")[0])) for text in addresses[:2])
     except ValueError:
         return ()
 
 
 def pods_query(node_name: str) -> Query[PodObject]:
     fields = ",".join([f"spec.nodeName={node_name}", *(f"status.phase!={phase}" for phase in _FINISHED)])
-    return Query("pods", PodObject, fields=fields, from_cache=True, page_size=250)
+    return Query("pods", PodObject, fields=fields, from_cache=True)
 
 
 def gather(entries: Iterable[Entry]) -> Pods:
