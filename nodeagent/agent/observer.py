@@ -14,6 +14,8 @@ from nodeagent.sources.base import Source, until
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import readiness
 
+_GRACE_FOR_SLOW_SOURCES = 0.15  # they are quick while all is well
+
 
 class Observer:
     def __init__(self, settings: Settings, stored: State | None) -> None:
@@ -50,7 +52,8 @@ class Observer:
     async def settle(self, timeout: float) -> None:
         """Wait until the sources have had their say, or for as long as a report can wait."""
         awaited = [source for source in self.sources if source.holds_up_reports or self.settings.one_shot]
-        await until(lambda: not self.in_cluster or all(map(_is_done, awaited)), timeout)
+        if self.in_cluster and await until(lambda: all(map(_is_done, awaited)), timeout):
+            await until(lambda: all(map(_is_done, self.sources)), _GRACE_FOR_SLOW_SOURCES)
 
     def assess(self) -> Assessment:
         settings, now = self.settings, time.time()

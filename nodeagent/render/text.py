@@ -17,12 +17,14 @@ _HOP_MARKS = {"good": "[ok]", "broken": "[BROKEN]", "unknown": "[?]"}
 def render_text(report: Report, *, colour: bool = False) -> str:
     causes = [finding for finding in report.findings if finding.explained_by is None and finding.severity != "info"]
     in_full = causes[:CAUSES_IN_FULL] if report.node else causes  # saved logs have no checks to leave room for
+    # What has appeared this very second is above already, and is all the history that a first look has.
+    recent = [entry for entry in report.history if (entry.change, entry.time) != ("appeared", report.time)]
     sections = [
         [verdict_line(report, colour), *(_path(path, colour) for path in report.paths)],
         *(list(_cause(finding, colour)) for finding in in_full),
         [line for finding in report.findings if finding not in in_full for line in _brief(finding)],
         list(_checks(report.checks)),
-        ["Recently:", *(f"  {_history_line(entry)}" for entry in report.history)] if report.history else [],
+        ["Recently:", *(f"  {_history_line(entry)}" for entry in recent)] if recent else [],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
