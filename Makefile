@@ -34,11 +34,21 @@ programs: $(READY)
 	@$(BIN)/python -m lab.programs
 
 test: programs
-	@$(BIN)/python -m lab.programs wheels
+	@$(BIN)/python -m lab.programs wheels prometheus
 	$(ISOLATED) -m pytest --ignore=tests/deploy $(ARGS)
+
+demo: programs
+	@$(ISOLATED) -m lab.demo $(INCIDENT)
+
+lab: programs
+	@$(ISOLATED) -m lab.shell $(ARGS)
 
 .PHONY: test-deploy
 # Needs root and debootstrap.
 test-deploy: programs
 	@$(BIN)/python -m lab.programs wheels base-system containers quadlet prometheus
 	$(ISOLATED) -m pytest tests/deploy $(ARGS)
+
+.PHONY: generate
+generate: $(READY)
+	$(BIN)/python -m monitoring.generate

@@ -34,36 +34,48 @@ def read_config(path: Path) -> TLSConfig | None:
     """None for a file that sets nothing."""
     text = read_text(path)
     try:
-        _check_keys(yaml.compose(text, yaml.SafeLoader), _File.__struct_fields__)
-        config = msgspec.convert(yaml.safe_load(text) or {}, _File).tls_server_config
+        document = _plain(yaml.compose(text, yaml.SafeLoader), _File.__struct_fields__)
+        config = msgspec.convert(document or {}, _File).tls_server_config
         if config:
             _check_agreement(config)
     except (yaml.YAMLError, RecursionError) as error:
         # The parser's own message quotes the file, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(f"{path} is not valid YAML{where}") from None
+        hint = "; indent with spaces, not tabs" if "\t" in text else ""
+        raise InputError(f"{path} is not valid YAML{where}{hint}") from None
     except ValueError as error:
         raise InputError(f"{path}: {printable(str(error))}") from None
     return config
 
 
-def _check_keys(node: yaml.Node | None, supported: tuple[str, ...]) -> None:
-    """An ignored key could be one that someone relies on for safety. YAML itself ignores all but the last of twins."""
-    seen = set()
-    for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
-        line = key.start_mark.line + 1
+def _plain(node: yaml.Node | None, supported: tuple[str, ...] = ()) -> object:
+    """The node as text, lists and dicts, less its empty values, which the exporters read as unset.
+
+    A loader would drop the first of two equal keys, and an ignored key could be one that someone's safety rests on.
+    """
+    if node is None or node.tag.endswith(":null"):
+        return None
+    if isinstance(node, yaml.SequenceNode):
+        return [item.value if isinstance(item, yaml.ScalarNode) else None for item in node.value]
+    if isinstance(node, yaml.ScalarNode):
+        return node.value
+    values: dict[str, object] = {}
+    for key, value in node.value:
+        where = f"line {key.start_mark.line + 1}: {key.value if isinstance(key, yaml.ScalarNode) else 'this key'}"
         if key.value not in supported:
-            name = key.value if isinstance(key, yaml.ScalarNode) else "this key"
-            raise ValueError(f"line {line}: {name} is not supported here; supported: {', '.join(supported)}")
-        if key.value in seen:
-            raise ValueError(f"line {line}: {key.value} is given twice")
-        seen.add(key.value)
-        if key.value == "tls_server_config":
-            _check_keys(value, TLSConfig.__struct_fields__)
+            raise ValueError(f"{where} is not supported here; supported: {', '.join(supported) or 'a plain value'}")
+        if key.value in values:
+            raise ValueError(f"{where} is given twice")
+        values[key.value] = _plain(value, TLSConfig.__struct_fields__ if key.value == "tls_server_config" else ())
+    return {key: value for key, value in values.items() if value not in (None, "", {})}
 
 
 def _check_agreement(config: TLSConfig) -> None:
+    for key in ("cert_file", "key_file", "client_ca_file"):
+        # Messages quote paths, so a pasted key must not pass for one.
+        if (name := getattr(config, key)) and ("-----" in name or not name.isprintable()):
+            raise ValueError(f"{key} should be a path, not the file's content")
     if config.client_auth_type != "NoClientCert" and not config.client_ca_file:
         raise ValueError(f"client_auth_type {config.client_auth_type} needs client_ca_file")
     if config.client_auth_type == "NoClientCert" and (config.client_ca_file or config.client_allowed_sans):

@@ -64,16 +64,63 @@ class _Exchange(RequestHandler):
 
 
 class _Caller:
-    def __init__(self, connection: socket.socket, peer: str) -> None:
-        self.connection = connection
+    """One connection, from its acceptance until its socket is closed."""
+
+    def __init__(self, connection: socket.socket, peer: str, server: Server, tls_files: TLSFiles) -> None:
         self.peer = peer
-        self.exchange: _Exchange | None = None
+        self._connection = connection
+        self._server = server
+        self._exchange: _Exchange | None = None
+        self.task = asyncio.create_task(self._serve(tls_files), name="connection")
+        self.task.add_done_callback(self._clean_up)
+        self._timer = asyncio.get_running_loop().call_later(LIFETIME, self._expire)
+
+    @property
+    def waits_for_us(self) -> bool:
+        return self._exchange is not None and self._exchange.is_answering
+
+    def _expire(self) -> None:
+        if self.waits_for_us:
+            self._timer = asyncio.get_running_loop().call_later(LIFETIME, self._expire)
+        else:
+            self.task.cancel()
+
+    def _clean_up(self, _: object) -> None:
+        self._timer.cancel()
+        if self._exchange is None:  # else a transport owns the socket
+            self._connection.close()
+
+    async def _serve(self, tls_files: TLSFiles) -> None:
+        connection = self._connection
+        with suppress(OSError):  # a reset or a failed handshake is the caller's business
+            connection.setblocking(False)
+            await _readable(connection)
+            tls = tls_files.current()
+            if connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
+                await self._converse(tls)
+            elif tls is None or (is_loopback(self.peer) and is_loopback(connection.getsockname()[0])):
+                await self._converse(None)
+            else:
+                connection.recv(MAX_REQUEST_BYTES)  # closing with unread bytes would reset the connection
+                # Go's words, which clients and people search for.
+                connection.send(_refusal(HTTPStatus.BAD_REQUEST, "Client sent an HTTP request to an HTTPS server."))
+
+    async def _converse(self, tls: TLS | None) -> None:
+        exchange = self._exchange = _Exchange(self._server, tls)
+        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: exchange, self._connection, ssl=tls.context if tls else None
+        )
+        try:
+            await exchange.ended.wait()
+        finally:
+            if not exchange.ended.is_set():
+                transport.abort()
 
 
 class Connections:
-    def __init__(self, answer: Answer, tls: TLSFiles) -> None:
+    def __init__(self, answer: Answer, tls_files: TLSFiles) -> None:
         self._answer = answer
-        self._tls = tls
+        self._tls_files = tls_files
         self._server = Server(self._respond, handler_cancellation=True)
         self._callers: dict[asyncio.Task[None], _Caller] = {}  # oldest first
 
@@ -97,54 +144,17 @@ class Connections:
             except OSError:  # the caller has gone, or descriptors ran out
                 await asyncio.sleep(0.05)
                 continue
-            if len(self._callers) >= MAX_CONNECTIONS:
-                self._least_deserving().cancel()
-            caller = _Caller(connection, peer)
-            task = asyncio.create_task(self._serve(caller), name="connection")
-            self._callers[task] = caller
-            task.add_done_callback(self._forget)
+            self._make_room()
+            caller = _Caller(connection, peer, self._server, self._tls_files)
+            self._callers[caller.task] = caller
+            caller.task.add_done_callback(self._callers.pop)
 
-    def _least_deserving(self) -> asyncio.Task[None]:
-        """The oldest connection of the peer with the most, sparing those that wait for us."""
-        counts = Counter(caller.peer for caller in self._callers.values())
-
-        def rank(task: asyncio.Task[None]) -> tuple[bool, int, bool]:
-            caller = self._callers[task]
-            return not task.cancelling(), counts[caller.peer], not (caller.exchange and caller.exchange.is_answering)
-
-        return max(self._callers, key=rank)
-
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        caller = self._callers.pop(task)
-        if caller.exchange is None:  # else a transport owns the socket
-            caller.connection.close()
-
-    async def _serve(self, caller: _Caller) -> None:
-        connection = caller.connection
-        with suppress(OSError):  # a timeout, a reset or a failed handshake: all the caller's business
-            async with asyncio.timeout(LIFETIME):
-                connection.setblocking(False)
-                await _readable(connection)
-                tls = self._tls.current()
-                if connection.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE:
-                    await self._converse(caller, tls)
-                elif tls is None or (is_loopback(caller.peer) and is_loopback(connection.getsockname()[0])):
-                    await self._converse(caller, None)
-                else:
-                    connection.recv(MAX_REQUEST_BYTES)  # closing with unread bytes would reset the connection
-                    # Go's words, which clients and people search for.
-                    connection.send(_refusal(HTTPStatus.BAD_REQUEST, "Client sent an HTTP request to an HTTPS server."))
-
-    async def _converse(self, caller: _Caller, tls: TLS | None) -> None:
-        exchange = caller.exchange = _Exchange(self._server, tls)
-        transport, _ = await asyncio.get_running_loop().connect_accepted_socket(
-            lambda: exchange, caller.connection, ssl=tls.context if tls else None
-        )
-        try:
-            await exchange.ended.wait()
-        finally:
-            if not exchange.ended.is_set():
-                transport.abort()
+    def _make_room(self) -> None:
+        """Drop the oldest connection of the peer with the most, if possible one that is not waiting for us."""
+        callers = [caller for task, caller in self._callers.items() if not task.cancelling()]
+        if len(callers) >= MAX_CONNECTIONS:
+            counts = Counter(caller.peer for caller in callers)
+            max(callers, key=lambda caller: (counts[caller.peer], not caller.waits_for_us)).task.cancel()
 
     async def _respond(self, request: BaseRequest) -> Response:
         exchange = cast(_Exchange, request.protocol)

@@ -36,13 +36,17 @@ async def serve(agent: Agent, settings: WebSettings) -> AsyncIterator[None]:
 def _listen(address: str) -> socket.socket:
     try:
         host, port = split_host_port(address)
+        if ":" not in address:
+            raise ValueError("a bare port")
         if host in ("", "::") and socket.has_dualstack_ipv6():
             return socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True, backlog=BACKLOG)
         # Of a name's addresses IPv4 comes first, as in other exporters.
         family, *_, local = min(socket.getaddrinfo(host or "0.0.0.0", port, type=socket.SOCK_STREAM))
         return socket.create_server(local, family=family, backlog=BACKLOG)
     except ValueError as error:
-        raise InputError(f"--web.listen-address: {error}") from error
+        raise InputError(
+            f"--web.listen-address {address!r} should be such as :9068, 127.0.0.1:9068 or [::1]:9068"
+        ) from error
     except OSError as error:
         cause = error.strerror if isinstance(error, socket.gaierror) else os.strerror(error.errno or 0)
         raise InputError(f"cannot listen on {address}: {cause}; choose another with --web.listen-address") from error

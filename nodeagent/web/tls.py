@@ -74,7 +74,7 @@ class TLSFiles:
 def _stamp(path: Path) -> object:
     try:
         status = path.stat()
-    except (OSError, ValueError):
+    except OSError:
         return None
     return status.st_ino, status.st_size, status.st_ctime_ns
 

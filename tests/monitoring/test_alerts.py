@@ -1,0 +1,225 @@
+from functools import partial
+
+import pytest
+
+from tests.monitoring.timeline import BACKENDS, Fault, Node, check_alerts, logged
+
+MISMATCH = "ManagementPortSubnetMismatch"
+VIP = "ServiceVIPUnreachable"
+LOOP = "OVSTranslationLoop"
+BACKEND_DOWN = "APIServerBackendDown"
+
+
+@pytest.fixture
+def check(tmp_path):
+    return partial(check_alerts, tmp_path)
+
+
+def alert(name, severity="warning", **labels):
+    return {"alertname": f"NodeAgent{name}", "severity": severity, **labels}
+
+
+def node_fault(reason, node="w0"):
+    return alert("NodeFault", node=node, reason=reason)
+
+
+def among_healthy(*nodes, total=5, **keywords):
+    return [*nodes, *(Node(**keywords) for _ in range(total - len(nodes)))]
+
+
+def text(of, minute, annotations, **labels):
+    labels |= {key: value for key, value in of.items() if key != "alertname"}
+    expected = [{"exp_labels": labels, "exp_annotations": annotations}]
+    return {"alertname": of["alertname"], "eval_time": f"{minute}m", "exp_alerts": expected}
+
+
+def test_one_fault_gives_one_alert_that_names_the_node_and_the_cause(check):
+    faults = [Fault(MISMATCH, (10, 30)), Fault(VIP, (10, 30), is_cause=False), Fault("NodeRecreated", severity="info")]
+    words = {
+        "summary": f"w0 has a network fault: {MISMATCH}",
+        "description": f"On w0, {MISMATCH} is making traffic or new pods fail. "
+        "Run `curl localhost:9068/diagnose` on that node for the evidence and the fix.",
+        "runbook": f"nodeagent explain {MISMATCH}",
+    }
+    fired = node_fault(MISMATCH)
+    check(
+        among_healthy(Node(faults)),
+        ever=[fired],
+        at={15: [], 16: [fired], 29: [fired], 31: []},
+        texts=[text(fired, 20, words, scope="node")],
+    )
+
+
+def test_a_cluster_of_one_node_gets_the_node_alert(check):
+    check([Node([Fault(MISMATCH)])], ever=[node_fault(MISMATCH)])
+
+
+def test_a_symptom_seen_before_its_cause_gives_no_second_alert(check):
+    faults = [Fault(VIP, (10, 12)), Fault(VIP, (12, 61), is_cause=False), Fault(MISMATCH, (12, 61))]
+    check(among_healthy(Node(faults)), ever=[node_fault(MISMATCH)])
+
+
+def test_two_causes_give_two_alerts(check):
+    nodes = among_healthy(Node([Fault(MISMATCH), Fault("MTUTooLarge", severity="warning")]))
+    check(nodes, ever=[node_fault(MISMATCH), node_fault("MTUTooLarge")])
+
+
+def test_lost_scrapes_lucky_probes_and_changes_of_severity_do_not_reset_the_wait(check):
+    faults = [Fault(VIP, (10, 12)), Fault(VIP, (12.5, 14), "warning"), Fault(VIP, (14, 61))]
+    check(among_healthy(Node(faults, silent=(14.5, 15.5))), at={16: [node_fault(VIP)]})
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [Fault("ManagementPortRouteMissing", (10, 11))],
+        [Fault("ManagementPortRouteMissing", (start, start + 1)) for start in range(10, 50, 5)],
+        [logged(LOOP, 10, 10.5, 11)],
+        [logged(LOOP, 10, 11, severity="critical"), Fault(VIP, (10, 11), is_cause=False)],
+        [logged(LOOP, 10, 17)],
+    ],
+    ids=["state", "state, again and again", "log lines", "log lines and a symptom", "two stray lines"],
+)
+def test_a_fault_repaired_within_a_minute_gives_none(check, faults):
+    check(among_healthy(Node(faults)), ever=[])
+
+
+def test_lines_that_keep_coming_alert_until_they_stop(check):
+    check(among_healthy(Node([logged(LOOP, *range(10, 21))])), at={16: [node_fault(LOOP)], 24: []})
+
+
+def test_rare_lines_alert_once_they_have_gone_on_for_long(check):
+    check(among_healthy(Node([logged(LOOP, *range(5, 60, 6))])), at={25: [], 40: [node_fault(LOOP)]})
+
+
+def test_an_old_line_alerts_while_its_symptom_goes_on(check):
+    faults = [logged(LOOP, 10, severity="critical"), Fault(VIP, (10, 20), is_cause=False)]
+    check(among_healthy(Node(faults)), ever=[node_fault(LOOP)])
+
+
+def test_an_old_line_does_not_ride_on_another_faults_alert(check):
+    faults = [logged("OVSPortFailed", 10), Fault(MISMATCH), Fault(VIP, is_cause=False)]
+    check(among_healthy(Node(faults)), ever=[node_fault(MISMATCH)])
+
+
+def test_the_same_fault_on_most_nodes_gives_one_cluster_alert(check):
+    broken = [Node([Fault(VIP, (10 + index / 10, 40 + index / 10))]) for index in range(24)]
+    fired = alert("ClusterFault", "critical", reason=VIP)
+    words = {
+        "summary": f"Most nodes report {VIP}",
+        "description": f"24 nodes report {VIP}, so look for what they share: the control plane, an upgrade "
+        "or a change of configuration. `nodeagent fleet` lists them.",
+        "nodes": "w0, w1, w10, w11, w12 and more",
+        "runbook": f"nodeagent explain {VIP}",
+    }
+    check(among_healthy(*broken, total=30), ever=[fired], at={45: []}, texts=[text(fired, 30, words, scope="node")])
+
+
+def test_a_mere_risk_on_most_nodes_is_a_warning_and_hides_no_other_fault(check):
+    risk = Fault("MTUTooLarge", severity="warning")
+    nodes = among_healthy(Node([risk, Fault(MISMATCH)]), Node([risk]), Node([risk]))
+    check(nodes, ever=[alert("ClusterFault", reason="MTUTooLarge"), node_fault(MISMATCH)])
+
+
+def test_half_of_the_nodes_are_not_most(check):
+    nodes = among_healthy(Node([Fault(VIP)]), Node([Fault(VIP)]), total=4)
+    check(nodes, ever=[node_fault(VIP), node_fault(VIP, "w1")])
+
+
+def test_a_control_plane_outage_gives_one_alert_and_blames_no_node(check):
+    faults = [Fault("APIServerUnreachable"), Fault(VIP, is_cause=False)]
+    check(among_healthy(faults=faults), ever=[alert("ClusterFault", "critical", reason="APIServerUnreachable")])
+
+
+def test_a_control_plane_fault_that_few_nodes_see_names_them(check):
+    fired = alert("ControlPlaneFault", reason="APIServerUnreachable")
+    words = {
+        "summary": "Some nodes see a fault in the control plane: APIServerUnreachable",
+        "description": "2 node(s) report APIServerUnreachable. "
+        "Run `curl localhost:9068/diagnose` on one of them for the evidence.",
+        "nodes": "w0, w1",
+        "runbook": "nodeagent explain APIServerUnreachable",
+    }
+    cut_off = Node([Fault("APIServerUnreachable")])
+    check(among_healthy(cut_off, cut_off), ever=[fired], texts=[text(fired, 30, words, scope="control-plane")])
+
+
+@pytest.mark.parametrize("reason", ["ClusterStateRolledBack", "EndpointsRecreated"])
+def test_an_event_that_happens_once_still_alerts(check, reason):
+    check(among_healthy(faults=[logged(reason, 10)]), ever=[alert("ClusterFault", reason=reason)], at={22: []})
+
+
+def test_an_api_server_that_stays_down_gives_one_alert(check):
+    fault = Fault(BACKEND_DOWN, severity="warning", backend=BACKENDS[1])
+    check(among_healthy(faults=[fault]), ever=[alert(BACKEND_DOWN, reason=BACKEND_DOWN, target=BACKENDS[1])])
+
+
+@pytest.mark.parametrize(
+    ("node", "why"),
+    [
+        (Node(silent=(10, 50)), "silent"),
+        (Node(blind=(10, 50)), "blind"),
+        (Node(has_target=(50, 61), in_kube_state_metrics=True), "missing"),
+    ],
+)
+def test_a_silent_blind_or_missing_agent_alerts(check, node, why):
+    fired = alert("UnwatchedNode", node="w0", why=why)
+    check(among_healthy(node), ever=[fired], at={35: [fired], 53: []})
+
+
+def test_an_agent_that_answers_with_old_results_is_silent(check):
+    fired = alert("UnwatchedNode", node="w0", why="silent")
+    words = {
+        "summary": "The agent on w0 is silent",
+        "description": "A network fault on w0 would raise no alert. Prometheus gets no fresh result from the agent: "
+        "the node is down or cut off, or the agent is.",
+    }
+    check(among_healthy(Node(stuck_from=10)), ever=[fired], texts=[text(fired, 40, words)])
+
+
+@pytest.mark.parametrize(
+    ("trouble", "total", "why"),
+    [
+        ({"silent": (10, 61)}, 5, "silent"),
+        ({"blind": (10, 61)}, 5, "blind"),
+        ({"has_target": (0, 10)}, 5, "missing"),
+        ({"has_target": None, "in_kube_state_metrics": True}, 5, "missing"),
+        ({"has_target": None, "in_kube_state_metrics": True}, 1, "missing"),
+    ],
+)
+def test_losing_every_agent_gives_one_alert(check, trouble, total, why):
+    check(among_healthy(total=total, **trouble), ever=[alert("UnwatchedCluster", why=why)])
+
+
+def test_a_node_that_is_removed_gives_none(check):
+    check(among_healthy(Node([Fault("NodeNotFound", (10, 12))], silent=(12, 15), has_target=(0, 15))), ever=[])
+
+
+def test_a_reboot_with_15_minutes_of_silence_gives_none(check):
+    stopping = Fault("OVNControllerDown", (9, 10))
+    starting = [Fault("ManagementPortMissing", (25, 32)), Fault(VIP, (25, 32), is_cause=False)]
+    check(among_healthy(Node([stopping, *starting], silent=(10, 25), booted=24, blind=(32, 34))), ever=[])
+
+
+def test_a_fault_that_a_node_boots_with_alerts(check):
+    check(among_healthy(Node([Fault(MISMATCH, (25, 61))], silent=(10, 25), booted=24)), at={35: [node_fault(MISMATCH)]})
+
+
+def test_a_restart_of_ovnkube_node_everywhere_gives_none(check):
+    faults = [
+        Fault("OVNControllerDown", (10, 12)),
+        Fault("OVNControllerDisconnected", (12, 13), "warning"),
+        logged("CNIServerDown", 10, 11),
+        logged("OVNOpenFlowDisconnected", 12),
+    ]
+    check(among_healthy(faults=faults), ever=[])
+
+
+def test_a_rolling_restart_of_the_api_servers_gives_none(check):
+    turns = [
+        Fault(BACKEND_DOWN, (5 + 15 * index, 20 + 15 * index), "warning", backend=backend)
+        for index, backend in enumerate(BACKENDS)
+    ]
+    unlucky_probes = [Fault(VIP, (minute, minute + 0.5)) for minute in range(5, 50)]
+    starting = [Fault("EtcdUnavailable", (minute, minute + 1)) for minute in (20, 35, 50)]
+    check(among_healthy(faults=[*turns, *unlucky_probes, *starting]), ever=[])
