@@ -139,8 +139,8 @@ HARMFUL = (
          "ovsdb-server cannot write {database}: {error}",
          writers=_DATABASE),
     Harm("database-lost", R.OVSDown, "reconnect", rf"{_LOCAL_DATABASE}: {_LOST}",
-         "The connection from {daemon} to ovsdb-server failed",
-         grace=_RECONNECTING, writers=(VSWITCHD, OVN_CONTROLLER)),
+         "A daemon's connection to ovsdb-server failed",
+         grace=_RECONNECTING, writers=(VSWITCHD, OVN_CONTROLLER), evidence={"daemon": OVSDB_SERVER}),
 
     # ovn-controller's connections
     Harm("southbound-certificate", R.OVNControllerDisconnected, "stream_ssl",
@@ -182,7 +182,7 @@ HARMFUL = (
     Harm("mapping-missing", R.OVNBridgeMappingMissing, "patch",
          r"bridge not found for localnet port \W{0,8}(?P<port>[\w.-]+)\W{0,8} with network name " + _PHYSNET,
          "No bridge is mapped to the network physnet, which port {port} needs",
-         subject="port", grace=_RECONNECTING, writers=_CONTROLLER),
+         "info", "port", grace=_RECONNECTING, writers=_CONTROLLER),
     Harm("mapped-bridge-missing", R.OVNBridgeMappingMissing, "patch",
          r"Bridge \W{0,8}(?P<bridge>[\w.-]+)\W{0,8} not found for network " + _PHYSNET,
          "The network physnet is mapped to {bridge}, which does not exist",

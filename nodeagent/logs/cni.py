@@ -27,7 +27,7 @@ _FAULTS = {
     CniFault.PORT_NOT_BOUND: re.compile(r"timed out (?:while )?waiting for (?:pod flows|OVS flows|OVS port binding)"),
     CniFault.SERVER_DOWN: re.compile(r"failed to send CNI request|still waiting for readinessindicatorfile"),
 }
-_POD = re.compile(r"\[([a-z0-9-]{1,63}/[a-z0-9.-]{1,253})[ \]]")
+_POD = re.compile(r"\[([a-z0-9-]{1,63}/[a-z0-9.-]{1,253})[ \]:/]")
 
 # Found in every line that has a fault, and much quicker to look for.
 MARKS = ("timed out w", "not found", "send CNI request", "readinessindicatorfile")

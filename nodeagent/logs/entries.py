@@ -3,6 +3,7 @@
 A pattern matches the start of a message. Its named groups are the evidence.
 """
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from nodeagent.model.facts import OVS_PROCESSES
@@ -27,11 +28,13 @@ class Harm(NamedTuple):
     modules: str
     pattern: str
     summary: str  # may name the pattern's groups, and {daemon}
-    severity: Severity = "warning"  # `critical` holds only beside failing traffic, and is otherwise a warning
+    # `critical` holds only beside failing traffic. `info` is a warning where the node's state bears it out.
+    severity: Severity = "warning"
     subject: str | None = None  # the group that tells one case from another
     persists: Persists | None = None
     grace: float = 0.0  # seconds for a Recovery to follow, before it is more than a note
     writers: tuple[str, ...] = OVS_PROCESSES
+    evidence: Mapping[str, str] = {}  # what the message implies but does not say
 
 
 class Recovery(NamedTuple):

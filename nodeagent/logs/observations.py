@@ -13,7 +13,7 @@ from nodeagent.model.text import listed
 
 _TRACE = "translation-trace"
 _TRACED = ("translation-loop", "resubmit-limit")
-_UNNAMED = {"bridge": "a bridge", "peer": "a peer", "daemon": "an OVS or OVN daemon", "pod": "a pod"}
+_UNNAMED = {"bridge": "a bridge", "peer": "a peer", "daemon": "an OVS or OVN daemon", "pod": "(not named)"}
 
 
 class Judged(NamedTuple):
@@ -41,7 +41,7 @@ def _observation(cases: list[Judged]) -> Observation:
     """The worst and latest case speaks for all of its severity."""
     harm, event, severity, remark = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], case.event.last_seen))
     events = [case.event for case in cases if case.severity == severity]
-    fields = dict(event.fields)
+    fields = {**event.fields, **harm.evidence}
     flow = fields.pop("flow", "")
     packet = packet_evidence(flow)
     summary = harm.summary.format_map(defaultdict(str, _UNNAMED | fields | {"packet": describe_packet(packet)}))

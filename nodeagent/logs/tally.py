@@ -39,10 +39,10 @@ class Events:
         earlier = events.pop(event.subject, None)
         if earlier and abs(event.last_seen - earlier.last_seen) <= gap:
             event = replace(
-                event,
+                earlier if earlier.last_seen > event.last_seen else event,
+                healed=event.healed,
                 count=earlier.count + event.count,
                 first_seen=min(earlier.first_seen, event.first_seen) or event.first_seen,
-                last_seen=max(earlier.last_seen, event.last_seen),
                 suppressed=earlier.suppressed + event.suppressed,
                 relapsed_at=event.first_seen if earlier.healed else earlier.relapsed_at,
             )
@@ -71,23 +71,23 @@ class Tally:
             self._summaries[record.module, record.thread] = record.sequence + 1, int(dropped[1])
         return dropped is not None
 
-    def add(self, harm: Harm, fields: dict[str, str], record: Record, time: float) -> LogEvent | None:
-        """Returns the lines that have now become evidence of a fault: this one, or the run that it completes."""
+    def suppressed_before(self, record: Record) -> int:
         sequence, dropped = self._summaries.pop((record.module, record.thread), (None, 0))
+        return dropped if sequence == record.sequence else 0
+
+    def add(self, harm: Harm, fields: dict[str, str], message: str, time: float, suppressed: int = 0) -> None:
         line = LogEvent(
             kind=harm.kind,
             subject=fields.get(harm.subject or "", "")[:MAX_TEXT],
             count=1,
             first_seen=time,
             last_seen=time,
-            message=record.message[:MAX_TEXT],
+            message=message[:MAX_TEXT],
             fields=fields,
-            suppressed=dropped if sequence == record.sequence else 0,
+            suppressed=suppressed,
         )
-        evidence = self._once_it_persists(line, harm.persists) if harm.persists else line
-        if evidence:
+        if evidence := self._once_it_persists(line, harm.persists) if harm.persists else line:
             self.faults.add(evidence, self._window)
-        return evidence
 
     def recover(self, recovery: Recovery, fields: dict[str, str]) -> None:
         for kind in recovery.kinds:

@@ -67,7 +67,8 @@ class DaemonDigest(Digest):
         match look_up(record):
             case Harm() as harm, fields if self.writer in harm.writers:
                 fields["daemon"] = self.writer
-                self._tally.add(harm, fields, record, record_time(record.prefix) or time.time())
+                when = record_time(record.prefix) or time.time()
+                self._tally.add(harm, fields, record.message, when, self._tally.suppressed_before(record))
             case Recovery() as recovery, fields:
                 self._tally.recover(recovery, fields)
             case _:

@@ -1,0 +1,1 @@
+"""Findings in saved logs, whatever their age and wherever they came from."""
