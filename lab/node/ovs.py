@@ -42,7 +42,7 @@ class Ovs:
             host, "ovsdb-server", "openvswitch/vswitch.ovsschema", "/run/openvswitch/db.sock", *options
         )
         command = ["ovs-vswitchd", "--pidfile", f"--log-file={VSWITCHD_LOG}", *_LOGGING]
-        self.vswitchd = Daemon(host, "ovs-vswitchd", command, self._has_integration_bridge)
+        self.vswitchd = Daemon(host, "ovs-vswitchd", command, self._tame_conntrack)
 
     def start(self, plan: Plan, southbound: str) -> None:
         self.database.start()
@@ -80,5 +80,13 @@ class Ovs:
     def _forget_cached_flows(self) -> None:
         self._host.run("ovs-appctl", "revalidator/purge")
 
-    def _has_integration_bridge(self) -> bool:
-        return succeeds(self._host, "ovs-ofctl", "show", "br-int")
+    def _tame_conntrack(self) -> bool:
+        """Fails until br-int exists.
+
+        OVS 3.1's userspace conntrack aborts when a closed connection's ports are used again, if the connection was
+        committed with all-zero SNAT. OVN does without that where the datapath does not offer it.
+        """
+        if not succeeds(self._host, "ovs-appctl", "dpif/set-dp-features", "br-int", "ct_zero_snat", "false"):
+            return False
+        self.vsctl(["set", "Open_vSwitch", ".", f"external_ids:tamed={self.vswitchd.pid}"])  # publishes the change
+        return True
