@@ -1,0 +1,208 @@
+"""The probes, against servers on loopback that fail at a chosen phase."""
+
+import asyncio
+import itertools
+import random
+import ssl
+import struct
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from lab.control_plane.pki import Authority
+from nodeagent.model import facts as f
+from nodeagent.settings import Settings
+from nodeagent.sources.base import until
+from nodeagent.sources.probes import https, router
+from nodeagent.sources.probes.api_paths import ApiPathSource
+from nodeagent.sources.probes.api_targets import find_targets
+from nodeagent.sources.probes.local_pod import LocalPodSource
+from nodeagent.sources.probes.readiness import ReadinessSource
+from tests import made_up
+
+FORBIDDEN = b"HTTP/1.0 403 Forbidden\r\n\r\n"
+HANG_UP = b""
+PATIENT = Settings(node_name="n7", interval=3600, probe_timeout=20)
+
+
+async def by_loopback(address):
+    return "lo"
+
+
+@pytest.fixture(scope="module")
+def tls(tmp_path_factory):
+    pair = Authority(tmp_path_factory.mktemp("pki")).root
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pair.certificate, pair.key)
+    return context
+
+
+@pytest.fixture
+async def serve(tls):
+    """Starts a server that gives the answers in turn, the last for good. None is silence."""
+    servers = []
+
+    async def start(*answers, host="127.0.0.1", secure=True):
+        script = itertools.chain(answers, itertools.repeat(answers[-1]))
+
+        async def answer(reader, writer):
+            reply = next(script)
+            start.requests.append(await reader.read(4096))
+            if reply is None:
+                await reader.read()
+            else:
+                writer.write(reply)
+            writer.close()
+
+        servers.append(await asyncio.start_server(answer, host, 0, ssl=tls if secure else None))
+        port = servers[-1].sockets[0].getsockname()[1]
+        return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+    start.requests = []
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+async def test_any_status_proves_the_path_and_nothing_secret_is_sent(serve, host, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")
+    probe = (await https.get(await serve(FORBIDDEN, host=host), "/version", 20, by_loopback)).probe
+    assert (probe.ok, probe.detail, probe.interface) == (True, "HTTP 403", "lo")
+    assert list(probe.seconds) == ["route", "connect", "tls", "http"]
+    assert [line.partition(b":")[0] for line in serve.requests[0].splitlines()[1:]] == [b"Host", b"User-Agent", b""]
+
+
+@pytest.mark.parametrize(
+    ("answer", "secure", "phase", "detail"),
+    [
+        (None, False, "tls", "TLS handshake timed out after 2 s"),
+        (FORBIDDEN, False, "tls", "TLS handshake failed: wrong version number"),
+        (None, True, "http", "HTTP request timed out after 2 s"),
+        (HANG_UP, True, "http", "HTTP request failed: the connection was closed"),
+        (b"SSH-2.0\r\n" * 100_000, True, "http", "HTTP request failed: the answer is not HTTP"),
+    ],
+    ids=["mute", "plain", "stalled", "hangs up", "nonsense"],
+)
+async def test_names_the_phase_that_failed(serve, answer, secure, phase, detail):
+    probe = (await https.get(await serve(answer, secure=secure), "/version", 2, by_loopback)).probe
+    assert (probe.failed_phase, probe.detail) == (phase, detail)
+
+
+async def test_names_the_early_phases():
+    async def no_route(address):
+        raise OSError(101, "")
+
+    async def failure(target, route):
+        probe = (await https.get(target, "/version", 20, route)).probe
+        return probe.failed_phase, probe.detail
+
+    assert await failure("127.0.0.1:9", by_loopback) == ("connect", "connect failed: connection refused")
+    assert await failure("127.0.0.1:9", no_route) == ("route", "route failed: network is unreachable")
+    assert (await failure("a..b:9", by_loopback))[0] == "dns"
+
+
+async def compared(board, start, vip, *backends):
+    board.kernel.set(f.Kernel(), valid_for=None)
+    board.api_service.set(f.ApiService("uid", (vip,), backends), valid_for=None)
+    start(ApiPathSource(PATIENT, board, by_loopback))
+    assert await until(lambda: board.api_paths.settled, 60)
+    return board.api_paths.value
+
+
+async def test_one_failure_is_not_reported_and_two_are(serve, board, start):
+    paths = await compared(board, start, await serve(HANG_UP, FORBIDDEN), await serve(HANG_UP, HANG_UP, FORBIDDEN))
+    assert (paths.vips[0].ok, paths.backends[0].ok) == (True, False)
+
+
+async def test_an_outage_that_starts_midway_is_not_pinned_on_the_vip(serve, board, start):
+    paths = await compared(board, start, await serve(HANG_UP), await serve(FORBIDDEN, HANG_UP))
+    assert (paths.vips[0].ok, paths.backends[0].ok) == (False, False)
+
+
+async def test_a_dead_backend_is_not_pinned_on_the_vip(serve, board, start):
+    unlucky_vip = await serve(*[HANG_UP] * 8, FORBIDDEN)
+    paths = await compared(board, start, unlucky_vip, await serve(FORBIDDEN), await serve(HANG_UP))
+    assert paths.vips[0].ok
+    assert sorted(probe.ok for probe in paths.backends) == [False, True]
+
+
+async def test_a_dark_api_gets_two_tries_an_address_and_no_more(serve, board, start):
+    await compared(board, start, await serve(HANG_UP), await serve(HANG_UP), await serve(HANG_UP))
+    assert len(serve.requests) == 6
+
+
+def test_where_the_vip_comes_from(board):
+    def vips(settings=PATIENT):
+        targets, origin = find_targets(settings, board)
+        return *targets.vips, origin
+
+    assert vips() == ("172.30.0.1:443", "default")
+    routes = made_up.routes(made_up.CURRENT_ROUTES.replace("172.30.0.0/16", "10.96.0.0/12"))
+    board.kernel.set(replace(made_up.node().facts.kernel.value, routes=routes), valid_for=None)
+    assert vips() == ("10.96.0.1:443", "routes")
+    board.api_service.recall(f.ApiService("uid", ("10.97.0.1:443",)), age=9000)
+    assert vips() == ("10.97.0.1:443", "service")
+    assert vips(Settings(node_name="n7", service_vips=("[fd02::1]:443",))) == ("[fd02::1]:443", "option")
+
+
+@pytest.mark.parametrize(
+    ("answer", "failed", "problem"),
+    [
+        (b"HTTP/1.0 200 OK\r\n\r\nok", (), None),
+        (b"HTTP/1.0 500 X\r\n\r\n[+]ping ok\n[-]etcd failed: reason withheld\nreadyz check failed", ("etcd",), None),
+        (FORBIDDEN, None, "without credentials"),
+        (b"HTTP/1.0 500 X\r\n\r\n<html>", None, "HTTP 500"),
+    ],
+    ids=["ready", "etcd", "forbidden", "a proxy's error"],
+)
+async def test_readiness(serve, board, start, answer, failed, problem):
+    start(ReadinessSource(PATIENT, board, by_loopback))
+    board.api_paths.set(f.ApiPaths((f.Probe(await serve(answer)),), "option"), valid_for=None)
+    assert await until(lambda: board.readiness.settled, 60)
+    assert (board.readiness.value.failed_checks == failed) if problem is None else (problem in board.readiness.problem)
+
+
+@pytest.fixture
+def mp0(ip, board):
+    """The test's own addresses stand in for the routers."""
+    ip(
+        "link add ovn-k8s-mp0 up type veth peer name inside",
+        "link set inside up",
+        *(f"address add {address} dev ovn-k8s-mp0" for address in ("10.41.6.2/23", "10.41.6.1/23")),
+        *(f"address add {address} dev ovn-k8s-mp0 nodad" for address in ("fd10::2/64", "fd10::1/64")),
+    )
+    port = f.Link("ovn-k8s-mp0", True, True, "", 1400, ("10.41.6.2/23", "fd10::2/64", "10.42.0.2/23", "10.9.9.9/8"))
+    board.kernel.set(f.Kernel(port), valid_for=None)
+
+
+@pytest.mark.parametrize("ping_groups", ["0 0", "1 0"], ids=["ping socket", "raw socket"])
+async def test_pings_the_router_of_each_address(mp0, board, start, settings, ping_groups):
+    Path("/proc/sys/net/ipv4/ping_group_range").write_text(ping_groups)
+    start(router.RouterSource(settings, board))
+    assert await until(lambda: board.routers.settled, 60)
+    outcomes = {probe.target: probe.failed_phase for probe in board.routers.value}
+    assert outcomes == {"10.41.6.1": None, "fd10::1": None, "10.42.0.1": "echo"}
+
+
+def test_the_checksum_makes_the_words_sum_to_all_ones():
+    chance = random.Random(4)
+    for _ in range(200):
+        packet = chance.randbytes(24)
+        total = sum(struct.unpack("!12H", packet)) + router._checksum(packet)
+        while total >> 16:
+            total = (total & 0xFFFF) + (total >> 16)
+        assert total == 0xFFFF
+
+
+async def test_only_the_check_target_is_probed_and_only_while_it_is_known_to_be_there(mp0, board, start, settings):
+    start(LocalPodSource(settings, board))
+    board.pods.set(f.Pods((made_up.pod("cart", "10.41.6.9"),)), valid_for=None)
+    assert await until(lambda: board.local_pod.fact().absent, 60)
+    board.pods.set(f.Pods((made_up.pod("target", "10.41.6.9", check_target=True),)), valid_for=None)
+    board.pods.fail("no answer")
+    assert await until(lambda: "may have gone" in board.local_pod.problem, 60)
+    board.pods.set(board.pods.value, valid_for=None)
+    assert await until(lambda: board.local_pod.value, 60)
+    assert [(probe.target, probe.failed_phase) for probe in board.local_pod.value] == [("10.41.6.9:8080", "connect")]
