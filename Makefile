@@ -52,3 +52,8 @@ test-deploy: programs
 .PHONY: generate
 generate: $(READY)
 	$(BIN)/python -m monitoring.generate
+
+.PHONY: soak
+soak: programs
+	@$(BIN)/python -m lab.programs faketime
+	@$(ISOLATED) -m lab.soak $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%) $(ONLY:%=--only=%)

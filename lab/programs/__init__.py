@@ -25,6 +25,7 @@ GROUPS: dict[str, Packages] = {
     "network-tools": DebianPackages(("ethtool", "nftables", "iproute2", "iputils-ping")),
     "kubernetes": CondaPackages(("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16")),
     "prometheus": DebianPackages(("prometheus",)),
+    "faketime": DebianPackages(("libfaketime",)),
     "node-exporter": DebianPackages(("prometheus-node-exporter",)),
     "blackbox-exporter": DebianPackages(("prometheus-blackbox-exporter",)),
     "wheels": Wheels("requirements.txt", "requirements-build.txt"),
