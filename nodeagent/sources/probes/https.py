@@ -11,7 +11,7 @@ from nodeagent import __version__
 from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
 from nodeagent.resolver import resolve
-from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
+from nodeagent.sources.probes.attempt import Attempt, WrongAnswer
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
@@ -48,17 +48,17 @@ async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: 
         attempt.enter("route")
         attempt.interface = await route(address)
         attempt.enter("connect")
-        with open_socket(address) as connection:
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        # In two steps, so that a probe that is cancelled as its handshake ends still has a transport to abort.
+        reader, writer = await asyncio.open_connection(address, port)
+        try:
             attempt.enter("tls")
-            reader, writer = await asyncio.open_connection(sock=connection, ssl=_tls(), server_hostname=host)
-            try:
-                attempt.enter("http")
-                writer.write(request)
-                while len(received) < MAX_ANSWER and (chunk := await reader.read(MAX_ANSWER)):
-                    received.extend(chunk)
-            finally:
-                writer.transport.abort()
+            await writer.start_tls(_tls(), server_hostname=host)
+            attempt.enter("http")
+            writer.write(request)
+            while len(received) < MAX_ANSWER and (chunk := await reader.read(MAX_ANSWER)):
+                received.extend(chunk)
+        finally:
+            writer.transport.abort()
         if status := _STATUS_LINE.match(received):
             return f"HTTP {int(status[1])}"
         raise WrongAnswer("the answer is not HTTP" if received else "the connection was closed")
