@@ -76,7 +76,9 @@ def _soak(scene: Scene, names: Sequence[str], seconds: float) -> None:
                 f"{now.resident_mib:.1f} MiB, {now.descriptors} descriptors, {now.tasks} tasks"
             )
         _summarize(timings, flatness)
-    click.echo(f"/healthz was asked {watchdog.checks} times, and took {watchdog.slowest_answer:.2f} s at worst.")
+    click.echo(
+        f"/healthz was asked {watchdog.checks} times, and took {watchdog.slowest_answer:.2f} s at worst to say 200."
+    )
     for what, count in scene.tally.items():
         click.echo(f"{what.capitalize()}: {count}")
     click.echo(f"Every invariant held for {sum(map(len, timings.values()))} rounds, {time.monotonic() - began:.0f} s.")

@@ -58,14 +58,13 @@ class Watchdog:
                         subject.lock.release()
 
     def _check(self, subject: Subject) -> None:
-        check_no_crash(subject)
+        _check_no_crash(subject)
         asked = time.monotonic()
         try:
-            health = subject.agent.get("/healthz")
-        except (OSError, HTTPException) as error:
-            raise LabError(f"The {subject.name} agent does not answer: {error!r}") from None
-        if health.status != 200:
-            raise LabError(f"The {subject.name} agent hangs: {health.text}")
+            wait_until(lambda: subject.agent.get("/healthz").status == 200, "/healthz to answer 200", interval=0.5)
+        except (OSError, HTTPException, LabError) as error:
+            _check_no_crash(subject)
+            raise LabError(f"The {subject.name} agent hangs: {error}") from None
         self.slowest_answer = max(self.slowest_answer, time.monotonic() - asked)
         stored = subject.stored_history()
         if any(entry not in stored for entry in self._last_stored[subject]):
@@ -74,7 +73,7 @@ class Watchdog:
         self.checks += 1
 
 
-def check_no_crash(subject: Subject) -> None:
+def _check_no_crash(subject: Subject) -> None:
     if (status := subject.agent.process.poll()) is not None:
         raise LabError(f"The {subject.name} agent ended with status {status}.")
     if any(sign in subject.agent.output for sign in _SIGNS_OF_A_BUG):

@@ -55,6 +55,7 @@ class Subject:
             "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),
             "FAKETIME_CACHE_DURATION": "1",
             "FAKETIME_DISABLE_SHM": "1",
+            "FAKETIME_FORCE_MONOTONIC_FIX": "0",  # it would make threads spin while they wait for the GIL
             # Setting a real clock moves neither of these.
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "NO_FAKE_STAT": "1",
