@@ -78,7 +78,7 @@ HARMFUL = (
          "OVS cannot use port {port}: {error}",
          "info", "port", writers=_SWITCH),
     Harm("port-deleted", R.OVSPortFailed, "bridge",
-         rf"bridge (?P<bridge>\S+): deleted interface (?P<port>{_NODE_PORT}|(?<!br-int: deleted interface )\S+) on",
+         r"bridge (?P<bridge>\S+): deleted interface (?P<port>\S+) on port",
          "Port {port} was deleted from {bridge}",
          "info", "port", writers=_SWITCH),
 
@@ -203,17 +203,20 @@ RECOVERIES = (
     Recovery("rconn", rf"{_OPENFLOW}: connected", ("openflow-lost",)),
     # A bridge has come up, so the datapath is in userspace and needs no module.
     Recovery("bridge", r"bridge \S+: added interface \S+ on port 65534", ("module-missing",), "refutes"),
-    Recovery("bridge",
-             rf"bridge \S+: added interface (?P<port>{_NODE_PORT}|{_TUNNEL}|(?<!br-int: added interface )\S+) ",
+    Recovery("bridge", r"bridge \S+: added interface (?P<port>\S+) on port",
              ("node-port-failed", "tunnel-failed", "tunnel-duplicate", "other-port-failed", "port-deleted"),
              subject="port"),
 )
 # fmt: on
 
 ROUTINE = (
+    # It adds to the line that follows it, and says nothing by itself.
+    Routine(ANY_MODULE, r"Dropped \d+ log messages"),
+    # All of br-int's ports but the node's own belong to pods or to peers, which come and go.
+    Routine("bridge", r"bridge br-int: added interface (?!ovn|patch-|br-int )"),
+    Routine("bridge", rf"bridge br-int: deleted interface (?!{_NODE_PORT} )"),
     # A pod's veth goes before its OVS port does.
     Routine("bridge dpif ofproto", rf"{_PORT_FAILED} {_POD_PORT} "),
-    Routine("bridge", rf"bridge \S+: (?:added|deleted) interface {_POD_PORT} "),
     Routine("netdev_linux", r".*No such device"),
     Routine("ofproto_dpif_upcall", r"received packet on unassociated datapath port"),
     # A short-lived client left. The daemon's own connections have a colon where these have #.

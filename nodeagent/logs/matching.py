@@ -1,14 +1,14 @@
 """Finds a record's entry in the catalogue, and the few lines of a large text that can have one that matters."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
 from nodeagent.logs.catalogue import HARMFUL, RECOVERIES, ROUTINE
-from nodeagent.logs.entries import ANY_MODULE, Entry, Routine
+from nodeagent.logs.entries import ANY_MODULE, Entry
 from nodeagent.logs.vlog import Record
 
-SUPPRESSED = r"Dropped (\d{1,10}) log messages"
 CLAIM = r"(k8s-\S{1,253}): Claiming ((?:[0-9a-f]{2}:){5}[0-9a-f]{2})((?: [0-9a-f.:/]{2,50}){0,4})"
 # The main thread's first words, with and without a log file. Other threads count from 1 too, at any time.
 FIRST_MODULES = ("vlog", "reconnect")
@@ -25,36 +25,51 @@ def look_up(record: Record) -> tuple[Entry, dict[str, str]] | None:
     return None
 
 
-def lines_with(pattern: re.Pattern[str], text: str) -> Iterator[str]:
-    """Each line in which the pattern is found. The text ends with a newline."""
-    end = 0
-    while match := pattern.search(text, end):
-        end = text.index("\n", match.start()) + 1
-        yield text[text.rfind("\n", 0, match.start()) + 1 : end - 1]
+def lines_with(text: str, *sought: re.Pattern[str] | str) -> Iterator[tuple[int, str]]:
+    """Each line that has any of these, with its start. A search of many lines at once is far quicker than of each."""
+    for start in sorted({start for each in sought for start in _line_starts(each, text)}):
+        yield start, text[start : text.index("\n", start)]
 
 
 @cache
-def sieve() -> re.Pattern[str]:
+def sieve(*writers: str) -> re.Pattern[str]:
     """The catalogue as one pattern, so that routine lines never reach Python."""
-    messages = {module: [SUPPRESSED] for harm in HARMFUL for module in harm.modules.split() if module != ANY_MODULE}
-    messages["binding"].append(CLAIM)
-    for module, patterns in messages.items():
-        patterns += (entry.pattern for entry in (*RECOVERIES, *HARMFUL) if module in entry.modules.split())
+    harms = [harm for harm in HARMFUL if set(writers) & set(harm.writers) and harm.modules != ANY_MODULE]
+    recoveries = [recovery for recovery in RECOVERIES if any(harm.kind in recovery.kinds for harm in harms)]
+    wanted: dict[str, list[str]] = defaultdict(list, {"binding": [CLAIM]})
+    entries: list[Entry] = [*recoveries, *harms]
+    for entry in entries:
+        for module in entry.modules.split():
+            wanted[module].append(entry.pattern)
     branches = []
-    for module, patterns in messages.items():
+    for module, patterns in wanted.items():
         routine = [entry.pattern for entry in ROUTINE if module in entry.modules.split()]
         unless = f"(?!{_either(routine)})" if routine else ""
-        branches.append(rf"{module}(?:\([\w-]{{1,40}}\)|)\|[A-Z]{{3,4}}\|{unless}{_either(patterns)}")
-    started = rf"00001\|{_either(FIRST_MODULES)}\|"
+        branches.append(rf"{module}(?:\||\([\w-]{{1,40}}\)\|)[A-Z]{{3,4}}\|{unless}{_either(patterns)}")
+    branches += (rf"{module}(?<=\|00001\|{module})\|" for module in FIRST_MODULES)
     # The engine skips ahead to a first character that is a literal, and over branches that begin with another.
-    return _compile(rf"\|(?:EMER\||{started}|{'|'.join(branches)})")
+    return _compile(rf"\|(?:EMER\||[0-9]{{1,20}}+\|{_either(branches)})")
 
 
 @cache
 def _patterns(module: str) -> list[tuple[re.Pattern[str], Entry]]:
-    own = [entry for entry in _IN_ORDER if module in entry.modules.split()]
-    general = [entry for entry in _IN_ORDER if entry.modules == ANY_MODULE and not isinstance(entry, Routine)]
+    general = [entry for entry in _IN_ORDER if entry.modules == ANY_MODULE]
+    own = [entry for entry in _IN_ORDER if module in entry.modules.split() and entry not in general]
     return [(_compile(entry.pattern), entry) for entry in (*general, *own)]
+
+
+def _line_starts(sought: re.Pattern[str] | str, text: str) -> Iterator[int]:
+    """Of each line in which it is found. The text ends with a newline."""
+    end = 0
+    while True:
+        if isinstance(sought, str):
+            found = text.find(sought, end)
+        else:
+            found = match.start() if (match := sought.search(text, end)) else -1
+        if found < 0:
+            return
+        yield text.rfind("\n", 0, found) + 1
+        end = text.index("\n", found)
 
 
 def _either(patterns: Iterable[str]) -> str:
@@ -63,5 +78,7 @@ def _either(patterns: Iterable[str]) -> str:
 
 def _compile(pattern: str) -> re.Pattern[str]:
     """Every repetition gets a bound, so that no line can make a pattern slow."""
+    # Within a line these mean the same, and are quicker: no stepping back, and no table of characters.
+    pattern = pattern.replace(r"\S+: ", r"\S{2,1000}+(?<=:) ")
     bounded = re.sub(r"(\\[Sdw]|(?<!\\)\])\+", r"\1{1,1000}", pattern).replace(".*", ".{0,1000}")
-    return re.compile(bounded, re.ASCII)
+    return re.compile(bounded.replace(r"\S", "[^ ]"), re.ASCII)

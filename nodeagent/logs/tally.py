@@ -1,23 +1,17 @@
 """Counts the harmful lines of one log, in bounded memory."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from nodeagent.logs.entries import Harm, Persists, Recovery
-from nodeagent.logs.matching import SUPPRESSED
-from nodeagent.logs.vlog import Record
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.text import MAX_TEXT
 
 MAX_SUBJECTS = 32
-MAX_THREADS = 256
 # OVS lets one line a minute through its strictest limiters, so a longer silence ends a run.
 RUN_GAP = 180.0
-
-_SUPPRESSED = re.compile(SUPPRESSED)
 
 
 class Events:
@@ -60,20 +54,6 @@ class Tally:
         self.faults = Events()
         self.short_runs = Events()  # of messages that are a fault only if they persist, and have not yet
         self._window = window
-        self._summaries: dict[tuple[str, str], tuple[int, int]] = {}
-
-    def note_summary(self, record: Record) -> bool:
-        """Whether this says that lines were dropped. It comes just before its thread's next line, and is about that."""
-        dropped = _SUPPRESSED.match(record.message)
-        if dropped and record.sequence:
-            if len(self._summaries) >= MAX_THREADS:
-                self._summaries.clear()
-            self._summaries[record.module, record.thread] = record.sequence + 1, int(dropped[1])
-        return dropped is not None
-
-    def suppressed_before(self, record: Record) -> int:
-        sequence, dropped = self._summaries.pop((record.module, record.thread), (None, 0))
-        return dropped if sequence == record.sequence else 0
 
     def add(self, harm: Harm, fields: dict[str, str], message: str, time: float, suppressed: int = 0) -> None:
         line = LogEvent(

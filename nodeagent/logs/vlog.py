@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-LEVELS = "INFO|WARN|ERR|EMER|DBG"
-_LEVEL = re.compile(rf"\|({LEVELS})\|")
+_LEVEL = re.compile(r"\|(INFO|WARN|ERR|EMER|DBG)\|")
 _MODULE = re.compile(r"(\w+)(?:\(([\w-]+)\))?$", re.ASCII)
+_DROPPED = re.compile(r"(\d{1,10}) log messages", re.ASCII)
 _MAX_MODULE = 64
 _MAX_SEQUENCE = 20
 
@@ -28,6 +28,10 @@ class Record(NamedTuple):
         return self.text[self.message_start :]
 
 
+def has_records(lines: str) -> bool:
+    return _LEVEL.search(lines) is not None
+
+
 def records(line: str) -> Iterator[Record]:
     """None in the further lines of a message, which have no header. Two where a crash tore the first."""
     start, level = 0, _LEVEL.search(line)
@@ -35,7 +39,7 @@ def records(line: str) -> Iterator[Record]:
         following = _LEVEL.search(line, level.end())
         before, _, origin = line[start : level.start()].rpartition("|")
         prefix, _, sequence = before.rpartition("|")
-        if module := _MODULE.search(origin[-_MAX_MODULE:]):
+        if module := _MODULE.search(origin, max(0, len(origin) - _MAX_MODULE)):
             yield Record(
                 prefix or before or origin,
                 int(sequence) if sequence.isdecimal() and len(sequence) <= _MAX_SEQUENCE else None,
@@ -45,3 +49,14 @@ def records(line: str) -> Iterator[Record]:
                 line[level.start() : following.start() if following else None].rstrip(),
             )
         start, level = level.end(), following
+
+
+def suppressed_before(record: Record, nearby: str) -> int:
+    """How many lines a rate limiter dropped. It says so just before its thread's next line, and others may cut in."""
+    if record.sequence is None:
+        return 0
+    thread = f"({record.thread})" if record.thread else ""
+    header = f"|{record.sequence - 1:05}|{record.module}{thread}|{record.level}|Dropped "
+    start = nearby.rfind(header)
+    number = _DROPPED.match(nearby, start + len(header)) if start >= 0 else None
+    return int(number[1]) if number else 0

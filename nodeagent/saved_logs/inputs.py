@@ -34,13 +34,12 @@ def files_in(paths: Sequence[str], unreadable: Callable[[OSError], None]) -> Ite
                     yield str(file)
 
 
-def read_lines(path: str, lines: Lines) -> Iterator[str]:
-    """Raises one of READ_ERRORS, perhaps after some lines."""
+def read_blocks(path: str, lines: Lines) -> Iterator[str]:
+    """Whole lines, many at a time. Raises one of READ_ERRORS, perhaps after some."""
     with ExitStack() as stack:
         raw = stack.enter_context(open(0 if path == STANDARD_INPUT else path, "rb"))
         stream = stack.enter_context(gzip.GzipFile(fileobj=raw)) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
         text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
-        # Small pieces, because a damaged gzip file loses the one in which it fails.
-        while piece := text.read(MAX_LINE // 4):
-            yield from lines.add(piece).split("\n")[:-1]
-        yield from lines.finish().split("\n")[:-1]
+        while piece := text.read(MAX_LINE):
+            yield lines.add(piece)
+        yield lines.finish()

@@ -64,7 +64,8 @@ _POD_GONE = Harm("cni-pod-gone", R.PodUnknownToCNI, "", "",
 BY_KIND = {harm.kind: harm for harm in (*_SEARCHED, *_OF_CNI.values(), _POD_GONE)}
 
 _PATTERNS = [(re.compile(harm.pattern), harm) for harm in _SEARCHED]
-_MARKS = (*cni.MARKS, "dial tcp", " on pod ", "etcdserver: ", "EtcdMembers", "for subnet")
+# Every line that a pattern matches has one of these.
+MARKS = (*cni.MARKS, "dial tcp", " on pod ", "etcdserver: ", "EtcdMembers", "for subnet")
 _QUOTED_POD = re.compile(rf'pods?[ =]"(?:(?P<namespace>{_NAME})/)?(?P<pod>{_NAME})"')
 # The headers of klog, of logrus, and of OVS's daemons in Python.
 _HEADER = re.compile(
@@ -72,8 +73,8 @@ _HEADER = re.compile(
 )
 
 
-def has_known_header(line: str) -> bool:
-    return _HEADER.search(line, 0, 400) is not None
+def has_known_header(lines: str) -> bool:
+    return _HEADER.search(lines) is not None
 
 
 def without_header(line: str) -> str:
@@ -88,10 +89,7 @@ def identity(line: str) -> str | None:
 
 
 def look_up(line: str, vips: Collection[str]) -> tuple[Harm, dict[str, str]] | None:
-    for mark in _MARKS:
-        if mark in line:
-            return _cni_error(line) or _searched(line, vips)
-    return None
+    return _cni_error(line) or _searched(line, vips)
 
 
 def _searched(line: str, vips: Collection[str]) -> tuple[Harm, dict[str, str]] | None:

@@ -88,7 +88,7 @@ def _checks(totals: Totals, found: list[Observation]) -> Iterator[CheckResult]:
         yield CheckResult("log_messages", "unknown", f"understood none of {read}: {_WHAT_IT_READS}")
     else:
         is_harmful = any(observation.severity != "info" for observation in found)
-        detail = f"understood {totals.understood} of {read}"
+        detail = f"read {read}"
         if totals.unlisted_warnings:
             unlisted = counted(totals.unlisted_warnings, "warning")
             detail += f"; not judged: {unlisted} that the catalogue lacks, as at {totals.first_unlisted_warning}"

@@ -20,7 +20,8 @@ class Position(NamedTuple):
 
 class Totals:
     def __init__(self) -> None:
-        self.files = self.lines = self.understood = self.clipped = 0
+        self.files = self.lines = self.clipped = 0
+        self.understood = False
         self.foreign_files = self.unlisted_warnings = self.unreadable = 0
         self.first_foreign_file = self.first_unlisted_warning = self.first_unreadable = ""
         self.counts: Counter[str] = Counter()  # of lines, by kind

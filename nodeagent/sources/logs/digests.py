@@ -12,12 +12,13 @@ from nodeagent.logs.entries import Harm, Recovery
 from nodeagent.logs.matching import CLAIM, FIRST_MODULES, lines_with, look_up, sieve
 from nodeagent.logs.tally import Events, Tally
 from nodeagent.logs.times import dated_time, record_time, yearless_time
-from nodeagent.logs.vlog import Record, records
+from nodeagent.logs.vlog import Record, records, suppressed_before
 from nodeagent.model.facts import LogEvent, PortRecord
 from nodeagent.model.reasons import Reason
 from nodeagent.settings import Settings
 
 MAX_PODS = 512  # of each CNI fault: as many as a node can have
+_REMEMBERED = 4096  # characters before a piece, in which a summary of dropped lines can be
 
 
 class Digest(ABC):
@@ -50,25 +51,26 @@ class Digest(ABC):
 class DaemonDigest(Digest):
     def clear(self) -> None:
         self._tally = Tally(self.window)
+        self._earlier = ""
 
     def read(self, lines: str) -> None:
-        for line in lines_with(sieve(), lines):
+        for _, line in lines_with(lines, sieve(self.writer)):
             for record in records(line):
-                self._take(record)
+                self._take(record, lines)
+        self._earlier = (self._earlier + lines[-_REMEMBERED:])[-_REMEMBERED:]
 
     def events(self) -> tuple[LogEvent, ...]:
         return self._unexpired(self._tally.faults)
 
-    def _take(self, record: Record) -> None:
+    def _take(self, record: Record, lines: str) -> None:
         if record.sequence == 1 and not record.thread and record.module in FIRST_MODULES:
             self._restart()
-        if self._tally.note_summary(record):
-            return
         match look_up(record):
             case Harm() as harm, fields if self.writer in harm.writers:
                 fields["daemon"] = self.writer
                 when = record_time(record.prefix) or time.time()
-                self._tally.add(harm, fields, record.message, when, self._tally.suppressed_before(record))
+                suppressed = suppressed_before(record, lines) or suppressed_before(record, self._earlier)
+                self._tally.add(harm, fields, record.message, when, suppressed)
             case Recovery() as recovery, fields:
                 self._tally.recover(recovery, fields)
             case _:
@@ -86,9 +88,8 @@ class CniDigest(Digest):
         self._events = Events(MAX_PODS)
 
     def read(self, lines: str) -> None:
-        marks = [mark for mark in cni.MARKS if mark in lines]
-        for line in lines.split("\n") if marks else ():
-            fault = cni.classify_cni_error(line) if any(mark in line for mark in marks) else None
+        for _, line in lines_with(lines, *cni.MARKS):
+            fault = cni.classify_cni_error(line)
             if fault and (pod := cni.pod_of_request(line)):
                 now = time.time()
                 when = dated_time(line[:40]) or yearless_time(line, now) or now
