@@ -34,26 +34,28 @@ class _Duration(click.ParamType[float]):
         return seconds
 
 
-class _HostPort(click.ParamType[str]):
+class _Address(click.ParamType[str]):
     name = "host:port"
-
-    def __init__(self, *, needs_host: bool) -> None:
-        self._needs_host = needs_host
 
     def split_envvar_value(self, rv: str) -> Sequence[str]:
         return rv.replace(",", " ").split()
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        text = str(value).strip()
+        return str(value).strip()
+
+
+class _Target(_Address):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        text = super().convert(value, param, ctx)
         try:
             host, _ = split_host_port(text)
         except ValueError as error:
             self.fail(str(error), param, ctx)
-        if not re.fullmatch(r"[\w.:%-]+" if self._needs_host else r"[\w.:%-]*", host, re.ASCII):
+        if not re.fullmatch(r"[\w.:-]{1,253}", host, re.ASCII):
             self.fail(f"{text!r} is not HOST:PORT", param, ctx)
         return text
 
 
 DURATION = _Duration()
-TARGET = _HostPort(needs_host=True)
-LISTEN_ADDRESS = _HostPort(needs_host=False)
+LISTEN_ADDRESS = _Address()
+TARGET = _Target()

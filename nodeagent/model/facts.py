@@ -7,6 +7,8 @@ from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
+from nodeagent.model.addresses import address, interface_address, network
+
 T = TypeVar("T")
 
 MANAGEMENT_PORT = "ovn-k8s-mp0"
@@ -41,6 +43,11 @@ class Link(Value, frozen=True):
     mtu: int
     addresses: tuple[str, ...] = ()  # with prefix length; no fe80::
 
+    def __post_init__(self) -> None:
+        """A damaged snapshot is refused here, so that no check need doubt the kernel's addresses."""
+        for text in self.addresses:
+            interface_address(text)
+
 
 class Route(Value, frozen=True):
     destination: str
@@ -48,6 +55,11 @@ class Route(Value, frozen=True):
     gateway: str | None = None
     table: int = MAIN_TABLE
     mtu: int | None = None
+
+    def __post_init__(self) -> None:
+        network(self.destination)
+        if self.gateway is not None:
+            address(self.gateway)
 
 
 class Neighbour(Value, frozen=True):

@@ -15,6 +15,7 @@ Scope = Literal["node", "control-plane"]
 Evidence = dict[str, str | int]
 
 REPORT_SCHEMA = 1
+_END_OF_9999 = 253_402_300_799
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 EXIT_STATUS: dict[Status, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 
@@ -93,4 +94,5 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def moment(timestamp: float) -> datetime:
-    return datetime.fromtimestamp(int(timestamp), UTC)
+    """Clamped, as a log line or an edited snapshot can hold any time."""
+    return datetime.fromtimestamp(int(min(max(timestamp, 0), _END_OF_9999)), UTC)

@@ -19,10 +19,11 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     in_full = causes[:CAUSES_IN_FULL] if report.node else causes  # saved logs have no checks to leave room for
     # What has appeared this very second is above already, and is all the history that a first look has.
     recent = [entry for entry in report.history if (entry.change, entry.time) != ("appeared", report.time)]
+    in_brief = sorted((f for f in report.findings if f not in in_full), key=lambda finding: finding.severity == "info")
     sections = [
         [verdict_line(report, colour), *(_path(path, colour) for path in report.paths)],
         *(list(_cause(finding, colour)) for finding in in_full),
-        [line for finding in report.findings if finding not in in_full for line in _brief(finding)],
+        [line for finding in in_brief for line in _brief(finding)],
         list(_checks(report.checks)),
         ["Recently:", *(f"  {_history_line(entry)}" for entry in recent)] if recent else [],
     ]
