@@ -57,3 +57,8 @@ generate: $(READY)
 soak: programs
 	@$(BIN)/python -m lab.programs faketime
 	@$(ISOLATED) -m lab.soak $(MINUTES:%=--minutes=%) $(SEED:%=--seed=%) $(ONLY:%=--only=%)
+
+.PHONY: bench
+bench: programs
+	@$(BIN)/python -m lab.programs node-exporter blackbox-exporter
+	@$(ISOLATED) -m benchmarks.node $(PARTS)

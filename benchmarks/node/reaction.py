@@ -1,0 +1,106 @@
+"""How long until /metrics shows a fault, and how long a report takes."""
+
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from benchmarks.node.log_flood import clear_log, harmful_line
+from benchmarks.node.measuring import (
+    Figure,
+    seconds_taken,
+    spread,
+    start_agent,
+    wait_for_finding,
+    wait_until_every_check_passes,
+)
+from lab.addresses import MP0
+from lab.agent import Agent
+from lab.cluster import Lab
+from lab.faults import inject
+from lab.node.ovs import VSWITCHD_LOG
+
+TRIALS = 11
+
+
+def measure(lab: Lab) -> Iterator[Figure]:
+    node = lab.node
+    with start_agent(lab) as agent:
+        wait_until_every_check_passes(agent)
+        yield _median_under(0.1, "`/diagnose`, healthy", [_fresh_report(agent) for _ in range(TRIALS)])
+        yield _median_under(0.05, "mp0 set down", [_mp0_change(lab, agent) for _ in range(TRIALS)])
+        yield _median_under(0.05, "The annotation changed", [_annotation_change(lab, agent) for _ in range(TRIALS)])
+        chance = random.Random(1)
+        yield _all_under(8, "A silent blackhole", [_blackhole(lab, agent, chance) for _ in range(TRIALS)])
+        with inject(node, "all-dark"):
+            yield _all_under(3, "`/diagnose`, everything dark", [_fresh_report(agent) for _ in range(5)])
+    yield _median_under(0.05, "A harmful log line", [_log_line(lab) for _ in range(TRIALS)])
+    clear_log(node)
+    yield _median_under(1, "`nodeagent diagnose`, healthy", [_one_shot(lab, 0) for _ in range(TRIALS)])
+    with inject(node, "all-dark"):
+        yield _all_under(4, "`nodeagent diagnose`, everything dark", [_one_shot(lab, 2) for _ in range(5)])
+
+
+def _median_under(limit: float, measure: str, samples: list[float]) -> Figure:
+    target = f"median {limit * 1000:.0f} ms" if limit < 1 else f"median {limit} s"
+    return Figure(measure, spread(samples), target, statistics.median(samples) < limit)
+
+
+def _all_under(limit: float, measure: str, samples: list[float]) -> Figure:
+    return Figure(measure, spread(samples), f"{limit} s", max(samples) < limit)
+
+
+def _fresh_report(agent: Agent) -> float:
+    time.sleep(1.1)  # sooner, it would share the last look
+    return seconds_taken(partial(agent.get, "/diagnose"))
+
+
+def _until_shown(agent: Agent, reason: str, change: Callable[[], object]) -> float:
+    """Counted from before the change is asked for, so it includes `ip` starting or the API server's write."""
+    time.sleep(0.5)
+    began = time.monotonic()
+    change()
+    wait_for_finding(agent, reason)
+    return time.monotonic() - began
+
+
+def _mp0_change(lab: Lab, agent: Agent) -> float:
+    seconds = _until_shown(agent, "ManagementPortDown", partial(lab.node.ip, f"link set {MP0} down"))
+    with inject(lab.node, "mp0-down"):  # whose healing puts the routes back
+        pass
+    wait_until_every_check_passes(agent)
+    return seconds
+
+
+def _annotation_change(lab: Lab, agent: Agent) -> float:
+    key, node = "k8s.ovn.org/node-subnets", lab.node
+    own = node.api.get(node.api_path)["metadata"]["annotations"][key]
+    change = partial(node.annotate, {key: '{"default":["10.131.0.0/23"]}'})
+    seconds = _until_shown(agent, "ManagementPortSubnetMismatch", change)
+    node.annotate({key: own})
+    wait_until_every_check_passes(agent)
+    return seconds
+
+
+def _log_line(lab: Lab) -> float:
+    clear_log(lab.node)
+    with start_agent(lab) as agent, lab.node.path(VSWITCHD_LOG).open("ab", buffering=0) as log:
+        wait_until_every_check_passes(agent)
+        return _until_shown(agent, "OVSTranslationLoop", lambda: log.write(harmful_line()))
+
+
+def _blackhole(lab: Lab, agent: Agent, chance: random.Random) -> float:
+    time.sleep(chance.uniform(0, 5))  # anywhere in the probes' beat
+    with inject(lab.node, "vip-blackholed"):
+        seconds = seconds_taken(partial(wait_for_finding, agent, "ServiceVIPUnreachable", 0.05))
+    wait_until_every_check_passes(agent)
+    return seconds
+
+
+def _one_shot(lab: Lab, expected_status: int) -> float:
+    began = time.monotonic()
+    result = lab.node.diagnose("--kubeconfig", lab.agent_kubeconfig)
+    if result.returncode != expected_status:
+        raise RuntimeError(f"diagnose ended with status {result.returncode}:\n{result.stdout}{result.stderr}")
+    return time.monotonic() - began
