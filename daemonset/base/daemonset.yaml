@@ -26,8 +26,10 @@ spec:
           image: nodeagent
           # A restart on a broken node must not wait for a registry.
           imagePullPolicy: IfNotPresent
-          args: [run, --host-root=/host]
           env:
+            # Variables, unlike arguments, also reach `kubectl exec POD -- nodeagent diagnose`.
+            - name: NODEAGENT_HOST_ROOT
+              value: /host
             - name: NODE_NAME
               valueFrom:
                 fieldRef:
@@ -42,6 +44,11 @@ spec:
               containerPort: 9068
               hostPort: 9068
           # /healthz is about the agent alone, and loopback works however broken the node's network is.
+          startupProbe:
+            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 60
           livenessProbe:
             httpGet: {host: 127.0.0.1, port: http, path: /healthz}
             periodSeconds: 30

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from http.client import HTTPConnection
 
 from lab import web
-from lab.agent import Report
+from lab.agent import Report, reasons
 from lab.errors import LabError
 from lab.host import Host
 from lab.waiting import wait_until
@@ -16,6 +16,15 @@ def checks(report: Report) -> dict[str, str]:
 
 def unknown_checks(report: Report) -> list[str]:
     return [name for name, status in checks(report).items() if status == "unknown"]
+
+
+def is_healthy(report: Report) -> bool:
+    return report["status"] == "ok" and not unknown_checks(report)
+
+
+def names_first(reason: str) -> Callable[[Report], bool]:
+    """With every check able to look."""
+    return lambda report: reasons(report)[:1] == [reason] and not unknown_checks(report)
 
 
 def wait_for_report(node: Host, predicate: Callable[[Report], object]) -> Report:
@@ -30,7 +39,7 @@ def wait_for_report(node: Host, predicate: Callable[[Report], object]) -> Report
         except OSError as error:
             last = error
             return None
-        last = report
+        last = [*report["findings"], *(check for check in report["checks"] if check["status"] != "ok")]
         return report if predicate(report) else None
 
     try:

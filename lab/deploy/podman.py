@@ -19,16 +19,18 @@ _CONTAINERS_CONF = """
 [containers]
 default_ulimits = ["nofile=1024:1024", "nproc=4096:4096"]
 pids_limit = 0
+keyring = false
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "none"
 lock_type = "file"
-conmon_path = ["{conmon}"]
+conmon_path = ["{helpers}/conmon"]
+helper_binaries_dir = ["/etc/containers"]
 runtime = "runc"
 [engine.runtimes]
-runc = ["{runc}"]
+runc = ["{helpers}/runc"]
 [network]
-network_backend = "cni"
+network_backend = "netavark"
 """
 _STORAGE_CONF = """
 [storage]
@@ -38,16 +40,22 @@ runroot = "/run/containers/storage"
 """
 
 
+def configure(host: Host, helpers: Path, root: str = "") -> None:
+    """Set podman up to use the conmon and runc that are in `helpers`."""
+    host.write(f"{root}/etc/containers/containers.conf", _CONTAINERS_CONF.format(helpers=helpers))
+    host.write(f"{root}/etc/containers/storage.conf", _STORAGE_CONF)
+    host.write(f"{root}/etc/containers/policy.json", '{"default": [{"type": "insecureAcceptAnything"}]}')
+    # podman insists on finding it, though containers on the host's network never run it.
+    host.path(f"{root}/etc/containers/netavark").symlink_to("/bin/false")
+
+
 class Podman:
     """The machine needs a `private_cgroup`."""
 
     def __init__(self, host: Host) -> None:
         programs.require("containers")
         self._host = host
-        helpers = {name: programs.find(name) for name in ("conmon", "runc")}
-        host.write("/etc/containers/containers.conf", _CONTAINERS_CONF.format(**helpers))
-        host.write("/etc/containers/storage.conf", _STORAGE_CONF)
-        host.write("/etc/containers/policy.json", '{"default": [{"type": "insecureAcceptAnything"}]}')
+        configure(host, programs.folder("containers") / "bin")
 
     def run(self, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
         return self._host.run(*CONFINED, "podman", *arguments, check=check, timeout=280)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from lab.agent import reasons
-from lab.deploy.deployed import checks, unknown_checks, wait_for_report
+from lab.deploy.deployed import checks, is_healthy, names_first, unknown_checks, wait_for_report
 from lab.deploy.kubelet import Kubelet
 from lab.deploy.manual import documented
 from lab.faults import inject
@@ -58,14 +58,6 @@ def current_cluster(container_host, images):
 def cluster(current_cluster):
     yield current_cluster
     current_cluster.clear()
-
-
-def is_healthy(report):
-    return report["status"] == "ok" and not unknown_checks(report)
-
-
-def names_first(reason):
-    return lambda report: reasons(report)[:1] == [reason] and not unknown_checks(report)
 
 
 def test_a_pod_that_starts_on_a_broken_node_names_the_cause(cluster):

@@ -1,21 +1,14 @@
-"""The built image under a real podman: the documented one-shot, and what the Quadlet unit runs."""
+"""The built image under a real podman, as the documented one-shot."""
 
-import codecs
 import json
 import shlex
-import socket
 
 import pytest
 
-from lab import programs
-from lab.agent import reasons
-from lab.deploy.cgroup import CONFINED
-from lab.deploy.deployed import checks, unknown_checks, wait_for_report
+from lab.deploy.deployed import checks, unknown_checks
 from lab.deploy.manual import documented
 from lab.deploy.podman import IMAGE, Podman
 from lab.faults import inject
-from lab.programs.wheels import CHECKOUT
-from lab.waiting import wait_until
 
 ONE_SHOT = shlex.split(documented("podman run"))[1:]
 
@@ -69,25 +62,3 @@ def test_the_image_is_labelled_and_holds_no_build_tools(podman):
     assert image["Labels"]["org.opencontainers.image.title"] == "nodeagent"
     listing = podman.run("run", "--rm", "--network=host", "--entrypoint=ls", IMAGE, "/opt", "/opt/nodeagent/bin")
     assert {"build", "pip", "hatchling"}.isdisjoint(listing.stdout.split())
-
-
-def quadlet_command(node):
-    generator = programs.folder("quadlet") / "libexec/podman/quadlet"
-    unit = node.run(generator, "-dryrun", env={"QUADLET_UNIT_DIRS": str(CHECKOUT / "systemd"), "PODMAN": "podman"})
-    (line,) = (line for line in unit.stdout.splitlines() if line.startswith("ExecStart="))
-    return [codecs.decode(word, "unicode_escape") for word in shlex.split(line.removeprefix("ExecStart="))]
-
-
-def test_the_quadlet_unit_runs_the_daemon(node, podman):
-    node.write("/etc/nodeagent/nodeagent.env", (CHECKOUT / "systemd/nodeagent.env").read_text())
-    node.run("mkdir", "-p", "/var/lib/nodeagent")
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-        systemd.bind(str(node.path("/run/lab/notify")))
-        systemd.settimeout(60)
-        node.run(*CONFINED, *quadlet_command(node), env={"NOTIFY_SOCKET": "/run/lab/notify"})
-        wait_until(lambda: b"READY=1" in systemd.recv(4096), "the agent to say that it is ready")
-    wait_for_report(node, lambda report: report["status"] == "ok" and not unknown_checks(report))
-    with inject(node, "mp0-down"):
-        wait_for_report(node, lambda report: reasons(report)[:1] == ["ManagementPortDown"])
-        assert podman.run("healthcheck", "run", "nodeagent", check=False).returncode == 0
-    podman.run("stop", "nodeagent")

@@ -11,10 +11,9 @@ spec:
     spec:
       containers:
         - name: nodeagent
-          args:
-            - run
-            - --host-root=/host
-            - --web.config.file=/etc/nodeagent/web/web.yaml
+          env:
+            - name: NODEAGENT_WEB_CONFIG_FILE
+              value: /etc/nodeagent/web/web.yaml
           securityContext:
             # container_t may not read the host's logs or use its sockets, and they must never be relabelled.
             seLinuxOptions:
