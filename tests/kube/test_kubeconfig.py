@@ -91,6 +91,11 @@ def test_a_bad_api_server_is_named(url):
     assert refusal(api_server=url) == "--api-server is not a URL such as https://HOST:6443"
 
 
+def test_a_plain_http_server_is_not_given_to_the_probes():
+    kubernetes_sources(Settings(node_name="w0", api_server="http://127.0.0.1:8001"), board := Board())
+    assert board.api_address.fact().absent
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [

@@ -1,0 +1,1 @@
+"""Every node's verdict, gathered from a machine that has only a kubeconfig."""

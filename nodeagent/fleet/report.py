@@ -1,0 +1,68 @@
+"""The fleet's report: verdicts and conflicts, worst first."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from nodeagent.fleet.conflicts import Conflict
+from nodeagent.fleet.verdict import Verdict
+from nodeagent.model.report import Status
+
+FLEET_SCHEMA = 1
+WORST_FIRST: tuple[Status, ...] = ("critical", "warning", "unknown", "ok")
+
+
+class Group(Struct, frozen=True):
+    """Nodes that share a cause, or a reason why nothing is known of them."""
+
+    status: Status
+    reason: str | None
+    problem: str | None
+    since: datetime | None  # the earliest
+    nodes: tuple[str, ...]
+
+
+class FleetReport(Struct, frozen=True, kw_only=True):
+    schema: int = FLEET_SCHEMA
+    time: datetime
+    status: Status
+    groups: tuple[Group, ...]
+    conflicts: tuple[Conflict, ...]
+    nodes: tuple[Verdict, ...]
+    notes: tuple[str, ...]  # what limited the survey
+
+
+def fleet_report(
+    verdicts: Iterable[Verdict], conflicts: Sequence[Conflict], notes: Sequence[str], time: datetime
+) -> FleetReport:
+    by_node = {verdict.node: verdict for verdict in verdicts}
+    # A conflict comes first: it makes a node's own checks fail in ways that the node cannot explain.
+    for conflict in reversed(conflicts):
+        for name in by_node.keys() & conflict.nodes:
+            findings = tuple(dict.fromkeys((conflict.reason, *by_node[name].findings)))
+            by_node[name] = replace(
+                by_node[name], status="critical", reason=conflict.reason, since=None, findings=findings
+            )
+    nodes = sorted(by_node.values(), key=lambda verdict: (WORST_FIRST.index(verdict.status), verdict.node))
+    return FleetReport(
+        time=time,
+        status=nodes[0].status if nodes else "unknown",
+        groups=_fold(nodes),
+        conflicts=tuple(conflict for conflict in conflicts if by_node.keys() & conflict.nodes),
+        nodes=tuple(nodes),
+        notes=tuple(notes),
+    )
+
+
+def _fold(verdicts: Iterable[Verdict]) -> tuple[Group, ...]:
+    alike: dict[tuple[Status, str | None, str | None], list[Verdict]] = defaultdict(list)
+    for verdict in verdicts:
+        alike[verdict.status, verdict.reason, None if verdict.reason else verdict.problem].append(verdict)
+    groups = []
+    for (status, reason, problem), members in alike.items():
+        since = min((member.since for member in members if member.since), default=None)
+        groups.append(Group(status, reason, problem, since, tuple(member.node for member in members)))
+    return tuple(sorted(groups, key=lambda group: (WORST_FIRST.index(group.status), -len(group.nodes))))

@@ -1,0 +1,94 @@
+"""A node's verdict, and how it is read from its agent's metrics."""
+
+import math
+from collections import defaultdict
+from datetime import datetime
+from typing import get_args
+
+from msgspec import Struct
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
+
+from nodeagent.model.report import Status, moment
+from nodeagent.model.text import duration, listed, printable
+
+NOT_AN_AGENT = "what answers is not an agent"
+STALE_AFTER = 120.0
+MAX_SAMPLES = 1000
+_MAX_NAME = 64
+_MAX_LINE = 1000
+_LATEST_TIME = 2**33
+_WANTED = tuple(
+    f"nodeagent_{name}".encode()
+    for name in (
+        "status",
+        "node_info",
+        "diagnosis_info",
+        "last_run_timestamp_seconds",
+        "finding_severity",
+        "finding_since_timestamp_seconds",
+        "probe_success",
+        "check_status",
+    )
+)
+
+
+class Verdict(Struct, frozen=True, kw_only=True):
+    """Reasons are plain text, as a newer agent may know more of them."""
+
+    node: str
+    status: Status
+    reason: str | None = None  # the diagnosis
+    since: datetime | None = None
+    findings: tuple[str, ...] = ()  # every warning or worse, the diagnosis too
+    reaches_vip: bool | None = None
+    problem: str | None = None  # why the agent's word is missing, in words that many nodes can share
+    detail: str | None = None
+
+
+def no_verdict(node: str, problem: str, detail: str | None = None) -> Verdict:
+    return Verdict(node=node, status="unknown", problem=problem, detail=detail and printable(detail))
+
+
+def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
+    samples = _samples(metrics)
+
+    def labels(metric: str, label: str) -> list[str]:
+        return [sample.labels.get(label, "") for sample in samples[metric] if sample.value >= 1]
+
+    statuses: list[Status] = [status for status in get_args(Status) if status in labels("status", "status")]
+    if len(statuses) != 1 or not samples["last_run_timestamp_seconds"]:
+        return no_verdict(node, NOT_AN_AGENT)
+    if (names := labels("node_info", "node")) != [node]:
+        return no_verdict(node, "the agent speaks for another node", f"it calls its node {listed(names)}")
+    if abs(age := agent_time - samples["last_run_timestamp_seconds"][0].value) > STALE_AFTER:
+        return no_verdict(node, "the agent has stopped checking", f"its last run was {duration(abs(age))} ago")
+    reason = next(iter(labels("diagnosis_info", "reason")), None)
+    since = [s.value for s in samples["finding_since_timestamp_seconds"] if s.labels.get("reason") == reason]
+    vips = [sample.value == 1 for sample in samples["probe_success"] if sample.labels.get("probe") == "service_vip"]
+    blind = [s.labels.get("check") for s in samples["check_status"] if s.value and s.labels.get("status") == "unknown"]
+    return Verdict(
+        node=node,
+        status=statuses[0],
+        reason=reason and printable(reason, _MAX_NAME),
+        since=moment(since[0]) if since and 0 < since[0] < _LATEST_TIME else None,
+        findings=tuple(printable(name, _MAX_NAME) for name in labels("finding_severity", "reason")),
+        reaches_vip=all(vips) if vips else None,
+        problem="the agent cannot tell" if statuses == ["unknown"] else None,
+        detail=printable(f"these checks could not look: {listed(blind, 6)}") if blind else None,
+    )
+
+
+def _samples(metrics: bytes) -> dict[str, list[Sample]]:
+    """Nothing, if they are malformed. Most of a page is zeros and other metrics, which are not worth parsing."""
+    lines = [line for line in metrics.splitlines() if line.startswith(_WANTED) and len(line) < _MAX_LINE]
+    lines = [line for line in lines if b"_check_status" not in line or b'"unknown"} 1' in line][:MAX_SAMPLES]
+    samples: dict[str, list[Sample]] = defaultdict(list)
+    try:
+        for family in text_string_to_metric_families(b"\n".join(lines).decode()):
+            for sample in family.samples:
+                if math.isfinite(sample.value):
+                    samples[sample.name.removeprefix("nodeagent_")].append(sample)
+    except (ValueError, IndexError, OverflowError):
+        samples.clear()
+    return samples
