@@ -78,7 +78,7 @@ def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequenc
         to_pods = [
             hop("host", kernel is not None, {R.ConntrackFull}, crossed=pod_answers),
             hop(MANAGEMENT_PORT, router_answers or "management_port" in passed, _MANAGEMENT_PORT),
-            hop("OVN", router_answers or pod_answers, _OVN),
+            hop("OVN", router_answers or pod_answers, _OVN, crossed=router_answers and pod_answers),
         ]
         if "local_pod" not in skipped:
             to_pods.append(hop("local pod", False, {R.LocalPodUnreachable}, crossed=pod_answers))

@@ -158,16 +158,15 @@ def _probes(facts: Facts) -> Iterator[Metric]:
 
 
 def _host(facts: Facts, restarts: dict[str, int]) -> Iterator[Metric]:
-    if (table := current(facts.processes)) and table.sees_host:
+    if table := current(facts.processes):
         running = [({"process": process.name}, process) for process in table.running]
         names = {process.name for process in table.running}
-        yield _gauge(
-            "ovs_process_up", "1 while it runs.", (({"process": name}, name in names) for name in OVS_PROCESSES)
-        )
+        known = [name for name in OVS_PROCESSES if table.sees_host or name in names]  # unseen is not down
+        yield _gauge("ovs_process_up", "1 while it runs.", (({"process": name}, name in names) for name in known))
         yield _counter(
             "ovs_process_restarts",
             "Restarts that the agent has seen.",
-            (({"process": name}, restarts.get(name, 0)) for name in OVS_PROCESSES),
+            (({"process": name}, restarts.get(name, 0)) for name in known),
         )
         yield _counter("ovs_process_cpu_seconds", "Its CPU time.", ((labels, p.cpu_seconds) for labels, p in running))
         yield _gauge(

@@ -8,15 +8,15 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from pathlib import Path as FilePath
+from pathlib import Path
 
 from nodeagent import __version__
-from nodeagent.model.report import CheckResult, Finding, HistoryEntry, NextStep, Path, Report
+from nodeagent.model.report import CheckResult, Evidence, Finding, HistoryEntry, Hop, NextStep, Report
 from nodeagent.model.text import counted, duration, printable
 from nodeagent.render.markup import Content, Markup, tag
 from nodeagent.runbooks import RUNBOOKS
 
-_STYLE = FilePath(__file__).with_suffix(".css").read_text()
+_STYLE = Path(__file__).with_suffix(".css").read_text()
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
 CONTENT_SECURITY_POLICY = (
     f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; img-src data:; "
@@ -48,7 +48,7 @@ def render_page(report: Report) -> str:
         _verdict(report, headline, causes[0] if causes else None),
         tag(
             "main",
-            _section("Where traffic stops" if causes else "Paths", [_path(path) for path in report.paths]),
+            _paths(report),
             (_cause(cause, report, is_first=cause is causes[0]) for cause in causes),
             _section("Notes", [tag("ul", map(_brief, notes))] if notes else []),
             _section("Checks", list(_checks(report.checks))),
@@ -61,7 +61,7 @@ def render_page(report: Report) -> str:
             tag("a", "JSON", href="diagnose?format=json"),
             tag("a", "History", href="history"),
             tag("a", "Save a snapshot", href="snapshot", download=f"nodeagent-{report.node}.json"),
-            f"nodeagent {__version__}",
+            tag("span", f"nodeagent {__version__}"),
         ),
     )
 
@@ -127,38 +127,45 @@ def _verdict(report: Report, headline: str, cause: Finding | None) -> Markup:
     )
 
 
-def _path(path: Path) -> Markup:
-    first_broken = next((hop for hop in path.hops if hop.state == "broken"), None)
-    hops = (
-        tag(
-            f"li.hop.{hop.state}",
-            tag("strong", printable(hop.name)),
-            " ",
-            _state(hop.state, "broken: stops here" if hop is first_broken else None),
-            " ",
-            tag("a", _reason(hop.reason), href=f"#{hop.reason}") if hop.reason else None,
+def _paths(report: Report) -> Markup | None:
+    symptoms = {finding.reason for finding in report.findings if finding.explained_by}
+
+    def box(hop: Hop) -> Markup:
+        """Only a cause's hop stands out, so that the eye goes where the fix is."""
+        name = tag("strong", printable(hop.name))
+        if hop.reason is None:
+            return tag(f"li.hop.{hop.state}", name, " ", _state(hop.state))
+        kind, words = ("symptom", "a symptom") if hop.reason in symptoms else ("cause", _reason(hop.reason))
+        return tag(
+            f"li.hop.{hop.state}.{kind}", name, " ", _state(hop.state), " ", tag("a", words, href=f"#{hop.reason}")
         )
-        for hop in path.hops
-    )
-    return tag("div.path", tag("h3", f"To {path.name}"), tag("ol", hops))
+
+    is_broken = any(hop.state == "broken" for path in report.paths for hop in path.hops)
+    rows = [tag("div.path", tag("h3", f"To {path.name}"), tag("ol", map(box, path.hops))) for path in report.paths]
+    return _section("Where traffic stops" if is_broken else "Paths", rows)
 
 
 def _cause(cause: Finding, report: Report, *, is_first: bool) -> Markup:
     runbook = RUNBOOKS[cause.reason]
     symptoms = [finding for finding in report.findings if finding.explained_by == cause.reason]
-    evidence = [[tag("dt", key.replace("_", " ")), tag("dd", str(value))] for key, value in cause.evidence.items()]
     return tag(
         "section.card",
         tag("h2", "Cause: " if is_first else "Another cause: ", _reason(cause.reason), " ", _state(cause.severity)),
         None if is_first else tag("p.lead", cause.summary),  # the first one's is in the verdict
         tag("p", runbook.impact),
         tag("p.quiet", f"Began {_ago(cause.since, report.time)}, at {_time(cause.since)}. Scope: {cause.scope}."),
-        tag("dl", evidence) if evidence else None,
+        _evidence(cause.evidence) if cause.evidence else None,
         [tag("h3", "What to do"), tag("ol", map(_step, cause.next_steps))] if cause.next_steps else None,
         [tag("h3", "Symptoms of this cause"), tag("ul", map(_brief, symptoms))] if symptoms else None,
         tag("details", tag("summary", "What this means"), tag("p", runbook.meaning)),
         id=cause.reason,
     )
+
+
+def _evidence(evidence: Evidence) -> Markup:
+    """A few items stand one above the other, to be compared. Many run on, so as not to push the steps off screen."""
+    items = (tag("div", tag("dt", key.replace("_", " ")), tag("dd", str(value))) for key, value in evidence.items())
+    return tag("dl.many" if len(evidence) > 4 else "dl", items)
 
 
 def _step(step: NextStep) -> Markup:

@@ -6,7 +6,7 @@ import logging
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import cast
 
@@ -92,7 +92,7 @@ class _Caller:
 
     async def _serve(self, tls_files: TLSFiles) -> None:
         connection = self._connection
-        with suppress(OSError):  # a reset or a failed handshake is the caller's business
+        try:
             connection.setblocking(False)
             await _readable(connection)
             tls = tls_files.current()
@@ -104,6 +104,9 @@ class _Caller:
                 connection.recv(MAX_REQUEST_BYTES)  # closing with unread bytes would reset the connection
                 # Go's words, which clients and people search for.
                 connection.send(_refusal(HTTPStatus.BAD_REQUEST, "Client sent an HTTP request to an HTTPS server."))
+        except (OSError, asyncio.CancelledError) as error:  # reset, refused in the handshake, or dropped by us
+            # Its frames hold the TLS buffers in a cycle, and a crowd's would pile up until the next full collection.
+            error.__traceback__ = None
 
     async def _converse(self, tls: TLS | None) -> None:
         exchange = self._exchange = _Exchange(self._server, tls)

@@ -87,6 +87,7 @@ def _context(config: TLSConfig, folder: Path) -> ssl.SSLContext:
 
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.minimum_version, context.maximum_version = _VERSIONS[config.min_version], _VERSIONS[config.max_version]
+    context.num_tickets = 0  # scrapers do not resume sessions, and tickets are a good part of a handshake's cost
     context.verify_mode = _VERIFY_MODES[config.client_auth_type]
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate may be the client CA, as in Go
     # OpenSSL's errors do not say which file is at fault.

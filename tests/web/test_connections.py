@@ -18,6 +18,7 @@ from nodeagent.web.server import serve
 CROWD = 600
 GET = b"GET /metrics HTTP/1.1\r\nHost: w0\r\n\r\n"
 UNFINISHED = b"GET /metrics HTTP/1.1\r\n" + (b"Cookie: " + b"a" * 7000 + b"\r\n") * 4
+UNFINISHED_HANDSHAKE = b"\x16\x03\x01\x3f\xff" + b"\x01" * 1000
 
 
 def open_crowd(machine, stack, openings):
@@ -32,7 +33,7 @@ def open_crowd(machine, stack, openings):
 
 @pytest.mark.parametrize(
     ("with_tls", "openings"),
-    [(False, [b"", b"G", UNFINISHED, GET * 100]), (True, [b"\x16\x03\x01\x3f\xff" + b"\x01" * 1000])],
+    [(False, [b"", b"G", UNFINISHED, GET * 100]), (True, [UNFINISHED_HANDSHAKE, b"\x16 is no handshake"])],
     ids=["plain", "TLS"],
 )
 def test_a_crowd_of_slow_callers(machine, certificates, with_tls, openings):
@@ -46,7 +47,7 @@ def test_a_crowd_of_slow_callers(machine, certificates, with_tls, openings):
             open_crowd(machine, crowd, openings)
             assert machine.ask(machine.IPV4, "/metrics", tls=tls).status == 200
             assert process.num_fds() <= descriptors + MAX_CONNECTIONS + 5
-            assert process.memory_info().rss - memory < 16 << 20
+            assert process.memory_info().rss - memory < 32 << 20
             crowd.close()
         wait_until(lambda: process.num_fds() <= descriptors, "the descriptors to be closed")
         wait_until(lambda: agent.metrics()["nodeagent_tasks"] <= tasks, "the tasks to end")

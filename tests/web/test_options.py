@@ -2,7 +2,6 @@ import random
 import socket
 import ssl
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -100,16 +99,19 @@ def test_certificates_saved_on_windows_load(certificates):
 def test_a_mangled_configuration_never_crashes(certificates):
     config, chance = certificates.config(), random.Random(1)
     pieces = [*" \n\t:-?[]{}'\"#|\0", "&a ", "*a", "<<: ", "!!int ", "!!bool ", "!!timestamp ", "2026-13-01", '"\\0"']
-    loaded = 0
+    refusals = set()
     for _ in range(1000):
         words = CLEAN.split(" ")
         for _ in range(chance.randint(1, 3)):
             words[chance.randrange(len(words))] += chance.choice(pieces)
             words.insert(chance.randrange(len(words)), chance.choice(pieces))
         config.write_text(chance.choice([" ".join(words), CLEAN.replace("server.", chance.choice(pieces), 1)]))
-        with suppress(InputError):
-            loaded += TLSFiles(config).current() is not None
-    assert loaded < 1000
+        try:
+            TLSFiles(config)
+        except InputError as error:
+            refusals.add(str(error))
+    assert len(refusals) > 50
+    assert all(refusal.isprintable() for refusal in refusals)
 
 
 @pytest.mark.parametrize(
