@@ -79,8 +79,6 @@ def _soak(scene: Scene, names: Sequence[str], seconds: float) -> None:
     click.echo(
         f"/healthz was asked {watchdog.checks} times, and took {watchdog.slowest_answer:.2f} s at worst to say 200."
     )
-    for what, count in scene.tally.items():
-        click.echo(f"{what.capitalize()}: {count}")
     click.echo(f"Every invariant held for {sum(map(len, timings.values()))} rounds, {time.monotonic() - began:.0f} s.")
 
 

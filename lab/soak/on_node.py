@@ -6,7 +6,6 @@ import socket
 import ssl
 import time
 from collections import deque
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -26,7 +25,6 @@ LONG_LINE = 100_000_000
 STORM_ROUTES, STORM_LINKS = 10_000, 200
 SLOW_CALLERS = 300  # for each agent
 _CLOCK_STEPS = (90, 3600, 400 * 86400)
-_KILL_ATTEMPTS = 5
 _LOOP = "over max translation depth 64 on bridge br-int while processing tcp,in_port=1,nw_dst=10.128.0.9,tp_dst=8080"
 
 
@@ -74,8 +72,8 @@ def storm_netlink(scene: Scene, _: ExitStack) -> None:
 
 
 def step_clock(scene: Scene, undo: ExitStack) -> None:
+    """There and back, so there is a step of either sign."""
     step = scene.chance.choice(_CLOCK_STEPS)
-    # There and back, so each run has a step of either sign.
     undo.callback(_set_clocks, scene, 0)
     _set_clocks(scene, scene.chance.choice((step, -step)))
 
@@ -90,33 +88,29 @@ def _set_clocks(scene: Scene, offset: int) -> None:
 
 
 def kill_in_mid_write(scene: Scene, _: ExitStack) -> None:
-    """The kill races the write, so it is tried again until one leaves a half-done save behind."""
+    """A kill -9 races the write and often loses. So a second time the kernel ends it, at a chosen byte of the file."""
     subject = scene.mortal
-    for _attempt in range(_KILL_ATTEMPTS):
+
+    def kill_when_it_writes() -> None:
+        with Inotify(sync_timeout=120) as writes:
+            writes.add_watch(subject.state_file.parent, Mask.CREATE | Mask.MODIFY)
+            with inject(scene.node, "mp0-down"):  # a new finding is worth saving
+                writes.sync_get()
+                subject.agent.process.kill()
+
+    def cut_its_write_short() -> None:
+        subject.die_at_byte(1 + round(scene.chance.random() * subject.state_file.stat().st_size / 2))
+        with inject(scene.node, "mp0-down"):
+            wait_until(subject.agent.process.poll, f"the {subject.name} agent to die in its write")
+
+    for end in (kill_when_it_writes, cut_its_write_short):
         with subject.lock:
-            _kill_at_next_write(scene, subject)
-            in_mid_write = len(list(subject.state_file.parent.iterdir())) > 1
+            end()
+            subject.agent.process.wait()
             stored = subject.stored_history()
             subject.start()
         if stored and stored[-1] not in subject.history():
             raise LabError(f"The {subject.name} agent came back without its stored history.")
-        scene.tally["kills"] += 1
-        if in_mid_write:
-            scene.tally["kills that cut a write short"] += 1
-            return
-
-
-def _kill_at_next_write(scene: Scene, subject: Subject) -> None:
-    def kill() -> None:
-        writes.sync_get()
-        subject.agent.process.kill()
-
-    with Inotify(sync_timeout=120) as writes, ThreadPoolExecutor(max_workers=1) as thread:
-        writes.add_watch(subject.state_file.parent, Mask.CREATE | Mask.MODIFY)
-        killed = thread.submit(kill)
-        with inject(scene.node, "mp0-down"):  # a new finding is worth saving
-            killed.result()
-    subject.agent.process.wait()
 
 
 def fill_disk(scene: Scene, undo: ExitStack) -> None:

@@ -1,7 +1,6 @@
 """A lab with two agents on its node. One lives through the whole run, so that a leak shows; the other gets killed."""
 
 import random
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -22,7 +21,6 @@ class Scene:
         self.lab = lab
         self.node = node = lab.node
         self.chance = random.Random(seed)
-        self.tally = Counter[str]()
         self.credentials = files = Credentials(lab)
         node.path(DISK).mkdir()
         node.run("mount", "-n", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "tmpfs", DISK)

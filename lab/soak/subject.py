@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import signal
 import threading
 from pathlib import Path
@@ -42,7 +43,7 @@ class Subject:
         self.agent: Agent
         self._node = node
         self._arguments = (*_PACE, f"--web.listen-address=:{port}", f"--state-dir={state_folder}", *arguments)
-        self._tasks_file = folder / f"{name}.tasks"
+        self._answer_file = folder / f"{name}.answer"
         self._clock_file = folder / f"{name}.clock"
         self.set_clock(0)
 
@@ -50,7 +51,7 @@ class Subject:
         (libfaketime,) = programs.folder("faketime").glob("root/usr/lib/*/faketime/libfaketimeMT.so.1")
         environment = {
             "PYTHONPATH": str(Path(__file__).with_name("preload")),
-            "SOAK_TASKS_FILE": str(self._tasks_file),
+            "SOAK_ANSWER_FILE": str(self._answer_file),
             "LD_PRELOAD": str(libfaketime),
             "FAKETIME_TIMESTAMP_FILE": str(self._clock_file),
             "FAKETIME_CACHE_DURATION": "1",
@@ -64,6 +65,12 @@ class Subject:
 
     def stop(self) -> None:
         self.agent.__exit__()
+
+    def die_at_byte(self, size: int) -> None:
+        """End the agent, with no chance to clean up, when it next writes a file past this size."""
+        self._ask(signal.SIGUSR2)
+        resource.prlimit(self.agent.pid, resource.RLIMIT_CORE, (0, 0))
+        resource.prlimit(self.agent.pid, resource.RLIMIT_FSIZE, (size, size))
 
     def set_clock(self, offset: int) -> None:
         replace_file(self._clock_file, f"{offset:+}\n")
@@ -93,12 +100,16 @@ class Subject:
             raise LabError(f"The {self.name} agent has lost its stored state: {error!r}") from None
 
     def vitals(self) -> Vitals:
-        self._tasks_file.write_text("")
-        self.agent.process.send_signal(signal.SIGUSR1)
-        tasks = int(wait_until(self._tasks_file.read_text, f"the {self.name} agent to count its tasks"))
+        tasks = int(self._ask(signal.SIGUSR1))
         process, status = psutil.Process(self.agent.pid), Path(f"/proc/{self.agent.pid}/status").read_text()
         resident, peak = (int(re.findall(rf"{field}:\s+(\d+) kB", status)[0]) / 1024 for field in ("VmRSS", "VmHWM"))
         return Vitals(process.num_fds(), tasks, process.num_threads(), resident, peak)
+
+    def _ask(self, question: signal.Signals) -> str:
+        """See preload/sitecustomize.py."""
+        self._answer_file.write_text("")
+        self.agent.process.send_signal(question)
+        return wait_until(self._answer_file.read_text, f"the {self.name} agent to take {question.name}")
 
 
 def replace_file(path: Path, text: str) -> None:

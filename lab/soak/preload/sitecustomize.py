@@ -1,4 +1,4 @@
-"""Python loads this into a soaked agent at start. On SIGUSR1 it tells what only the process itself can count."""
+"""Python loads this into a soaked agent at start. On a signal it does what cannot be done from outside."""
 
 import asyncio
 import os
@@ -6,8 +6,16 @@ import signal
 from pathlib import Path
 
 
-def _count_tasks(*_: object) -> None:
-    Path(os.environ["SOAK_TASKS_FILE"]).write_text(str(len(asyncio.all_tasks())))
+def _answer(text: object) -> None:
+    Path(os.environ["SOAK_ANSWER_FILE"]).write_text(str(text))
 
 
-signal.signal(signal.SIGUSR1, _count_tasks)
+def _make_size_limit_fatal(*_: object) -> None:
+    """Python ignores the limit's signal. The log goes nowhere from now on, or it would meet the limit first."""
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    _answer("done")
+
+
+signal.signal(signal.SIGUSR1, lambda *_: _answer(len(asyncio.all_tasks())))
+signal.signal(signal.SIGUSR2, _make_size_limit_fatal)
