@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
+from subprocess import DEVNULL
 from typing import NamedTuple
 
 from benchmarks.node.log_flood import routine_lines
@@ -18,6 +19,8 @@ from lab.waiting import wait_until
 
 USUAL_PODS = 250
 WARM_UP, IDLE = 30, 300  # seconds; the second covers the agent's slowest beats
+# As OpenShift runs it. Reading every pod's link would cost it far more, and flatter us.
+_WITHOUT_POD_LINKS = ("--collector.netclass.ignored-devices=^.{15}$", "--collector.netdev.device-exclude=^.{15}$")
 _BLACKBOX_CONFIG = "modules: {api: {prober: http, http: {tls_config: {insecure_skip_verify: true}}}}"
 
 
@@ -112,8 +115,8 @@ def _exporters(node: Node) -> Iterator[list[Scraped]]:
     node.write("/run/lab/blackbox.yml", _BLACKBOX_CONFIG)
     probe = f"/probe?module=api&target=https://{node.plan.families[0].vip}/version"
     with (
-        node.popen("prometheus-node-exporter", "--log.level=error") as host,
-        node.popen("prometheus-blackbox-exporter", "--log.level=error", "--config.file=/run/lab/blackbox.yml") as box,
+        node.popen("prometheus-node-exporter", *_WITHOUT_POD_LINKS, stderr=DEVNULL) as host,
+        node.popen("prometheus-blackbox-exporter", "--config.file=/run/lab/blackbox.yml", stderr=DEVNULL) as box,
     ):
         try:
             yield [

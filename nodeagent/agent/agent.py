@@ -15,6 +15,7 @@ from nodeagent.model.snapshot import Assessment
 from nodeagent.render.text import describe_change
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
+from nodeagent.sources.beat import next_beat
 
 FRESH_AT_MOST_EVERY = 1.0
 SAVE_AT_LEAST_EVERY = 60.0  # so that the stored Node's age is known to within this
@@ -69,9 +70,10 @@ class Agent:
         return self._assess()
 
     async def _keep_assessed(self) -> None:
+        interval = self.settings.interval
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(self.settings.interval):
+                async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
             began, standing = time.monotonic(), self._observer.memory.standing
             if self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done():

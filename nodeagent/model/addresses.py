@@ -27,10 +27,12 @@ def interface_address(text: str) -> InterfaceAddress:
     return ipaddress.ip_interface(text)
 
 
+@lru_cache(maxsize=16)
 def router_of(subnet: Network) -> Address:
     return subnet.network_address + 1
 
 
+@lru_cache(maxsize=16)
 def management_address(subnet: Network) -> InterfaceAddress:
     return interface_address(f"{subnet.network_address + 2}/{subnet.prefixlen}")
 
@@ -56,6 +58,7 @@ def split_host_port(target: str) -> tuple[str, int]:
     return host.removeprefix("[").removesuffix("]"), int(port)
 
 
+@lru_cache(maxsize=256)
 def literal_address(host: str) -> Address | None:
     try:
         return address(host)

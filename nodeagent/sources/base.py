@@ -1,7 +1,6 @@
 """What the agent expects of a source."""
 
 import asyncio
-import random
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -10,9 +9,9 @@ from typing import Any
 
 from nodeagent.model.text import duration
 from nodeagent.settings import Settings
+from nodeagent.sources.beat import next_beat
 from nodeagent.sources.board import Board, Slot
 
-JITTER = 0.1
 _MAX_ABANDONED_IN_A_ROW = 3  # so that a storm of changes cannot keep every look from ending
 
 
@@ -89,7 +88,7 @@ class PollingSource(Source):
             self.busy = self._woken.is_set()
             # Counted from the look's start, so that a slow look does not slow the beat.
             with suppress(TimeoutError):
-                async with asyncio.timeout_at(started + self.period * random.uniform(1 - JITTER, 1 + JITTER)):
+                async with asyncio.timeout_at(next_beat(started, self.period, self.settings.interval)):
                     await self._woken.wait()
             if (early := started + self.rest - loop.time()) > 0:
                 await asyncio.sleep(early)

@@ -3,8 +3,11 @@
 import asyncio
 import itertools
 import random
+import select
+import socket
 import ssl
 import struct
+from dataclasses import replace as replace_settings
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,7 @@ from msgspec.structs import replace
 
 from lab.control_plane.pki import Authority
 from nodeagent.model import facts as f
+from nodeagent.model.addresses import split_host_port
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
 from nodeagent.sources.probes import https, router
@@ -59,7 +63,7 @@ async def serve(tls):
         port = servers[-1].sockets[0].getsockname()[1]
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
-    start.requests = []
+    start.requests, start.servers = [], servers
     yield start
     for server in servers:
         server.close()
@@ -101,6 +105,34 @@ async def test_names_the_early_phases():
     assert await failure("127.0.0.1:9", by_loopback) == ("connect", "connect failed: connection refused")
     assert await failure("127.0.0.1:9", no_route) == ("route", "route failed: network is unreachable")
     assert (await failure("a..b:9", by_loopback))[0] == "dns"
+
+
+async def test_a_knock_never_reaches_the_server():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        target = f"127.0.0.1:{server.getsockname()[1]}"
+        # The kernel sends the ACK after all if we are held up for 200 ms, so one clean knock in a few will do.
+        for _ in range(5):
+            assert (await https.knock(target, 20, by_loopback)).ok
+            if not (accepted := select.select([server], [], [], 0)[0]):
+                break
+            server.accept()[0].close()
+        assert not accepted
+    assert not (await https.knock(target, 20, by_loopback)).ok
+
+
+async def test_between_rounds_a_knock_finds_that_the_direct_address_has_gone(serve, board, start):
+    direct = await serve(FORBIDDEN)
+    board.api_address.set(f.ApiAddress(*split_host_port(direct), "a file"), valid_for=None)
+    board.kernel.set(f.Kernel(), valid_for=None)
+    source = start(ApiPathSource(replace_settings(PATIENT, service_vips=(await serve(FORBIDDEN),)), board, by_loopback))
+    for requests in (2, 3):
+        source.wake()
+        assert await until(lambda: not source.busy, 60)
+        assert sum(map(bool, serve.requests)) == requests
+        assert board.api_paths.value.direct.detail == "HTTP 403"
+    serve.servers[0].close()
+    source.wake()
+    assert await until(lambda: not board.api_paths.value.direct.ok, 60)
 
 
 async def compared(board, start, vip, *backends):

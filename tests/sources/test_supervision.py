@@ -1,11 +1,13 @@
 """A source that fails or hangs costs only its own facts."""
 
 import asyncio
+from itertools import pairwise
 
 from nodeagent.agent.sources import keep_running
 from nodeagent.model.facts import Sysctls
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource, until
+from nodeagent.sources.beat import next_beat
 
 QUICK = Settings(node_name="n7", interval=0.02)
 
@@ -59,3 +61,13 @@ async def test_a_storm_of_changes_cannot_keep_every_look_from_ending(board, star
     source.deadline = 30
     start(source)
     assert await until(lambda: source.refresh() or board.sysctls.value, 30)
+
+
+def test_looks_share_a_beat_that_keeps_within_the_jitter():
+    beats = [next_beat(1000.0, 5, 5)]
+    for _ in range(200):
+        beats.append(next_beat(beats[-1] + 0.002, 5, 5))
+    gaps = [later - earlier for earlier, later in pairwise(beats)]
+    assert 4.5 <= min(gaps) < max(gaps) <= 5.5
+    assert next_beat(beats[0] + 2, 5, 5) == beats[1]
+    assert next_beat(beats[0], 30, 5) == beats[6]

@@ -10,7 +10,7 @@ from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.events import Doorbell
 from nodeagent.sources.kernel.queries import Wanted, interface_toward, read_kernel
 
-RESYNC_SECONDS = 60.0
+RESYNC_SECONDS = 300.0
 MAX_UPLINKS = 8
 _MAX_CACHED_ROUTES = 64
 _ROUTE_PATIENCE = 0.25

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 from nodeagent.model.facts import ApiPaths, Probe
 from nodeagent.settings import Settings
@@ -11,8 +12,8 @@ from nodeagent.sources.probes import https
 from nodeagent.sources.probes.api_targets import Targets, find_targets
 
 ROUNDS = 3
-# While all is well the servers behind the VIP are probed once in so many intervals: each probe is a TLS handshake.
-BACKEND_BEAT = 6
+# While all is well, only the VIP gets a TLS handshake in each interval. The rest get one in so many.
+ROUND_BEAT = 6
 # The VIP picks a server at random, so with some of them dead a few failures say nothing about this node.
 TRIES_PAST_DEAD_BACKENDS = 16
 
@@ -25,14 +26,14 @@ class ApiPathSource(PollingSource):
         super().__init__(settings, board, board.api_paths)
         self._route = route
         self._targets: Targets | None = None
-        self._backends: dict[str, Probe] = {}
-        self._backends_due = 0.0
+        self._probes: dict[str, Probe] = {}
+        self._round_due = 0.0
         board.kernel.on_change(self._kernel_changed)
         for slot in (board.api_address, board.api_service, board.southbound):
             slot.on_change(self._reconsider)
 
     def refresh(self) -> None:
-        self._backends_due = 0.0
+        self._round_due = 0.0
         super().refresh()
 
     def _kernel_changed(self) -> None:
@@ -49,13 +50,12 @@ class ApiPathSource(PollingSource):
         if self._targets is None:
             await self._learn_the_vip()
         targets = self._targets = find_targets(self.settings, self.board)[0]
-        probes = await self._compare(targets)
-        self._backends = {target: probes.get(target) or self._backends[target] for target in targets.backends}
+        probes = self._probes = await self._compare(targets)
         paths = ApiPaths(
             vips=tuple(probes[target] for target in targets.vips),
             vip_origin=find_targets(self.settings, self.board)[1],
             direct=probes[targets.direct] if targets.direct else None,
-            backends=tuple(self._backends.values()),
+            backends=tuple(probes[target] for target in targets.backends),
         )
         self.board.api_paths.set(paths, valid_for=self.valid_for)
 
@@ -71,32 +71,35 @@ class ApiPathSource(PollingSource):
 
         A failure counts only if the round before failed too.
         """
-        front = [*targets.vips, *filter(None, [targets.direct])]
-        everything = list(dict.fromkeys([*front, *targets.backends]))
-        all_was_well = all(target in self._backends and self._backends[target].ok for target in targets.backends)
-        chosen = front if all_was_well and time.monotonic() < self._backends_due else everything
-        counted: dict[str, Probe] = {}
+        all_was_well = self._probes.keys() == set(targets.all) and all(probe.ok for probe in self._probes.values())
+        glance = all_was_well and time.monotonic() < self._round_due
+        counted = dict(self._probes) if glance else {}
         failed_before: set[str] = set()
         for turn in range(ROUNDS):
             shaky = _partly_dead(targets, failed_before)
-            probes = await asyncio.gather(*(self._probe(t, turn, shaky and t in targets.vips) for t in chosen))
+            probes = await (self._glance(targets) if glance and not turn else self._round(targets, turn, shaky))
             failed = {probe.target for probe in probes if not probe.ok}
-            for probe in probes:
-                if probe.ok or probe.target in failed_before or probe.target not in counted:
-                    counted[probe.target] = probe
-            if chosen is everything:
-                self._backends_due = time.monotonic() + BACKEND_BEAT * self.settings.interval
+            counted |= {probe.target: probe for probe in probes if probe.ok or probe.target in failed_before}
             vip_may_be_unlucky = not shaky and _partly_dead(targets, failed) and not failed.isdisjoint(targets.vips)
             if failed <= failed_before and not vip_may_be_unlucky:
                 break
-            chosen, failed_before = everything, failed
+            failed_before = failed
         return counted
 
+    async def _glance(self, targets: Targets) -> list[Probe]:
+        knocks = [https.knock(targets.direct, self.settings.probe_timeout, self._route)] if targets.direct else []
+        probes = await asyncio.gather(*(self._probe(vip, 0, insist=False) for vip in targets.vips), *knocks)
+        # A knock that is answered says less than the last full probe did.
+        return [probe for probe in probes if probe.target in targets.vips or not probe.ok]
+
+    async def _round(self, targets: Targets, turn: int, shaky: bool) -> list[Probe]:
+        probes = await asyncio.gather(*(self._probe(t, turn, shaky and t in targets.vips) for t in targets.all))
+        self._round_due = time.monotonic() + (ROUND_BEAT - 0.5) * self.settings.interval
+        return probes
+
     async def _probe(self, target: str, turn: int, insist: bool) -> Probe:
-        tries = range(TRIES_PAST_DEAD_BACKENDS if insist else 1)
-        answers = await asyncio.gather(
-            *(https.get(target, "/version", self.settings.probe_timeout, self._route, turn) for _ in tries)
-        )
+        get = partial(https.get, target, "/version", self.settings.probe_timeout, self._route, turn)
+        answers = await asyncio.gather(*(get() for _ in range(TRIES_PAST_DEAD_BACKENDS))) if insist else [await get()]
         return max((answer.probe for answer in answers), key=lambda probe: probe.ok)
 
 

@@ -17,6 +17,10 @@ class Targets(NamedTuple):
     direct: str | None
     backends: tuple[str, ...]
 
+    @property
+    def all(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, (*self.vips, self.direct, *self.backends))))
+
 
 def find_targets(settings: Settings, board: Board) -> tuple[Targets, VipOrigin]:
     vips, origin = _vips(settings, board)

@@ -1,21 +1,25 @@
-"""An anonymous HTTPS request on a new connection."""
+"""An anonymous HTTPS request on a new connection, and the cheaper knock that stops short of one."""
 
 import asyncio
 import re
+import socket
 import ssl
+import struct
 from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from nodeagent import __version__
 from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
 from nodeagent.resolver import resolve
-from nodeagent.sources.probes.attempt import Attempt, WrongAnswer
+from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
+_RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 
+T = TypeVar("T")
 RouteLookup = Callable[[str], Awaitable[str | None]]
 
 
@@ -25,44 +29,83 @@ class Answer(NamedTuple):
     body: bytes
 
 
-@cache
-def _tls() -> ssl.SSLContext:
-    """Unverified: nothing secret is sent, and a certificate that we have no CA for still proves the path."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    return context
-
-
 async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: int = 0) -> Answer:
-    """`turn` chooses among the addresses of a name."""
+    """A later `turn` tries a name's next address, and offers every curve."""
     host, port = split_host_port(target)
     received = bytearray()
     # HTTP/1.0, so that the answer is not chunked and ends with the connection.
     request = f"GET {path} HTTP/1.0\r\nHost: {target}\r\nUser-Agent: nodeagent/{__version__}\r\n\r\n".encode()
-    is_name = literal_address(host) is None
 
     async def steps(attempt: Attempt) -> str:
-        addresses = await resolve(host, port)
-        address = addresses[turn % len(addresses)]
-        attempt.enter("route")
-        attempt.interface = await route(address)
-        attempt.enter("connect")
-        # In two steps, so that a probe that is cancelled as its handshake ends still has a transport to abort.
-        reader, writer = await asyncio.open_connection(address, port)
-        try:
+        address = await _find_the_way(attempt, host, port, route, turn)
+        with open_socket(address) as connection:
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
             attempt.enter("tls")
-            await writer.start_tls(_tls(), server_hostname=host)
-            attempt.enter("http")
-            writer.write(request)
-            while len(received) < MAX_ANSWER and (chunk := await reader.read(MAX_ANSWER)):
-                received.extend(chunk)
-        finally:
-            writer.transport.abort()
+            tls = _tls(frugal=turn == 0)
+            with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
+                await _when_ready(channel, channel.do_handshake)
+                attempt.enter("http")
+                channel.send(request)
+                while len(received) < MAX_ANSWER and (chunk := await _when_ready(channel, channel.read)):
+                    received.extend(chunk)
         if status := _STATUS_LINE.match(received):
             return f"HTTP {int(status[1])}"
         raise WrongAnswer("the answer is not HTTP" if received else "the connection was closed")
 
-    probe = await Attempt(target, "dns" if is_name else "route").run(steps, timeout)
+    probe = await _attempt(target, host).run(steps, timeout)
     status = _STATUS_LINE.match(received)
     return Answer(probe, int(status[1]) if status else None, bytes(received.partition(b"\r\n\r\n")[2]))
+
+
+async def knock(target: str, timeout: float, route: RouteLookup) -> Probe:
+    """As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log."""
+    host, port = split_host_port(target)
+
+    async def steps(attempt: Attempt) -> str:
+        address = await _find_the_way(attempt, host, port, route, 0)
+        with open_socket(address) as connection:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        return "connected"
+
+    return await _attempt(target, host).run(steps, timeout)
+
+
+def _attempt(target: str, host: str) -> Attempt:
+    return Attempt(target, "route" if literal_address(host) else "dns")
+
+
+async def _find_the_way(attempt: Attempt, host: str, port: int, route: RouteLookup, turn: int) -> str:
+    addresses = await resolve(host, port)
+    address = addresses[turn % len(addresses)]
+    attempt.enter("route")
+    attempt.interface = await route(address)
+    attempt.enter("connect")
+    return address
+
+
+@cache
+def _tls(*, frugal: bool) -> ssl.SSLContext:
+    """Unverified: nothing secret is sent, and a certificate that we have no CA for still proves the path."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    if frugal:
+        context.set_ecdh_curve("prime256v1")  # a system that prefers P-384 would triple a probe's cost
+    return context
+
+
+async def _when_ready(channel: ssl.SSLSocket, operation: Callable[[], T]) -> T:
+    """asyncio's TLS streams cost as much again as the handshake. What we send always fits the socket's buffer."""
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    while True:
+        try:
+            return operation()
+        except ssl.SSLWantReadError:
+            readable.clear()
+            loop.add_reader(channel.fileno(), readable.set)
+            try:
+                await readable.wait()
+            finally:
+                loop.remove_reader(channel.fileno())
