@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from lab.errors import LabError
 from lab.faults import bridge, control_plane, controller, daemons, flows, identity, management_port, pods, switch
 from lab.faults.fault import Fault
+from lab.faults.provoking import MAX_SECONDS
 from lab.node import Node
 from lab.node.pod import Pod
 
@@ -168,7 +169,7 @@ FAULTS = {
     "all-dark": Fault(
         "Every probe and DNS query is silently dropped", "ManagementPortUnreachable", flows.darken_everything
     ),
-    "churn": Fault(f"No fault: pods and their ports come and go, for {pods.CHURN_SECONDS} s at most", None, pods.churn),
+    "churn": Fault(f"No fault: pods and their ports come and go, for {MAX_SECONDS} s at most", None, pods.churn),
 }
 
 

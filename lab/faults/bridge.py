@@ -44,7 +44,7 @@ def give_address_to_uplink(node: Node, undo: ExitStack) -> None:
 
 def change_mac(node: Node, undo: ExitStack) -> None:
     _repair_later(node, undo)
-    node.ovs.vsctl(["set", "Bridge", BRIDGE, 'other_config:hwaddr="02:00:00:00:0e:ad"'])
+    gateway.configure(node, node.ovs, node.plan, mac="02:00:00:00:0e:ad")
 
 
 def delete_masquerade_address(node: Node, undo: ExitStack) -> None:

@@ -4,6 +4,7 @@ import uuid
 from contextlib import ExitStack
 
 from lab.faults import switch
+from lab.faults.provoking import keep_provoking
 from lab.node import Node
 from lab.waiting import wait_until
 
@@ -51,6 +52,7 @@ def add_unparsable_policy(node: Node, undo: ExitStack) -> None:
     rule = [node.name, "to-lport", 1001, "ip4.src == $deleted_address_set"]
     node.ovn.nbctl(["acl-add", *rule, "drop"])
     undo.callback(node.ovn.nbctl, ["acl-del", *rule])
+    keep_provoking(undo, lambda: node.run("ovn-appctl", "-t", "ovn-controller", "recompute"))
 
 
 def _openflow_connections(node: Node) -> int:

@@ -50,3 +50,4 @@ def crash_ovsdb(node: Node, undo: ExitStack) -> None:
     server.send_signal(signal.SIGSEGV)
     wait_until(lambda: ", restarting" in node.path(DATABASE_LOG).read_text(), "the monitor to log the crash")
     wait_until(database.ready, "ovsdb-server to start again")
+    node.wait_until_healthy()

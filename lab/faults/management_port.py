@@ -37,7 +37,7 @@ def delete_service_route(node: Node, undo: ExitStack) -> None:
 
 def change_mac(node: Node, undo: ExitStack) -> None:
     _repair_later(node, undo)
-    node.ovs.vsctl(["set", "Interface", MP0, 'mac="02:00:00:00:0b:ad"'])
+    mp0.configure(node, node.ovs, node.plan, mac="02:00:00:00:0b:ad")
 
 
 def raise_mtu(node: Node, undo: ExitStack) -> None:

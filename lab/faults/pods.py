@@ -1,16 +1,13 @@
 """Pods that do not get their network. Their Events and ovnkube's log lines are scripted."""
 
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from lab.faults.firewall import filter_input
+from lab.faults.provoking import keep_provoking
 from lab.node import Node
 from lab.node.pod import Pod
 from lab.node.pods import port_commands
 
-CHURN_SECONDS = 300
 _CHURN_BATCH = 10
 
 
@@ -66,19 +63,14 @@ def duplicate_interface_id(node: Node, undo: ExitStack) -> Pod:
 
 
 def churn(node: Node, undo: ExitStack) -> None:
-    stopped = threading.Event()
-    deadline = time.monotonic() + CHURN_SECONDS
+    running: list[Pod] = []
 
     def replace_pods() -> None:
-        running = node.pods.add(_CHURN_BATCH)
-        while not stopped.is_set() and time.monotonic() < deadline:
-            leaving, running = running, node.pods.add(_CHURN_BATCH)
-            node.pods.remove(leaving)
-        node.pods.remove(running)
+        leaving, running[:] = running[:], node.pods.add(_CHURN_BATCH)
+        node.pods.remove(leaving)
 
-    work = undo.enter_context(ThreadPoolExecutor(max_workers=1)).submit(replace_pods)
-    undo.callback(work.result)
-    undo.callback(stopped.set)
+    undo.callback(node.pods.remove, running)
+    keep_provoking(undo, replace_pods, pause=0)
 
 
 def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:

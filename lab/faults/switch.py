@@ -6,8 +6,8 @@ import struct
 from contextlib import ExitStack
 
 from lab.addresses import Address
-from lab.faults.provoking import until_logged
-from lab.node import Node, health
+from lab.faults.provoking import keep_provoking, until_logged
+from lab.node import Node, health, ovs
 from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG
 
 _GENEVE_PORT = 6081
@@ -21,7 +21,10 @@ def peer_address(node: Node) -> Address:
 def add_peer(node: Node, undo: ExitStack) -> None:
     """Register another chassis, to which ovn-controller makes a tunnel. No machine stands behind it."""
     undo.callback(node.ovn.wait_for_flows)
-    node.run("ovn-sbctl", "--may-exist", "chassis-add", "peer", "geneve", peer_address(node))
+    # One chassis without these features would put the whole cluster on older flows.
+    features = node.run("ovn-sbctl", "get", "Chassis", node.plan.chassis_id, "other_config").stdout.strip()
+    addition = ["--may-exist", "chassis-add", "peer", "geneve", peer_address(node)]
+    ovs.transact(node, ["ovn-sbctl"], [addition, ["set", "Chassis", "peer", f"other_config={features}"]])
     undo.callback(node.run, "ovn-sbctl", "--if-exists", "chassis-del", "peer")
     node.ovs.vsctl(["wait-until", "Interface", "ovn-peer-0", "ofport>0"])
 
@@ -40,12 +43,7 @@ def send_stray_geneve(node: Node, undo: ExitStack) -> None:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     sender = undo.enter_context(node.control_plane.call(lambda: socket.socket(family, socket.SOCK_DGRAM)))
     packet = struct.pack("!HHI", 0, _ETHERNET_IN_GENEVE, 1 << 8) + bytes(60)
-    until_logged(
-        node.path(VSWITCHD_LOG),
-        "receive tunnel port not found",
-        lambda: sender.sendto(packet, (str(address), _GENEVE_PORT)),
-        times=5,
-    )
+    keep_provoking(undo, lambda: sender.sendto(packet, (str(address), _GENEVE_PORT)))
 
 
 def lower_flow_limit(node: Node, undo: ExitStack) -> None:

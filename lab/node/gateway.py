@@ -20,11 +20,11 @@ def prepare_uplink(host: Host) -> None:
     host.ip(f"link set {UPLINK} addrgenmode none", f"link set {UPLINK} up")
 
 
-def configure(host: Host, ovs: Ovs, plan: Plan) -> None:
+def configure(host: Host, ovs: Ovs, plan: Plan, mac: str | None = None) -> None:
     """Make the gateway right, whatever state it is in."""
     ovs.vsctl(
         ["--may-exist", "add-br", BRIDGE],
-        ["set", "Bridge", BRIDGE, DATAPATH, f'other_config:hwaddr="{plan.uplink_mac}"'],
+        ["set", "Bridge", BRIDGE, DATAPATH, f'other_config:hwaddr="{mac or plan.uplink_mac}"'],
         ["--may-exist", "add-port", BRIDGE, UPLINK],
         ["set", "Interface", UPLINK, "type=system"],
     )

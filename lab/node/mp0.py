@@ -14,9 +14,9 @@ def add_rules(host: Host, plan: Plan) -> None:
             host.run("ip", f"-{family.version}", "rule", "add", "priority", 30, "fwmark", "0x1745ec", "table", 7)
 
 
-def configure(host: Host, ovs: Ovs, plan: Plan) -> None:
+def configure(host: Host, ovs: Ovs, plan: Plan, mac: str | None = None) -> None:
     """Make mp0 right, whatever state it is in. What is already right is not disturbed."""
-    settings = ["type=internal", f"mtu_request={CLUSTER_MTU}", f'mac="{plan.mp0_mac}"']
+    settings = ["type=internal", f"mtu_request={CLUSTER_MTU}", f'mac="{mac or plan.mp0_mac}"']
     ovs.vsctl(
         ["--may-exist", "add-port", "br-int", MP0],
         ["set", "Interface", MP0, *settings, f"external_ids:iface-id={plan.management_port}"],
