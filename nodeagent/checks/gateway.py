@@ -4,12 +4,15 @@ from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import InterfaceAddress, Network, interface_address, network
+from nodeagent.model.addresses import InterfaceAddress, Network, interface_address
 from nodeagent.model.facts import Kernel, Link
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
+
+# A route by the dummy next hop, or one to OVN's own masquerade address.
+_SIGNS_OF_USE = {net: {str(net[4]), f"{net[1]}/{net.max_prefixlen}"} for net in topology.USUAL_MASQUERADE_SUBNETS}
 
 
 def gateway_bridge(snapshot: Snapshot) -> Outcome:
@@ -28,6 +31,11 @@ def gateway_bridge(snapshot: Snapshot) -> Outcome:
     if not bridge.up:
         summary = f"The gateway bridge {bridge.name} is down."
         return failing(Observation(Reason.GatewayBridgeDown, "critical", summary, {"bridge": bridge.name}))
+    # The Node names its bridge only once ovnkube-node has mapped it. OVN logs the loss as harmless.
+    if name and switch and switch.physical_bridge is None:
+        summary = f"OVN's network physnet is mapped to no bridge, so OVN is cut off from {name}."
+        evidence: Evidence = {"expected": f"physnet:{name}", "actual": "none"}
+        return failing(Observation(Reason.OVNBridgeMappingMissing, _by_api_traffic(snapshot), summary, evidence))
     return Outcome("ok", f"{bridge.name} is up, {listed(bridge.addresses)}")
 
 
@@ -122,11 +130,6 @@ def _masquerade_subnets(snapshot: Snapshot, kernel: Kernel, bridge: Link) -> lis
     node, routes = known_node(snapshot), topology.main_routes(kernel, bridge.name)
     families = {subnet.version for subnet in annotations.usable_subnets(node)} if node else set()
     annotated = [net for net in annotations.masquerade_subnets(node) if net.version in families] if node else []
-    in_use = [
-        net
-        for net in topology.USUAL_MASQUERADE_SUBNETS
-        for route in routes
-        if route.gateway == str(net[4])
-        or (route.gateway is None and network(route.destination) == network(str(net[1])))
-    ]
+    pointed_at = {route.gateway or route.destination for route in routes}
+    in_use = [net for net, signs in _SIGNS_OF_USE.items() if not signs.isdisjoint(pointed_at)]
     return list(dict.fromkeys(annotated + in_use))

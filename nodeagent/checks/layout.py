@@ -3,7 +3,7 @@
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import literal_address, network
-from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Node, Probe
+from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 
 JOINING_PERIOD = 300.0
@@ -100,14 +100,21 @@ def services_cross_management_port(snapshot: Snapshot) -> bool:
         return True
     if kernel is None or is_dpu_host(snapshot):
         return False
-    if kernel.gateway_bridge is None:
-        return topology.gateway_bridge_name(known_node(snapshot), snapshot.facts.switch.value) is None
+    bridge, switch = kernel.gateway_bridge, snapshot.facts.switch.value
+    if bridge is None:
+        return topology.gateway_bridge_name(known_node(snapshot), switch) is None or _has_local_bridge(switch)
+    if not bridge.up:  # so it has no routes to go by
+        return _has_local_bridge(switch)
     # Newer layouts always leave a service or masquerade route on the bridge.
     return not any(
         route.mtu or any(network(route.destination).network_address in net for net in topology.USUAL_MASQUERADE_SUBNETS)
-        for route in topology.main_routes(kernel, kernel.gateway_bridge.name)
+        for route in topology.main_routes(kernel, bridge.name)
         if not route.destination.startswith("169.254.169.254/")  # a cloud's metadata service
     )
+
+
+def _has_local_bridge(switch: Switch | None) -> bool:
+    return switch is not None and topology.LOCAL_BRIDGE in switch.bridges
 
 
 def failing_probes(snapshot: Snapshot) -> list[Probe]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from nodeagent.checks.layout import require_ovn
-from nodeagent.checks.outcomes import current, need, verdict, why_not
+from nodeagent.checks.outcomes import CannotLook, current, need, verdict, why_not
 from nodeagent.logs.cni import CniFault, classify_cni_error
 from nodeagent.model.facts import Interface, Pod
 from nodeagent.model.reasons import Reason
@@ -46,7 +46,7 @@ class _Witnesses:
     def classify(self, pod: Pod) -> Reason | None:
         event, port, error = self._events.get(pod.uid), self._port(pod), self.cni_error(pod)
         waits_for_volume = event is not None and event.reason != SANDBOX_FAILED
-        if waits_for_volume or (port and port.installed):
+        if waits_for_volume or self.has_bound_port(pod):
             return None
         fault = error.fault if error else None
         if fault is CniFault.POD_UNKNOWN:
@@ -68,6 +68,10 @@ class _Witnesses:
         if line and line.last_seen + self._snapshot.cluster_clock_offset >= pod.scheduled_at:
             return CniError(CniFault(line.kind), line.message)
         return None
+
+    def has_bound_port(self, pod: Pod) -> bool:
+        port = self._port(pod)
+        return port is not None and port.installed
 
     def _port(self, pod: Pod) -> Interface | None:
         port = self._ports.get(f"{pod.namespace}_{pod.name}")
@@ -92,7 +96,9 @@ def pods(snapshot: Snapshot) -> Outcome:
             stuck[reason].append(pod)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
-    detail += ", with no sign of a network fault" + (f" (Events {note['events']})" if note else "")
+    if note and not stuck and (unexplained := [pod.key for pod in overdue if not witnesses.has_bound_port(pod)]):
+        raise CannotLook(f"only Events can tell why {listed(unexplained)} did not start: {why_not(events)}")
+    detail += ", with no sign of a network fault"
     return verdict(detail, *(_observation(snapshot, reason, group, witnesses, note) for reason, group in stuck.items()))
 
 

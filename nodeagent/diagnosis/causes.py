@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from nodeagent.checks.layout import services_cross_management_port
+from nodeagent.checks.outcomes import current
 from nodeagent.model.reasons import Reason as R
 from nodeagent.model.report import Observation
 from nodeagent.model.snapshot import Snapshot
@@ -21,8 +22,9 @@ def critical(cause: Observation, snapshot: Snapshot | None) -> bool:
 
 
 def stops_the_datapath(cause: Observation, snapshot: Snapshot | None) -> bool:
-    """Packets keep flowing without ovsdb-server."""
-    return cause.evidence.get("daemon") != "ovsdb-server"
+    """The kernel's datapath keeps forwarding without ovsdb-server. A userspace one falls silent, router and all."""
+    routers = current(snapshot.facts.routers) if snapshot else None
+    return cause.evidence.get("daemon") != "ovsdb-server" or any(p.failed_phase == "echo" for p in routers or ())
 
 
 def services_use_mp0(cause: Observation, snapshot: Snapshot | None) -> bool:
@@ -56,7 +58,7 @@ RULES = (
     Rule(_OVS_OUT, (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound)),
     Rule(_OVS_OUT, (*_BRIDGE_GONE, *_MP0_GONE, *_THROUGH_MP0, *_OFF_NODE, R.ServiceRouteMissing), stops_the_datapath),
     Rule(_DROPS, (*_VIP, *_THROUGH_MP0), critical),
-    Rule((R.OVSTranslationLoop, R.OVSResubmitLimit), (R.OVSUpcallsLost,)),
+    Rule((R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSOverloaded), (R.OVSUpcallsLost,)),
     Rule((R.OVSDatabaseWriteFailed, R.OVSFlowRejected), (R.PodPortNotBound,)),
     # Uplink and gateway
     Rule(_BRIDGE_GONE, (R.UplinkDetached, R.MasqueradeAddressMissing, R.OVNBridgeMappingMissing, R.OVSPortFailed)),
@@ -70,7 +72,7 @@ RULES = (
     Rule((R.OVNControllerDown,), (R.OVNControllerDisconnected, R.OVNOpenFlowDisconnected, R.CNIServerDown)),
     Rule((R.ChassisIDMismatch,), (R.OVNChassisConflict, R.OVNControllerDisconnected)),
     Rule((R.OVNChassisConflict, R.DuplicateInterfaceID), (R.PodPortNotBound, R.LocalPodUnreachable)),
-    Rule((R.OVNBridgeMappingMissing,), _VIP),
+    Rule((R.OVNBridgeMappingMissing,), (*_VIP, R.OVSPortFailed)),
     # The Node
     Rule(
         _NO_SUBNET, (*_MP0_GONE, *_THROUGH_MP0, *_VIP, R.ServiceRouteMissing, R.PodAnnotationMissing, R.CNIServerDown)

@@ -26,6 +26,7 @@ _BRIDGE = {
     R.UplinkHoldsAddress,
     R.GatewayMACMismatch,
     R.MasqueradeAddressMissing,
+    R.OVNBridgeMappingMissing,
 }
 _OVN = {
     R.OVSDown,
@@ -83,4 +84,13 @@ def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequenc
         if "local_pod" not in skipped:
             to_pods.append(hop("local pod", False, {R.LocalPodUnreachable}, crossed=pod_answers))
         paths.append(Path("pods", tuple(to_pods)))
-    return tuple(paths)
+    causes = {finding.reason for finding in findings if finding.explained_by is None}
+    return tuple(_broken_at_the_cause(path, causes) for path in paths)
+
+
+def _broken_at_the_cause(path: Path, causes: set[R]) -> Path:
+    """A probe that died at one hop says nothing of the others."""
+    broken = [hop for hop in path.hops if hop.state == "broken"]
+    blamed = [hop for hop in broken if hop.reason in causes] or broken[:1]
+    hops = (Hop(hop.name, "unknown") if hop in broken and hop not in blamed else hop for hop in path.hops)
+    return Path(path.name, tuple(hops))

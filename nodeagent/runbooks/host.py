@@ -3,8 +3,6 @@
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
 
-_ROUTE_GET = Step("See the way that the kernel takes.", "ip route get {address}")
-
 RUNBOOKS = {
     Reason.ServiceVIPUnreachable: Runbook(
         "The host gets no HTTP answer from the `kubernetes` Service's address. Any status, 403 too, would be healthy.",
@@ -21,13 +19,13 @@ RUNBOOKS = {
     Reason.ServiceRouteMissing: Runbook(
         "The main routing table has no route for the service range.",
         "The host's service traffic takes the default route. At best it gets through with the wrong MTU and source.",
-        (_ROUTE_GET,),
+        (Step("See the way that the kernel takes.", "ip route get {address}"),),
         (restart_ovnkube("ovnkube-node restores it within two minutes. If it does not, restart it."),),
     ),
     Reason.APIServerRouteMissing: Runbook(
         "The kernel has no route to the API server, usually because the node lost its address or default route.",
         "The kubelet and ovnkube-node lose the API, and the Node turns NotReady.",
-        (_ROUTE_GET, Step("See the node's addresses.", "ip -br addr show")),
+        (Step("See the node's routes and addresses.", "ip route; ip -6 route; ip -br addr show"),),
         (
             Step(
                 "Look for a lost DHCP lease or a deactivated profile.", "journalctl -u NetworkManager -n 50 --no-pager"

@@ -226,6 +226,12 @@ def test_five_hundred_stuck_pods_are_one_finding():
     assert finding.evidence["examples"] == "shop/new-0, shop/new-1, shop/new-2 and 497 more"
 
 
+def test_a_waiting_pod_that_only_events_could_explain_is_not_called_healthy():
+    assert check(report(ANNOTATED, unreadable("pod_events")), "pods").status == "unknown"
+    bound = with_ports(port("new0", iface_id="shop_new", installed=True))
+    assert check(report(ANNOTATED, bound, unreadable("pod_events")), "pods").status == "ok"
+
+
 def test_pods_age_by_the_clusters_clock():
     node_clock_is_ahead = replace(made(waiting(pod("new", age=10))), time=NOW + 3600, cluster_clock_offset=-3600)
     assert story(assess(node_clock_is_ahead).report) == []

@@ -89,7 +89,8 @@ def test_npd_names_the_nodes_own_cause_beside_a_control_plane_fault():
 def test_the_path_breaks_where_the_cause_is():
     services, pods = report(mp0(up=False), MP0_DARK).paths
     assert {hop.state for hop in services.hops} == {"good"}
-    assert [(hop.name, hop.state) for hop in pods.hops][:2] == [("host", "good"), (MP0, "broken")]
+    assert [hop.state for hop in pods.hops] == ["good", "broken", "unknown", "unknown"]
+    assert pods.hops[1].name == MP0
 
 
 def test_any_set_of_reasons_has_causes_that_are_not_symptoms():
