@@ -22,7 +22,7 @@ class Lines:
         self.clipped += len(self._unfinished) > MAX_LINE
         end = rest.rfind("\n") + 1
         text, self._unfinished = f"{self._unfinished[:MAX_LINE]}\n{rest[:end]}", rest[end:]
-        if self._fragments or ("P" in text and " P " in text):  # one character is far quicker to look for
+        if self._fragments or ("P" in text and text.rfind(" P ") >= 0):  # the quickest way to find none
             return "".join(f"{self._joined(line)}\n" for line in text[:-1].split("\n"))
         return text
 

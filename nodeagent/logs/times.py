@@ -46,5 +46,11 @@ def yearless_time(text: str, written_by: float) -> float | None:
     return None
 
 
+def leading_time(line: str, now: float) -> float | None:
+    """The time that a line of a live log begins with."""
+    start = line[:_LONGEST_STAMP]
+    return dated_time(start) or yearless_time(start, now)
+
+
 def plausible(timestamp: float) -> float | None:
     return timestamp if 0 < timestamp < _YEAR_3000 else None

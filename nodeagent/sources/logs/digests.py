@@ -11,7 +11,7 @@ from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.entries import Harm, Recovery
 from nodeagent.logs.matching import CLAIM, FIRST_MODULES, lines_with, look_up, sieve
 from nodeagent.logs.tally import Events, Tally
-from nodeagent.logs.times import dated_time, record_time, yearless_time
+from nodeagent.logs.times import leading_time, record_time
 from nodeagent.logs.vlog import Record, records, suppressed_before
 from nodeagent.model.facts import LogEvent, PortRecord
 from nodeagent.model.reasons import Reason
@@ -67,8 +67,11 @@ class DaemonDigest(Digest):
             self._restart()
         match look_up(record):
             case Harm() as harm, fields if self.writer in harm.writers:
+                now = time.time()
+                when = record_time(record.prefix) or now
+                if abs(now - when) >= self.window:
+                    return
                 fields["daemon"] = self.writer
-                when = record_time(record.prefix) or time.time()
                 suppressed = suppressed_before(record, lines) or suppressed_before(record, self._earlier)
                 self._tally.add(harm, fields, record.message, when, suppressed)
             case Recovery() as recovery, fields:
@@ -92,7 +95,7 @@ class CniDigest(Digest):
             fault = cni.classify_cni_error(line)
             if fault and (pod := cni.pod_of_request(line)):
                 now = time.time()
-                when = dated_time(line[:40]) or yearless_time(line, now) or now
+                when = leading_time(line, now) or now
                 self._events.add(LogEvent(fault.value, pod, 1, when, when, cni.error_of_request(line)), self.window)
 
     def events(self) -> tuple[LogEvent, ...]:

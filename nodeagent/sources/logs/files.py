@@ -18,6 +18,7 @@ class LogFiles:
         self.places = places
         self.tails: list[Tail] = []  # the present file comes last, after the one that it replaced
         self.missing_since: float | None = None  # monotonic
+        self._place: Place | None = None
         self._digest = digest
 
     def close(self) -> None:
@@ -31,14 +32,16 @@ class LogFiles:
             try:
                 if path := place.current_file():
                     self._switch_to(path)
-                    self.missing_since = None
+                    self._place, self.missing_since = place, None
                     return
             except FileNotFoundError:
                 pass
             except OSError as error:
                 errors.append(error)
-        if self.tails:
-            self.missing_since = self.missing_since or time.monotonic()
+            if self.tails and place is self._place:
+                self.missing_since = self.missing_since or time.monotonic()
+                if not self.is_gone:
+                    break
         if errors:
             raise errors[0]
 

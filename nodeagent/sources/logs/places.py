@@ -47,10 +47,10 @@ class Container(NamedTuple):
         """Each start of a container has a file of its own, and those of a pod that is gone can linger."""
         latest = []
         for folder in self._container_folders(self._pod_folders()):
-            starts = [name for name in _listing(folder) if name.endswith(".log") and name[:-4].isdecimal()]
+            # Rotated files count, or the moment of a rotation would lead back to an earlier start.
+            starts = [int(start) for name in _listing(folder) if (start := name.partition(".")[0]).isdecimal()]
             if starts:
-                last = folder / max(starts, key=lambda name: int(name[:-4]))
-                path = under_root(self.root, f"/{last.relative_to(self.root)}")
+                path = under_root(self.root, f"/{folder.relative_to(self.root)}/{max(starts)}.log")
                 with suppress(FileNotFoundError):
                     latest.append((path.stat().st_mtime, path))
         return max(latest)[1] if latest else None

@@ -3,11 +3,12 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from nodeagent.logs.lines import MAX_LINE, Lines
-from nodeagent.logs.times import dated_time
+from nodeagent.logs.times import leading_time
 
 MAX_LOOK_BACK = 32 << 20
 _SAMPLE = 64 << 10  # how far to look for a line with a time
@@ -61,8 +62,8 @@ class Tail:
         low, high = floor, self._status.st_size
         while high - low > _SAMPLE:
             middle = (low + high) // 2
-            time = self._time_after(middle)
-            if time is not None and time < since:
+            written = self._time_after(middle)
+            if written is not None and written < since:
                 low = middle
             else:
                 high = middle
@@ -70,4 +71,4 @@ class Tail:
 
     def _time_after(self, offset: int) -> float | None:
         lines = os.pread(self.descriptor, _SAMPLE, offset).decode(errors="replace").split("\n")[1:]
-        return next(filter(None, (dated_time(line[:40]) for line in lines)), None)
+        return next(filter(None, (leading_time(line, time.time()) for line in lines)), None)
