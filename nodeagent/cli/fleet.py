@@ -34,7 +34,7 @@ from nodeagent.render.json import render_json
 )
 @option("--agent-port", type=click.IntRange(1, 65535), default=9068, help="Of an agent whose pod names none.")
 @option("--timeout", type=DURATION, default="5s", help="For each request to an agent.")
-@option("--concurrency", type=click.IntRange(1, 200), default=64, help="Agents that are read at once.")
+@option("--concurrency", type=click.IntRange(1, 200), default=100, help="Agents that are read at once.")
 def command(output: str, kubeconfig: Path | None, context: str | None, api_server: str | None, **scope: Any) -> None:
     """Every node's verdict in one table."""
     server, credentials = log_in(kubeconfig, context, api_server)

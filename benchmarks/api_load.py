@@ -1,0 +1,142 @@
+"""What agents cost the API servers: healthy, in three kinds of outage, and as the API comes back.
+
+Real daemons with default settings share one lab node. Requests and watches are the API servers' own counts, and
+connections are the SYN packets that reach their machine, so probes and retransmissions are included.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from lab.addresses import API_PORT
+from lab.cluster import Lab
+from lab.control_plane.api import Api
+from lab.faults.firewall import filter_from_node
+from lab.waiting import wait_until
+
+LARGE_CLUSTER = 5000
+BURST_SECONDS = 5
+_SYN_COUNTER = f"""
+table inet load {{
+    counter syns {{}}
+    chain input {{
+        type filter hook input priority -10; iifname lan tcp dport {API_PORT} tcp flags syn / syn,ack counter name syns
+    }}
+}}
+"""
+
+
+class Meter:
+    def __init__(self, lab: Lab, agents: int) -> None:
+        self._plane = plane = lab.control_plane
+        self._agents = agents
+        self._apis = [Api(plane, address, plane.authority, plane.admin) for address in plane.addresses]
+        plane.run("nft", "-f", "-", stdin=_SYN_COUNTER)
+
+    def report_load(self, state: str, seconds: float) -> None:
+        requests, connections = self._requests(), self._connections()
+        time.sleep(seconds)
+        # A server that is stopped has no count, before or after.
+        requests = (self._requests() - requests) / seconds / self._agents
+        connections = (self._connections() - connections) / seconds / self._agents
+        watches = self._watches() / self._agents
+        each = f"{60 * requests:>12.1f} {60 * connections:>15.1f} {watches:>8.1f}"
+        all_nodes = "".join(f"{LARGE_CLUSTER * figure:>15,.0f}" for figure in (requests, connections, watches))
+        print(f"{state:<20}{each}  |{all_nodes}", flush=True)
+
+    def report_return(self) -> None:
+        """An agent is back when it watches its Node again."""
+        began = time.monotonic()
+        times: list[float] = []
+
+        def all_are_back() -> bool:
+            times.extend([time.monotonic() - began] * (self._watches("nodes") - len(times)))
+            return len(times) >= self._agents
+
+        wait_until(all_are_back, "every agent to come back", timeout=180, interval=0.5)
+        burst = max(sum(start <= moment < start + BURST_SECONDS for moment in times) for start in times) / len(times)
+        print(
+            f"    then half were back in {times[len(times) // 2]:.0f} s and all in {times[-1]:.0f} s; "
+            f"{burst:.0%} came in the busiest {BURST_SECONDS} s, "
+            f"which is {burst * LARGE_CLUSTER / BURST_SECONDS:,.0f} a second of {LARGE_CLUSTER:,}",
+            flush=True,
+        )
+
+    def _connections(self) -> float:
+        listing = json.loads(self._plane.run("nft", "--json", "list counter inet load syns").stdout)
+        return float(listing["nftables"][-1]["counter"]["packets"])
+
+    def _requests(self) -> float:
+        """The servers' own requests, and ours, are exempt from flow control."""
+        name = "apiserver_flowcontrol_dispatched_requests_total"
+        return self._sum(name, lambda labels: labels["flow_schema"] != "exempt")
+
+    def _watches(self, resource: str | None = None) -> int:
+        def is_an_agents(labels: dict[str, str]) -> bool:
+            by_name = labels["scope"] == "resource" and labels["resource"] in ("nodes", "endpoints")
+            wanted = labels["verb"] == "WATCH" and resource in (None, labels["resource"])
+            return wanted and (by_name or labels["resource"] == "pods")
+
+        # Each server has one watch of pods for itself.
+        own = 0 if resource else sum(server.running for server in self._plane.api_servers)
+        return round(self._sum("apiserver_longrunning_requests", is_an_agents)) - own
+
+    def _sum(self, name: str, wanted: Callable[[dict[str, str]], bool]) -> float:
+        running = [api for api, server in zip(self._apis, self._plane.api_servers, strict=True) if server.running]
+        pages = [api.request("GET", "/metrics").text for api in running]
+        lines = "\n".join(line for page in pages for line in page.splitlines() if line.startswith(name + "{"))
+        families = text_string_to_metric_families(lines)
+        return sum(sample.value for family in families for sample in family.samples if wanted(sample.labels))
+
+
+@contextmanager
+def servers_stopped(lab: Lab) -> Iterator[None]:
+    servers = lab.control_plane.api_servers
+    for server in servers:
+        server.kill()
+    yield
+    for server in servers:
+        server.launch()
+    for server in servers:
+        server.start()
+
+
+@contextmanager
+def packets_dropped(lab: Lab) -> Iterator[None]:
+    with ExitStack() as undo:
+        filter_from_node(lab.node, undo, f"tcp dport {API_PORT} drop")
+        yield
+
+
+@contextmanager
+def etcd_frozen(lab: Lab) -> Iterator[None]:
+    lab.control_plane.etcd.freeze()
+    yield
+    lab.control_plane.etcd.thaw()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--agents", type=int, default=30)
+    parser.add_argument("--seconds", type=float, default=120, help="of each outage; healthy takes twice as long")
+    options = parser.parse_args()
+    with Lab(api_servers=2) as lab, ExitStack() as stack:
+        meter = Meter(lab, options.agents)
+        for port in range(9100, 9100 + options.agents):
+            arguments = (f"--web.listen-address=127.0.0.1:{port}", f"--state-dir=/var/lib/nodeagent-{port}")
+            stack.enter_context(lab.node.agent(*arguments, port=port)).wait_until_informed()
+        print(f"{options.agents} agents, 2 API servers.{'Each agent':>32}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
+        print(f"{'':<20}requests/min connections/min  watches  |     requests/s  connections/s        watches")
+        meter.report_load("healthy", 2 * options.seconds)
+        for outage in (servers_stopped, packets_dropped, etcd_frozen):
+            with outage(lab):
+                meter.report_load(outage.__name__.replace("_", " "), options.seconds)
+            meter.report_return()
+
+
+if __name__ == "__main__":
+    main()
