@@ -42,7 +42,7 @@ def read_config(path: Path) -> TLSConfig | None:
         # The parser's own message quotes the file, which may hold a secret.
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        hint = "; indent with spaces, not tabs" if "\t" in text else ""
+        hint = "; it has tabs or no-break spaces, and needs plain spaces" if {"\t", "\xa0"} & set(text) else ""
         raise InputError(f"{path} is not valid YAML{where}{hint}") from None
     except ValueError as error:
         raise InputError(f"{path}: {printable(str(error))}") from None

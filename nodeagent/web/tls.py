@@ -65,6 +65,7 @@ class TLSFiles:
         if config is None:
             if self._tls:
                 raise InputError(f"{self._config_file} has no tls_server_config, and only a restart turns TLS off")
+            log.warning("%s has no tls_server_config, so TLS is off", self._config_file)
             return None
         for name in filter(None, (config.cert_file, config.key_file, config.client_ca_file)):
             self._stamps[folder / name] = _stamp(folder / name)

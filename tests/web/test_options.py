@@ -45,7 +45,7 @@ async def refusal(**settings):
         (CLEAN.replace("server.key", "server.crt"), "server.crt holds no private key"),
         (CLEAN.replace("server.key", "ca.key"), "not a usable pair: key values mismatch"),
         (CLEAN.replace("server.key", "|\n    -----BEGIN PRIVATE KEY-----\n    s3cret"), "key_file should be a path"),
-        (CLEAN.replace("  ", "\t"), "not valid YAML at line 2, column 1; indent with spaces"),
+        (CLEAN.replace("  ", "\t"), "not valid YAML at line 2, column 1; it has tabs"),
         (CLEAN + "  key: 's3cret\n", "not valid YAML at line"),
         ("s3cret\n", "Expected `object`, got `str`"),
         ("[" * 5000, "not valid YAML"),
@@ -82,9 +82,10 @@ def test_a_configuration_reads_the_same_however_it_was_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize("text", ["", "# nothing yet\n", "tls_server_config:\n", "tls_server_config: {}\n"])
-def test_a_configuration_that_sets_nothing_means_no_tls(tmp_path, text):
+def test_a_configuration_that_sets_nothing_means_no_tls(tmp_path, caplog, text):
     (tmp_path / "web.yaml").write_text(text)
-    assert read_config(tmp_path / "web.yaml") is None
+    assert TLSFiles(tmp_path / "web.yaml").current() is None
+    assert "so TLS is off" in caplog.text
 
 
 def test_certificates_saved_on_windows_load(certificates):
