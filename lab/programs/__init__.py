@@ -30,9 +30,7 @@ GROUPS: dict[str, Packages] = {
     "blackbox-exporter": DebianPackages(("prometheus-blackbox-exporter",)),
     "wheels": Wheels("requirements.txt", "requirements-build.txt"),
     "base-system": BaseSystem("bookworm", ("python3", "python3-venv", "systemd", "dbus")),
-    "containers": DebianPackages(
-        ("podman", "conmon", "containerd", "runc", "systemd-container", "libsystemd-shared")
-    ),
+    "containers": DebianPackages(("podman", "conmon", "containerd", "runc", "systemd-container", "libsystemd-shared")),
     # Debian 12's podman is older than Quadlet.
     "quadlet": CondaPackages(("podman==5.8.2",)),
 }

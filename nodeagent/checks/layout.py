@@ -125,9 +125,5 @@ def failing_probes(snapshot: Snapshot) -> list[Probe]:
     return [probe for probe in probes if not probe.ok]
 
 
-def failing_probe_addresses(snapshot: Snapshot) -> set[str]:
-    return {bare_address(probe) for probe in failing_probes(snapshot)}
-
-
 def bare_address(probe: Probe) -> str:
     return probe.target if literal_address(probe.target) else probe.target.rpartition(":")[0].strip("[]")

@@ -1,5 +1,7 @@
 """What ovs-vswitchd, ovsdb-server and ovn-controller have logged, weighed against the node's present state."""
 
+from msgspec.structs import replace
+
 from nodeagent.checks.layout import bare_address, failing_probes, require_ovn, require_ovs
 from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
 from nodeagent.checks.outcomes import CannotLook, current, verdict, why_not
@@ -15,6 +17,7 @@ from nodeagent.model.text import duration
 # The kernel gives a process's start only to the second.
 START_TIME_ERROR = 2.0
 CRASH_LOOP = 3
+_LIKELY_CAUSE = "This is the likely cause of the failing probes."
 
 
 def ovs_log(snapshot: Snapshot) -> Outcome:
@@ -42,7 +45,7 @@ def _judge_log(snapshot: Snapshot, writer: str, fact: Fact[Log]) -> Outcome:
     # What a log said still holds when it can no longer be read. Its silence does not.
     if fact.problem and outcome.status == "ok":
         raise CannotLook(why_not(fact))
-    return outcome
+    return _weigh_against_probes(snapshot, cases, outcome)
 
 
 def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
@@ -61,8 +64,8 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
         return Judged(harm, event, "info", "It may pass in a moment.")
     if harm.severity == "info":
         return Judged(harm, event, "warning" if state else "info")
-    if harm.severity == "critical" and _may_explain_probes(snapshot, event):
-        return Judged(harm, event, "critical", "This is the likely cause of the failing probes.")
+    if harm.severity == "critical" and _dropped_a_probe(snapshot, event):
+        return Judged(harm, event, "critical", _LIKELY_CAUSE)
     return Judged(harm, event, "warning")
 
 
@@ -71,19 +74,21 @@ def _started_at(snapshot: Snapshot, writer: str) -> float:
     return min((process.started_at for process in table.running if process.name == writer), default=0) if table else 0
 
 
-def _may_explain_probes(snapshot: Snapshot, event: LogEvent) -> bool:
-    """OVS logs few of the packets that it drops, so one for another address acquits it only if more is broken."""
+def _weigh_against_probes(snapshot: Snapshot, cases: list[Judged], outcome: Outcome) -> Outcome:
+    """OVS logs few of the packets that it drops, so a drop of other traffic is presumed to hit the probes too."""
+    suspects = [case for case in cases if case.severity == "warning" and case.harm.severity == "critical"]
+    if not (suspects and failing_probes(snapshot)):
+        return outcome
+    blamed = observations(case._replace(severity="critical", remark=_LIKELY_CAUSE) for case in suspects)
+    return replace(outcome, observations=(*outcome.observations, *(replace(one, presumed=True) for one in blamed)))
+
+
+def _dropped_a_probe(snapshot: Snapshot, event: LogEvent) -> bool:
+    """The log has the packet after OVN's load balancer, or before it."""
     failing = failing_probes(snapshot)
-    if not failing:
+    if not failing or "flow" not in event.fields:
         return False
-    if "flow" not in event.fields:
-        return True
-    paths, kernel = current(snapshot.facts.api_paths), current(snapshot.facts.kernel)
+    paths = current(snapshot.facts.api_paths)
     beside_ovn = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
-    failing_addresses = {bare_address(probe) for probe in (*failing, *beside_ovn) if not probe.ok}
-    if packet_evidence(event.fields["flow"]).get("destination") in failing_addresses:
-        return True
-    api_is_out = bool(beside_ovn) and not any(probe.ok for probe in beside_ovn)
-    port = kernel.management_port if kernel else None
-    port_is_out = kernel is not None and not (port and port.up and port.addresses)
-    return not (api_is_out or port_is_out)
+    addresses = {bare_address(probe) for probe in (*failing, *beside_ovn) if not probe.ok}
+    return packet_evidence(event.fields["flow"]).get("destination") in addresses

@@ -43,6 +43,7 @@ class Rule(NamedTuple):
 
 _VIP = (R.ServiceVIPUnreachable,)
 _THROUGH_MP0 = (R.ManagementPortUnreachable, R.LocalPodUnreachable)
+PROBES_THROUGH_OVN = (*_VIP, *_THROUGH_MP0)
 _OFF_NODE = (*_VIP, R.APIServerUnreachable, R.APIServerRouteMissing, R.APIServerNameUnresolved, R.APIServerBackendDown)
 _MP0_GONE = (R.ManagementPortMissing, R.ManagementPortDown, R.ManagementPortAddressMissing)
 _BRIDGE_GONE = (R.GatewayBridgeMissing, R.GatewayBridgeDown)
@@ -57,7 +58,7 @@ RULES = (
     Rule(_OVS_OUT, (*_CONTROLLER_OUT, R.OVNOpenFlowDisconnected, R.OVSCrashed, R.OVSOverloaded, R.OVSUpcallsLost)),
     Rule(_OVS_OUT, (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound)),
     Rule(_OVS_OUT, (*_BRIDGE_GONE, *_MP0_GONE, *_THROUGH_MP0, *_OFF_NODE, R.ServiceRouteMissing), stops_the_datapath),
-    Rule(_DROPS, (*_VIP, *_THROUGH_MP0), critical),
+    Rule(_DROPS, PROBES_THROUGH_OVN, critical),
     Rule((R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSOverloaded), (R.OVSUpcallsLost,)),
     Rule((R.OVSDatabaseWriteFailed, R.OVSFlowRejected), (R.PodPortNotBound,)),
     # Uplink and gateway

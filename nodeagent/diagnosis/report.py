@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nodeagent.checks.layout import is_openshift
-from nodeagent.diagnosis.causes import root_causes
+from nodeagent.diagnosis.causes import PROBES_THROUGH_OVN, root_causes
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
 from nodeagent.model.snapshot import Snapshot
@@ -17,13 +17,22 @@ _LAYER = {reason: index for index, reason in enumerate(Reason)}
 
 def rank_findings(observations: Iterable[Observation], time: float, snapshot: Snapshot | None) -> tuple[Finding, ...]:
     """One finding a reason: causes before symptoms, then by severity, then the lowest layer first."""
-    strongest: dict[Reason, Observation] = {}
-    for observation in sorted(observations, key=lambda observation: -SEVERITY_RANK[observation.severity]):
-        strongest.setdefault(observation.reason, observation)
+    ranked = sorted(observations, key=lambda observation: -SEVERITY_RANK[observation.severity])
+    strongest = _first_of_each_reason(observation for observation in ranked if not observation.presumed)
     causes = root_causes(strongest, snapshot)
+    if any(reason in strongest and reason not in causes for reason in PROBES_THROUGH_OVN):
+        strongest = _first_of_each_reason(ranked)
+        causes = root_causes(strongest, snapshot)
     findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in strongest.items()]
     findings.sort(key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], _LAYER[f.reason]))
     return tuple(findings)
+
+
+def _first_of_each_reason(observations: Iterable[Observation]) -> dict[Reason, Observation]:
+    first: dict[Reason, Observation] = {}
+    for observation in observations:
+        first.setdefault(observation.reason, observation)
+    return first
 
 
 def _finding(observation: Observation, cause: Reason | None, time: float, snapshot: Snapshot | None) -> Finding:

@@ -29,6 +29,7 @@ class Observation(Value, frozen=True):
     evidence: Evidence = {}  # also fills the placeholders in the reason's commands
     first_seen: float | None = None  # for evidence with times of its own, such as log lines
     last_seen: float | None = None
+    presumed: bool = False  # counts only while a failing probe has no other cause
 
 
 class Outcome(Value, frozen=True):

@@ -14,7 +14,7 @@ RUNBOOKS = {
         (Step("Confirm it here, then from another machine.", _ASK),),
         (
             Step(
-                "If it fails everywhere, go to the control plane. If only here, look at firewalls and routing on the way."
+                "If it fails everywhere, go to the control plane. If only here, check firewalls and routes."
             ),
         ),
         "control-plane",

@@ -46,7 +46,7 @@ RUNBOOKS = {
     ),
     Reason.ForwardingDisabled: Runbook(
         "IP forwarding is off for ovn-k8s-mp0. Setting net.ipv4.ip_forward to 0, as hardening profiles do, resets it.",
-        "Whatever the host routes for pods is dropped: all their outside traffic in local gateway mode, else some services.",
+        "What the host routes for pods is dropped: their outside traffic in local gateway mode, else some services.",
         (
             Step(
                 "Confirm it, and find what set it.", "sysctl {setting}; grep -r forward /etc/sysctl.conf /etc/sysctl.d"

@@ -68,7 +68,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
     ),
     Reason.OVSResubmitLimit: Runbook(
-        meaning="One packet needed more table lookups or actions than OVS allows. Usually a broadcast floods too widely.",
+        meaning="One packet needed more table lookups or actions than OVS allows. Usually it is a wide broadcast.",
         impact="Packets of that flow are dropped. If they are ARP or neighbour discovery, addresses stop resolving.",
         confirm=(_search_ovs_log("See which packets are affected.", "resubmit actions|resubmits yielded"), _TRACE),
         remedy=(
@@ -116,7 +116,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
     ),
     Reason.OVSTunnelTrafficDropped: Runbook(
-        meaning="Geneve packets keep arriving from an address that has no tunnel port, or with an option that is not mapped.",
+        meaning="Geneve packets keep arriving from an address that has no tunnel port, or with an unmapped option.",
         impact="Pod traffic from the sending node is dropped.",
         confirm=(
             _search_ovs_log("Find the sender in tun_src.", "tunnel port not found|Invalid Geneve"),

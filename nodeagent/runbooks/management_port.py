@@ -77,7 +77,7 @@ RUNBOOKS = {
         (_AWAIT_REPAIR,),
     ),
     Reason.ManagementPortUnreachable: Runbook(
-        "OVN's router does not answer a ping through ovn-k8s-mp0: its flows are missing, or something drops the packets.",
+        "OVN's router does not answer a ping through ovn-k8s-mp0: its flows are missing, or the packets are dropped.",
         _IMPACT,
         (
             Step("Confirm it.", "ping -c 3 -I ovn-k8s-mp0 {router}"),

@@ -50,7 +50,7 @@ RUNBOOKS = {
         (_REGISTER_AGAIN,),
     ),
     Reason.NodeSubnetOverlap: Runbook(
-        "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `nodeagent fleet` can see this.",
+        "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `nodeagent fleet` sees it.",
         "Pods on both get the same addresses, and traffic for them reaches only one of the nodes.",
         (_SHOW_SUBNET,),
         (_REGISTER_AGAIN,),

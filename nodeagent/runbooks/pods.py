@@ -15,7 +15,8 @@ RUNBOOKS = {
         (restart_ovnkube("If it runs but does not answer, restart it."),),
     ),
     Reason.PodUnknownToCNI: Runbook(
-        "The CNI answers `pod not found` for a pod that the API has. ovnkube-node's cache is stale, as after an etcd restore.",
+        "The CNI answers `pod not found` for a pod that the API has. ovnkube-node's cache is stale, "
+        "as after an etcd restore.",
         f"{_STUCK} So will other new pods on this node.",
         (_DESCRIBE,),
         (restart_ovnkube("Restart ovnkube-node, so that it lists the pods afresh (untried)."),),

@@ -24,7 +24,22 @@ from tests.logs.messages import (
     dropped,
     line,
 )
-from tests.made_up import API_DARK, MP0, NOW, VIP_DARK, check, edit, facts, port, report, story, unreadable, with_ports
+from tests.made_up import (
+    API_DARK,
+    MP0,
+    NEW_SUBNET,
+    NOW,
+    VIP_DARK,
+    check,
+    edit,
+    facts,
+    port,
+    report,
+    silent,
+    story,
+    unreadable,
+    with_ports,
+)
 
 SLOTS = {VSWITCHD: "vswitchd_log", OVSDB_SERVER: "ovsdb_log", OVN_CONTROLLER: "ovn_controller_log"}
 ONLY_LOGS = unreadable("switch", "ovsdb_server", "ovn_controller")
@@ -139,6 +154,15 @@ def test_a_loop_of_other_traffic_is_not_blamed_for_a_dead_api():
     elsewhere = logged(line(LOOP.replace("172.30.0.1", "10.42.0.9"), NOW - 30))
     told = story(report(elsewhere, API_DARK))
     assert told[0] == "APIServerUnreachable critical"
+    assert "OVSTranslationLoop warning" in told
+
+
+def test_a_loop_of_other_traffic_is_blamed_only_while_nothing_else_explains_the_probes():
+    elsewhere = logged(line(LOOP.replace("172.30.0.1", "10.42.0.9"), NOW - 30))
+    no_router = facts(routers=(silent("10.41.6.1", MP0, "echo"),))
+    assert story(report(elsewhere, no_router))[0] == "OVSTranslationLoop critical"
+    told = story(report(elsewhere, no_router, NEW_SUBNET))
+    assert told[0] == "ManagementPortSubnetMismatch critical"
     assert "OVSTranslationLoop warning" in told
 
 

@@ -38,7 +38,9 @@ class Addresses:
             if server.scheme == "https" and not self._is_vip(server):  # the probes speak only TLS
                 self._board.api_address.set(ApiAddress(server.host, server.port, origin), valid_for=None)
                 return
-        self._board.api_address.mark_absent("no HTTPS address of the API is configured but the service VIP", ADDRESS_HINT)
+        self._board.api_address.mark_absent(
+            "no HTTPS address of the API is configured but the service VIP", ADDRESS_HINT
+        )
 
     def candidates(self, credentials: Credentials) -> list[Server]:
         own = credentials.server
