@@ -12,11 +12,7 @@ RUNBOOKS = {
         "their load balancer or the network in between is at fault.",
         "Running pods go on, but nothing on this node can be started, stopped or updated.",
         (Step("Confirm it here, then from another machine.", _ASK),),
-        (
-            Step(
-                "If it fails everywhere, go to the control plane. If only here, check firewalls and routes."
-            ),
-        ),
+        (Step("If it fails everywhere, go to the control plane. If only here, check firewalls and routes."),),
         "control-plane",
     ),
     Reason.APIServerBackendDown: Runbook(
