@@ -21,7 +21,7 @@ def main(names: tuple[str, ...]) -> None:
     needs = {option: value for name in names for option, value in FAULTS[name].needs.items()}
     _narrate("Starting Open vSwitch, OVN, etcd and kube-apiserver in private namespaces.")
     try:
-        with Lab(**needs) as lab, lab.node.agent(*_AGENT_OPTIONS) as agent:
+        with Lab(**needs) as lab, lab.node.agent(*_AGENT_OPTIONS, "--kubeconfig", lab.agent_kubeconfig) as agent:
             _narrate(f"The node is healthy, and runs: nodeagent run {' '.join(_AGENT_OPTIONS)}")
             agent.wait_until_informed()
             _ask(lab.node)

@@ -134,7 +134,7 @@ FAULTS = {
         "mp0 gets strict reverse-path filtering, which only IPv4 has",
         "ReversePathFilterStrict",
         management_port.make_rp_filter_strict,
-        {"families": "ipv4"},
+        {"layout": "current", "families": "ipv4"},
     ),
     "conntrack-full": Fault(
         "The conntrack count reads as full (simulated: no packet is lost)",

@@ -12,6 +12,8 @@ from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG
 
 _GENEVE_PORT = 6081
 _ETHERNET_IN_GENEVE = 0x6558
+# The kernel refuses a size below what is in use, and others write meanwhile.
+_SPARE_BLOCKS = 256
 
 
 def peer_address(node: Node) -> Address:
@@ -54,10 +56,14 @@ def lower_flow_limit(node: Node, undo: ExitStack) -> None:
 
 
 def fill_database_disk(node: Node, undo: ExitStack) -> None:
-    """Shrinks the node's own /var/lib, a tmpfs, to what it holds."""
+    """Shrinks the node's own /var/lib, a tmpfs, to a little more than it holds, and fills the rest."""
     usage = os.statvfs(node.path("/var/lib"))
-    node.run("mount", "-n", "-o", f"remount,nr_blocks={usage.f_blocks - usage.f_bfree}", "/var/lib")
+    node.run("mount", "-n", "-o", f"remount,nr_blocks={usage.f_blocks - usage.f_bfree + _SPARE_BLOCKS}", "/var/lib")
     undo.callback(node.ovs.vsctl, ["remove", "Open_vSwitch", ".", "external_ids", "filler"])
     undo.callback(node.run, "mount", "-n", "-o", f"remount,nr_blocks={usage.f_blocks}", "/var/lib")
+    undo.callback(node.path("/var/lib/filler").unlink)
+    node.run(
+        "dd", "if=/dev/zero", "of=/var/lib/filler", f"bs={usage.f_bsize}", f"count={2 * _SPARE_BLOCKS}", check=False
+    )
     write = ("ovs-vsctl", "--no-wait", "set", "Open_vSwitch", ".", f"external_ids:filler={'x' * 2 * usage.f_bsize}")
     until_logged(node.path(DATABASE_LOG), "write failed", lambda: node.run(*write, check=False))

@@ -1,0 +1,40 @@
+"""Real faults on a real node, as the real daemon reports them."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from lab.agent import reasons
+from lab.faults import FAULTS, inject
+from nodeagent.model.reasons import Reason
+from tests.scenarios.reading import causes, symptoms
+from tests.scenarios.table import NOT_IN_THE_LAB, SCENARIOS
+
+# Some log messages count only once they have gone on for a minute.
+LONGEST_WAIT = 150
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.id)
+def test_is_named_first_and_clears(labs, watched, scenario):
+    def is_expected(report):
+        return sorted(causes(report)) == sorted(scenario.causes) and symptoms(report) >= set(scenario.symptoms)
+
+    lab = labs(**scenario.options)
+    with watched(lab) as agent:
+        agent.wait_until_informed()
+        with ExitStack() as faults:
+            for name in scenario.faults:
+                faults.enter_context(inject(lab.node, name))
+            agent.wait_for(is_expected, LONGEST_WAIT)
+            # Probes that fail later must not change the verdict.
+            report = agent.wait_for_next_look()
+            assert sorted(causes(report)) == sorted(scenario.causes)
+            assert reasons(report)[0] in scenario.causes
+            shown = [series for series in agent.metrics() if series.startswith("nodeagent_finding{")]
+            assert all(any(f'reason="{cause}"' in series for series in shown) for cause in scenario.causes)
+        agent.wait_for(lambda report: report["status"] == "ok", LONGEST_WAIT)
+
+
+def test_every_reason_has_a_fault_or_an_excuse():
+    made = {fault.reason for fault in FAULTS.values()}
+    assert set(Reason) - made == set(NOT_IN_THE_LAB)
