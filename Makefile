@@ -62,3 +62,10 @@ soak: programs
 bench: programs
 	@$(BIN)/python -m lab.programs node-exporter blackbox-exporter
 	@$(ISOLATED) -m benchmarks.node $(PARTS)
+
+.PHONY: bench-api bench-fleet
+bench-api: programs
+	@$(ISOLATED) -m benchmarks.api_load $(ARGS)
+
+bench-fleet: programs
+	@$(ISOLATED) -m benchmarks.fleet
