@@ -88,5 +88,7 @@ class Ovs:
         """
         if not succeeds(self._host, "ovs-appctl", "dpif/set-dp-features", "br-int", "ct_zero_snat", "false"):
             return False
-        self.vsctl(["set", "Open_vSwitch", ".", f"external_ids:tamed={self.vswitchd.pid}"])  # publishes the change
+        # OVS publishes its features once for each Datapath row, so after a restart it has already offered this one.
+        for row in self._host.run("ovs-vsctl", "--bare", "--columns=_uuid", "list", "Datapath").stdout.split():
+            self.vsctl(["set", "Datapath", row, "capabilities:ct_zero_snat=false"])
         return True

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 def make(tmp_path):
     """Starts a target, and checks afterwards that it left no process and no file."""
     before = set(psutil.pids())
-    environment = {**os.environ, "TMPDIR": str(tmp_path), "TERM": "dumb", "MAKEFLAGS": ""}
+    environment = {**os.environ, "TMPDIR": str(tmp_path), "TERM": "dumb", "MAKEFLAGS": "", "ARGS": ""}
 
     def start(*arguments, prefix=(), **options):
         return subprocess.Popen([*prefix, "make", *arguments], cwd=ROOT, env=environment, text=True, **options)

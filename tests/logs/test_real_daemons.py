@@ -81,6 +81,8 @@ def journal_host():
         host.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
         host.write("/run/systemd/journald.conf.d/lab.conf", "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n")
         host.run("mkdir", "-p", "/run/log/journal", "/run/openvswitch")
+        # journald will not start without it.
+        host.run("unshare", "--cgroup", "mount", "-n", "-t", "cgroup2", "-o", "ro", "cgroup2", "/sys/fs/cgroup")
         host.popen(JOURNALD, env={"SYSTEMD_LOG_TARGET": "null"})
         wait_until(host.path("/run/systemd/journal/dev-log").exists, "journald")
         schema = programs.folder("ovn") / "root/usr/share/openvswitch/vswitch.ovsschema"

@@ -96,7 +96,7 @@ def test_a_real_fault_is_shown_and_then_its_history(labs):
             assert browser.texts("h1") == ["✗ CRITICAL ManagementPortSubnetMismatch"]
             services = browser.texts(".path:first-of-type .hop")
             assert services[:2] == ["host ✓ good", "ovn-k8s-mp0 ✗ broken ManagementPortSubnetMismatch"]
-            assert services[3:] == ["VIP ✗ broken a symptom", "API server ✓ good"]
+            assert services[3:] == ["VIP ? unknown", "API server ✓ good"]
             assert browser.texts("pre") == [step["command"] for step in report["findings"][0]["next_steps"]]
             assert browser.texts("dd") == ["10.131.0.2/23", "10.128.2.2/23"]
             assert browser.evaluate(DEAD_ANCHORS) == []
