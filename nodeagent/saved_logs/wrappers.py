@@ -12,6 +12,7 @@ ENTRY_HEADINGS = ("__REALTIME_TIMESTAMP=", " [s=")
 
 _ESCAPE = re.compile(r"""\\\\{0,15}(?=["'/|<>_\[\]])""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
+_SECOND_COPY = re.compile(r'^[ \t]{0,64}"?SYSLOG_RAW\b.*', re.MULTILINE)  # of an entry's MESSAGE
 _TYPOGRAPHY = {"\u00a0": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 _EPOCH = re.compile(r"(?:^|__REALTIME_TIMESTAMP\W{1,6})(\d{10})\.?(\d{6})\b", re.ASCII)
 _PROGRAM = re.compile(r"(?<![\w.-])([\w.-]{1,64})(?:\[\d{1,10}\])?: ovs$", re.ASCII)
@@ -34,6 +35,8 @@ def plain(lines: str) -> str:
     """The same number of lines, as their programs wrote them."""
     if "{" in lines and ('"MESSAGE"' in lines or '{"log"' in lines):
         lines = "\n".join(_from_json(line) or line for line in lines.split("\n"))
+    if "SYSLOG_RAW" in lines:
+        lines = _SECOND_COPY.sub("", lines)
     if "\\" in lines:
         lines = _ESCAPE.sub("", lines)
     if "\x1b" in lines:

@@ -110,6 +110,7 @@ def test_the_journal_is_read_where_there_is_no_file(journal_host):
         return host.run("journalctl", "--all", *options).stdout
 
     def loop(times):
+        host.run("ovs-appctl", "revalidator/purge")  # a cached flow would drop the packet in silence
         host.run("bash", "-c", f"echo > /dev/udp/192.0.2.9/{times}")
         wait_until(lambda: journal().count("|WARN|over max translation depth") == times, "the warning")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from pyroute2.netlink.marshal import Marshal
+from pyroute2.netlink.rtnl.rtmsg import rtmsg
 
 from nodeagent.model.facts import ApiPaths, Probe, Route
 from nodeagent.sources.base import until
@@ -55,6 +56,34 @@ def test_reads_mp0_and_only_its_own_routes(ip):
     }
     assert [(entry.address, entry.permanent) for entry in kernel.router_neighbours] == [("10.41.6.1", True)]
     assert kernel.gateway_bridge is None
+
+
+def many_routes(kind):
+    return (f"route add 10.1.{n >> 8}.{n & 255} dev {MP0} {kind}" for n in range(10_000))
+
+
+@pytest.fixture
+def routes_parsed(monkeypatch):
+    parsed = []
+    decode = rtmsg.decode
+    monkeypatch.setattr(rtmsg, "decode", lambda message: parsed.append(1) or decode(message))
+    return parsed
+
+
+@pytest.mark.parametrize("kind", ["table 99", "proto bgp"])
+def test_other_programs_routes_are_not_parsed_and_hide_none_of_ours(ip, routes_parsed, kind):
+    ip(*MAKE_MP0)
+    alone, _ = queries.read_kernel(WANTED)
+    ip(*many_routes(kind))
+    assert queries.read_kernel(WANTED)[0].routes == alone.routes
+    assert 0 < len(routes_parsed) < 200
+
+
+def test_routes_past_the_limit_are_refused_unparsed(ip, routes_parsed):
+    ip(*MAKE_MP0, *many_routes("proto static"))
+    with pytest.raises(OSError, match="over 2000 routes"):
+        queries.read_kernel(WANTED)
+    assert len(routes_parsed) < queries.MAX_ROUTES + 200
 
 
 def test_the_kernel_does_the_filtering(ip, monkeypatch):

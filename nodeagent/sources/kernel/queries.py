@@ -7,6 +7,7 @@ import errno
 import ipaddress
 import os
 import socket
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -14,6 +15,8 @@ from typing import Any, NamedTuple
 
 from pyroute2.iproute.linux import IPRoute
 from pyroute2.netlink.exceptions import NetlinkError
+from pyroute2.netlink.rtnl import RTM_NEWROUTE
+from pyroute2.netlink.rtnl.marshal import MarshalRtnl
 
 from nodeagent.model.addresses import interface_address, router_of
 from nodeagent.model.facts import MAIN_TABLE, MANAGEMENT_PORT, SERVICE_TABLE, Kernel, Link, Neighbour, Route
@@ -27,6 +30,7 @@ _NUD_PERMANENT = 0x80
 _RTN_UNICAST = 1
 # From the kernel, by hand, from a router advertisement and from DHCP. A routing daemon's are not ovnkube's.
 _OWN_PROTOCOLS = {0, 1, 2, 3, 4, 9, 16}
+_ROUTE_HEADER = struct.Struct("=20xBB")  # the table and the protocol
 
 
 class Wanted(NamedTuple):
@@ -39,11 +43,31 @@ class Wanted(NamedTuple):
         return tuple(dict.fromkeys((MANAGEMENT_PORT, *self.bridges, *self.uplinks, *self.toward_vip)))
 
 
+def _is_own(table: int, protocol: int) -> bool:
+    return table in (MAIN_TABLE, SERVICE_TABLE) and protocol in _OWN_PROTOCOLS
+
+
+class _Skimmer(MarshalRtnl):  # type: ignore[misc]
+    """Leaves unparsed the routes that would be thrown away: pyroute2 holds a whole dump, at 3 KiB for each route."""
+
+    _kept = 0
+
+    def parse_one_message(self, kind: int, flags: int, sequence: int, data: bytes, offset: int, length: int) -> Any:
+        if kind != RTM_NEWROUTE:
+            self._kept = 0  # the dump has ended
+        elif _is_own(*_ROUTE_HEADER.unpack_from(data, offset)) and self._kept <= MAX_ROUTES:
+            self._kept += 1
+        elif offset:  # pyroute2 takes a datagram with no message in it for the end
+            return None
+        return super().parse_one_message(kind, flags, sequence, data, offset, length)
+
+
 @contextmanager
 def _netlink() -> Iterator[Any]:
     try:
         # The kernel filters a dump only with both `strict_check` here and `dump_filter=None` in the request.
         with IPRoute(strict_check=True, groups=0, nlm_generator=True) as netlink:
+            netlink.set_marshal(_Skimmer())
             yield netlink
     except NetlinkError as error:
         raise OSError(error.code, os.strerror(error.code)) from None
@@ -107,7 +131,7 @@ def _link(netlink: Any, name: str, message: Any) -> Link:
 def _routes(netlink: Any, name: str, index: int) -> Iterator[Route]:
     for family, anywhere in _FAMILIES.items():
         dump = netlink.route("dump", family=family, oif=index, type=_RTN_UNICAST, dump_filter=None)
-        own = (m for m in dump if m["proto"] in _OWN_PROTOCOLS and m.get("table") in (MAIN_TABLE, SERVICE_TABLE))
+        own = (m for m in dump if _is_own(m.get("table"), m["proto"]))
         for message in _bounded(own, MAX_ROUTES, f"routes through {name}"):
             destination = f"{message.get('dst') or anywhere}/{message['dst_len']}"
             if not destination.startswith("fe80:"):

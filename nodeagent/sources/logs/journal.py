@@ -18,7 +18,9 @@ _FOLDERS = ("/run/log/journal", "/var/log/journal")
 class Journal:
     def __init__(self, writer: str, settings: Settings) -> None:
         self._folders = [settings.host_path(folder) for folder in _FOLDERS]
-        self._selection = (f"--identifier={writer}", f"--root={settings.host_root.absolute()}")
+        # With --syslog-method=unix, OVS sends no identifier.
+        sender = (f"SYSLOG_IDENTIFIER={writer}", "+", f"_COMM={writer}")
+        self._selection = (f"--root={settings.host_root.absolute()}", *sender)
 
     async def has_warnings(self) -> bool:
         """By default OVS sends only errors there, and silence would then prove nothing."""
