@@ -80,7 +80,9 @@ class Node(Host):
         self.ovn.wait_for_flows()
         for subnet in self.plan.subnets:
             wait_until(partial(health.answers_ping, self, subnet[1]), f"{self.name} to reach its router {subnet[1]}")
-        targets = [(self.plan.families[0].vip, 443), *((address, 8080) for address in self.check_target.addresses)]
+        targets = [(self.plan.families[0].vip, 443)]
+        if self.check_target in self.pods.all:  # a node with a real kubelet has none
+            targets += [(address, 8080) for address in self.check_target.addresses]
         targets += [(address, API_PORT) for address in self.control_plane.addresses]
         for address, port in targets:
             wait_until(partial(health.answers_tcp, self, address, port), f"{self.name} to reach {address}")

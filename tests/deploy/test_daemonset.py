@@ -150,7 +150,7 @@ def test_the_openshift_overlay_serves_tls_to_its_monitor_and_plain_http_on_loopb
 
     (endpoint,) = by_kind["PodMonitor"]["spec"]["podMetricsEndpoints"]
     name = endpoint["tlsConfig"]["serverName"]
-    scrape = ["curl", "--fail", "--cacert", authority.root.certificate, f"--resolve={name}:9068:{node.plan.address}"]
+    scrape = ["curl", "--fail", "--cacert", authority.root.certificate, "--resolve", f"{name}:9068:{node.plan.address}"]
     metrics = node.control_plane.run(*scrape, f"{endpoint['scheme']}://{name}:9068/metrics").stdout
     assert 'nodeagent_status{status="ok"} 1' in metrics
 

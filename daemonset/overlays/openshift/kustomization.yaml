@@ -3,8 +3,9 @@ kind: Kustomization
 resources:
   - ../../base
 components:
-  - ../../components/openshift
+  # In this order, or the first would put the SecurityContextConstraints in a namespace.
   - ../../components/prometheus-operator
+  - ../../components/openshift
 patches:
   # User-workload monitoring may read no files. OpenShift puts this ConfigMap in every namespace.
   - target:
