@@ -18,7 +18,7 @@ from aiohttp.web_server import Server
 from nodeagent.web.access import is_loopback
 from nodeagent.web.tls import TLS, TLSFiles
 
-MAX_CONNECTIONS = 128
+MAX_CONNECTIONS = 64  # a stalled TLS handshake holds about 50 KiB
 MAX_REQUEST_BYTES = 32 << 10
 LIFETIME = 15.0
 _TLS_HANDSHAKE = b"\x16"

@@ -59,7 +59,8 @@ class _Skimmer(MarshalRtnl):  # type: ignore[misc]
             self._kept += 1
         elif offset:  # pyroute2 takes a datagram with no message in it for the end
             return None
-        return super().parse_one_message(kind, flags, sequence, data, offset, length)
+        # A message lives until the collector finds it, and would keep its whole datagram.
+        return super().parse_one_message(kind, flags, sequence, data[offset : offset + length], 0, length)
 
 
 @contextmanager
