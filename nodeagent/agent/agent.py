@@ -80,7 +80,7 @@ class Agent:
                 # A finding that comes or goes is a reason to doubt what the probes last said.
                 for source in self._observer.sources:
                     if isinstance(source, PollingSource):
-                        source.wake()
+                        source.doubt()
             await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.monotonic() - began)))
 
     def _assess(self) -> Assessment:

@@ -72,6 +72,10 @@ class PollingSource(Source):
         self.busy = True
         self._woken.set()
 
+    def doubt(self) -> None:
+        """Something else on the node has changed, so the last look may no longer hold."""
+        self.wake()
+
     def refresh(self) -> None:
         self.wake()
         may_abandon = self.restartable and self._abandoned < _MAX_ABANDONED_IN_A_ROW

@@ -34,6 +34,9 @@ class NetlinkSource(PollingSource):
         with self._doorbell.listening():
             await super().run()
 
+    def doubt(self) -> None:
+        """The kernel tells of its changes, and a needless read would delay the scrape that shows the finding."""
+
     def refresh(self) -> None:
         if self.board.kernel.problem:
             self.wake()
