@@ -76,7 +76,7 @@ def node():
             gateway_bridge=f.Link("br-ex", True, True, BRIDGE_MAC, 1500, ("198.51.100.7/24", "169.254.0.2/17")),
             uplinks=(f.Link("ens5", True, True, BRIDGE_MAC, 1500),),
             routes=routes(CURRENT_ROUTES),
-            router_neighbours=(f.Neighbour("10.41.6.1", "0a:58:0a:29:06:01", True),),
+            router_neighbours=(f.Neighbour("10.41.6.1", "0a:58:0a:29:06:01"),),
             links_sought=(MP0, "br-ex", "breth0", "ens5"),
         ),
         "sysctls": f.Sysctls(True, False, 2, 4100, 262144),

@@ -3,7 +3,7 @@
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import failing_probes, require_host_networking
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
-from nodeagent.model import annotations
+from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import (
     InterfaceAddress,
     Network,
@@ -94,7 +94,7 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
     if not port.addresses:
         raise NotApplicable(f"{MANAGEMENT_PORT} has no address")
     routes = main_routes(need(snapshot.facts.kernel), MANAGEMENT_PORT)
-    missing = [route for ip in _own_addresses(port) for route in _missing_routes(routes, ip)]
+    missing = [route for ip in topology.own_addresses(port) for route in _missing_routes(routes, ip)]
     if not missing:
         return Outcome("ok", listed(route.destination for route in routes if route.gateway))
     summary = f"{MANAGEMENT_PORT} lacks {' and '.join(missing)}."
@@ -103,12 +103,6 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
         "actual": listed(route.destination for route in routes) or "none",
     }
     return failing(Observation(Reason.ManagementPortRouteMissing, "critical", summary, evidence))
-
-
-def _own_addresses(port: Link) -> list[InterfaceAddress]:
-    """Leaves out addresses that something other than ovnkube has put on the port."""
-    held = map(interface_address, port.addresses)
-    return [ip for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]
 
 
 def _missing_routes(routes: list[Route], own: InterfaceAddress) -> list[str]:

@@ -3,7 +3,7 @@
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import failing_probes, require_host_networking, require_ovs
 from nodeagent.checks.outcomes import CannotLook, current, why_not
-from nodeagent.model import annotations
+from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import literal_address, management_address
 from nodeagent.model.facts import MANAGEMENT_PORT, PortRecord
 from nodeagent.model.reasons import Reason
@@ -34,7 +34,7 @@ def management_port_in_ovn(snapshot: Snapshot) -> Outcome:
         "expected": listed(expected),
         "actual": actual,
         "source": origin,
-        "port": f"k8s-{snapshot.node_name.lower()}",
+        "port": topology.management_port_id(snapshot.node_name),
     }
     stale = Observation(Reason.ManagementPortStaleInOVN, severity, summary, evidence)
     return verdict_against_node(snapshot, detail, stale)

@@ -3,7 +3,7 @@
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import is_joining, require_ovn
 from nodeagent.checks.outcomes import CannotLook, need, remembered
-from nodeagent.model import annotations
+from nodeagent.model import annotations, topology
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -48,6 +48,6 @@ def _not_found(snapshot: Snapshot) -> Observation:
 
 def _name_is_corroborated(snapshot: Snapshot) -> bool:
     switch = snapshot.facts.switch.value
-    port_id = f"k8s-{snapshot.node_name.lower()}"
+    port_id = topology.management_port_id(snapshot.node_name)
     in_ovs = switch is not None and any(interface.iface_id == port_id for interface in switch.interfaces)
     return in_ovs or snapshot.memory.node_uid is not None

@@ -28,6 +28,8 @@ def command(output: str, save: str | None, saved: IO[bytes] | None, **options: A
 
     Exit status: 0 ok, 1 warning, 2 critical, 3 unknown. With -o npd: 0 ok, 1 problem, 2 unknown.
     """
+    if save == "-" and output == "npd":
+        raise click.UsageError("--save - and -o npd both want standard output")
     assessment = assess(read_snapshot(saved, saved.name)) if saved else _look(options)
     status = EXIT_STATUS[assessment.report.status]
     if save == "-":

@@ -1,7 +1,6 @@
 """`nodeagent fleet`."""
 
 import asyncio
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from nodeagent.cli.options import DURATION, option
+from nodeagent.cli.output import wants_colour
 from nodeagent.fleet.login import log_in
 from nodeagent.fleet.survey import Scope, survey
 from nodeagent.fleet.table import render_table
@@ -39,7 +39,7 @@ def command(output: str, kubeconfig: Path | None, context: str | None, api_serve
     """Every node's verdict in one table."""
     server, credentials = log_in(kubeconfig, context, api_server)
     report = asyncio.run(survey(server, credentials, Scope(**scope), _progress_bar))
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    colour = wants_colour()
     click.echo(render_json(report) if output == "json" else render_table(report, colour=colour), nl=False)
     sys.exit(EXIT_STATUS[report.status])
 

@@ -25,6 +25,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"nodeagent.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click would end with status 1, which reads as a warning
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails to flush at exit
+            return EXIT_UNKNOWN
+
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="nodeagent")
@@ -47,8 +54,6 @@ def main() -> NoReturn:
         _complain(str(error))
     except click.Abort:
         _complain("interrupted")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails to flush at exit
     except Exception:
         logging.exception("Internal error")
     sys.exit(EXIT_UNKNOWN)

@@ -11,7 +11,7 @@ from nodeagent.model.annotations import LEGACY_SUBNET, PREFIX
 from nodeagent.model.facts import Node
 
 _LABEL_PREFIXES = ("node-role.kubernetes.io/", "kubernetes.io/os", "node.openshift.io/os_id")
-_LABEL_NAMES = ("dpu", "dpu-host", "smart-nic")
+_LABEL_NAMES = ("dpu", "dpu-host")
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 

@@ -14,6 +14,7 @@ T = TypeVar("T")
 MANAGEMENT_PORT = "ovn-k8s-mp0"
 INTEGRATION_BRIDGE = "br-int"
 VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb-server", "ovn-controller")
+MAX_BACKENDS = 16
 MAIN_TABLE = 254
 SERVICE_TABLE = 7  # ovnkube's table for services with a local traffic policy
 
@@ -65,7 +66,6 @@ class Route(Value, frozen=True):
 class Neighbour(Value, frozen=True):
     address: str
     mac: str | None
-    permanent: bool
 
 
 class Kernel(Value, frozen=True):
@@ -103,6 +103,7 @@ class Processes(Value, frozen=True):
 
 # --- Probes
 
+VipOrigin = Literal["option", "service", "routes", "default"]
 Phase = Literal["dns", "route", "connect", "tls", "http", "echo"]
 
 
@@ -122,7 +123,7 @@ class ApiPaths(Value, frozen=True):
     """The ways to the API, probed at the same moment so that they can be compared."""
 
     vips: tuple[Probe, ...]
-    vip_origin: Literal["option", "service", "routes", "default"]
+    vip_origin: VipOrigin
     direct: Probe | None = None  # the configured address, where there is one
     backends: tuple[Probe, ...] = ()
 

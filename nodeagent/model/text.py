@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 MAX_TEXT = 600
+CLIPPED = "..."
 
 
 def printable(text: str, limit: int = MAX_TEXT) -> str:
     """Outside text as one bounded line, with no control, escape or direction characters."""
     if len(text) > limit:
-        text = text[: limit - 3] + "..."
+        text = text[: limit - len(CLIPPED)] + CLIPPED
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)

@@ -3,8 +3,18 @@
 from functools import lru_cache
 
 from nodeagent.model import annotations
-from nodeagent.model.addresses import Network, address, interface_address, network
-from nodeagent.model.facts import MAIN_TABLE, MANAGEMENT_PORT, SERVICE_TABLE, Interface, Kernel, Node, Route, Switch
+from nodeagent.model.addresses import InterfaceAddress, Network, address, interface_address, management_address, network
+from nodeagent.model.facts import (
+    MAIN_TABLE,
+    MANAGEMENT_PORT,
+    SERVICE_TABLE,
+    Interface,
+    Kernel,
+    Link,
+    Node,
+    Route,
+    Switch,
+)
 
 USUAL_GATEWAY_BRIDGES = ("br-ex", "breth0")
 # Releases up to OpenShift 4.5 name this as their gateway bridge, but it has no uplink and no address.
@@ -55,3 +65,14 @@ def service_ranges(kernel: Kernel) -> list[Network]:
 
 def _by_masquerade_hop(route: Route) -> bool:
     return route.gateway is not None and any(address(route.gateway) == net[4] for net in USUAL_MASQUERADE_SUBNETS)
+
+
+def management_port_id(node_name: str) -> str:
+    """mp0's logical port in OVN."""
+    return f"k8s-{node_name.lower()}"
+
+
+def own_addresses(port: Link) -> list[InterfaceAddress]:
+    """Leaves out addresses that something other than ovnkube has put on mp0."""
+    held = map(interface_address, port.addresses)
+    return [ip for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]

@@ -29,7 +29,13 @@ RUNBOOKS = {
         "The API server answers, but its own readiness check cannot reach etcd.",
         "Reads and writes time out across the cluster, so pods cannot be annotated or started.",
         (Step("Confirm it. The answer takes several seconds.", _ASK),),
-        (Step("On the control-plane nodes, check etcd's quorum and its disks' latency.", "crictl ps -a --name etcd"),),
+        (
+            Step(
+                "On the control-plane nodes, check etcd's quorum and its disks' latency.",
+                "crictl ps -a --name etcd",
+                where="cluster",
+            ),
+        ),
         "control-plane",
     ),
     Reason.ClusterStateRolledBack: Runbook(

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodeagent.diagnosis.assess import assess
 from nodeagent.model import facts as f
+from nodeagent.runbooks.steps import Step, fill_command
 from tests.made_up import (
     API_DARK,
     BRIDGE_MAC,
@@ -267,3 +268,9 @@ def test_a_blind_check_says_how_to_let_it_look():
 @pytest.mark.parametrize("name", ["kernel", "api_paths", "vswitchd_log"])
 def test_stale_facts_are_never_ok(name):
     assert report(last_seen(name, 30)).status == "unknown"
+
+
+def test_a_clipped_value_never_goes_into_a_command():
+    step = Step("Trace it.", "ovs-appctl ofproto/trace {bridge} {flow}")
+    command = fill_command(step, "openshift", {"bridge": "br-int", "flow": "tcp," * 200})
+    assert command == "ovs-appctl ofproto/trace br-int FLOW"

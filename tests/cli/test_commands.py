@@ -33,6 +33,7 @@ del socket.AF_NETLINK, socket.SO_BINDTODEVICE, socket.TCP_KEEPIDLE, socket.SOCK_
         (["diagnose", "--kubeconfig", "nowhere"], "nowhere"),
         (["diagnose", "--api-server", "ftp://x"], "--api-server"),
         (["diagnose", "--from", "nowhere"], "No such file"),
+        (["diagnose", "--save", "-", "-o", "npd"], "both want standard output"),
         (["diagnose", "--save", "no/such/folder"], "cannot save the snapshot"),
         (["diagnose", "-o", "yaml"], "'yaml' is not one of"),
         (["run", "--web.listen-address", "9068"], "such as :9068"),
@@ -54,6 +55,11 @@ def test_a_taken_port_gets_one_line(nodeagent, tmp_path):
         status, _, errors = nodeagent("run", "--web.listen-address", address, "--state-dir", tmp_path)
     assert (status, len(errors.splitlines())) == (3, 1)
     assert address in errors
+
+
+def test_a_closed_pipe_is_no_verdict(nodeagent):
+    no_reader = "import os; reader, writer = os.pipe(); os.dup2(writer, 1); os.close(reader)"
+    assert nodeagent("explain", "OVSDown", before=no_reader) == (3, "", "")
 
 
 def test_an_internal_error_is_no_verdict(nodeagent):

@@ -69,7 +69,7 @@ def test_root_without_capabilities_is_told_what_it_lacks(node):
         folder.chmod(mode)
     check = next(check for check in json.loads(done.stdout)["checks"] if check["name"] == "ovs_log")
     assert check["status"] == "unknown"
-    assert re.fullmatch(f"cannot read {VSWITCHD_LOG}: Permission denied; .*DAC_READ_SEARCH.*", check["detail"])
+    assert re.fullmatch(f"cannot read {VSWITCHD_LOG}: Permission denied; .*DAC_OVERRIDE.*", check["detail"])
 
 
 @pytest.fixture

@@ -54,7 +54,7 @@ def test_reads_mp0_and_only_its_own_routes(ip):
         Route("fd10::/64", MP0),
         Route("fd02::/112", MP0, "fd10::1", mtu=1360),
     }
-    assert [(entry.address, entry.permanent) for entry in kernel.router_neighbours] == [("10.41.6.1", True)]
+    assert [(entry.address, entry.mac) for entry in kernel.router_neighbours] == [("10.41.6.1", "0a:58:0a:29:06:01")]
     assert kernel.gateway_bridge is None
 
 

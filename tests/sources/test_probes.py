@@ -27,6 +27,7 @@ from tests import made_up
 
 FORBIDDEN = b"HTTP/1.0 403 Forbidden\r\n\r\n"
 HANG_UP = b""
+UNFINISHED = b"HTTP/1.0 200 OK\r\n"  # and then silence
 PATIENT = Settings(node_name="n7", interval=3600, probe_timeout=20)
 
 
@@ -53,10 +54,9 @@ async def serve(tls):
         async def answer(reader, writer):
             reply = next(script)
             start.requests.append(await reader.read(4096))
-            if reply is None:
+            writer.write(reply or b"")
+            if reply in (None, UNFINISHED):
                 await reader.read()
-            else:
-                writer.write(reply)
             writer.close()
 
         servers.append(await asyncio.start_server(answer, host, 0, ssl=tls if secure else None))
@@ -92,6 +92,11 @@ async def test_any_status_proves_the_path_and_nothing_secret_is_sent(serve, host
 async def test_names_the_phase_that_failed(serve, answer, secure, phase, detail):
     probe = (await https.get(await serve(answer, secure=secure), "/version", 2, by_loopback)).probe
     assert (probe.failed_phase, probe.detail) == (phase, detail)
+
+
+async def test_a_status_proves_the_path_though_the_rest_never_comes(serve):
+    probe = (await https.get(await serve(UNFINISHED), "/version", 2, by_loopback)).probe
+    assert (probe.ok, probe.detail) == (True, "HTTP 200")
 
 
 async def test_names_the_early_phases():

@@ -26,7 +26,6 @@ MAX_ADDRESSES = 2000
 
 _FAMILIES = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
-_NUD_PERMANENT = 0x80
 _RTN_UNICAST = 1
 # From the kernel, by hand, from a router advertisement and from DHCP. A routing daemon's are not ovnkube's.
 _OWN_PROTOCOLS = {0, 1, 2, 3, 4, 9, 16}
@@ -152,7 +151,7 @@ def _router_neighbours(netlink: Any, port: Link, index: int) -> Iterator[Neighbo
             if error.code != errno.ENOENT:
                 raise
         else:
-            yield Neighbour(router, entry.get("lladdr"), bool(entry["state"] & _NUD_PERMANENT))
+            yield Neighbour(router, entry.get("lladdr"))
 
 
 def _bounded(messages: Iterator[Any], limit: int, what: str) -> Iterator[Any]:

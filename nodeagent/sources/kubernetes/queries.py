@@ -4,9 +4,7 @@ import msgspec
 
 from nodeagent.kube.objects import NodeObject, Object, Query, Wire
 from nodeagent.model.addresses import join_host_port, literal_address
-from nodeagent.model.facts import ApiService
-
-MAX_BACKENDS = 16
+from nodeagent.model.facts import MAX_BACKENDS, ApiService
 
 
 class _Port(Wire, frozen=True):

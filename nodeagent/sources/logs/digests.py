@@ -13,6 +13,7 @@ from nodeagent.logs.matching import CLAIM, FIRST_MODULES, lines_with, look_up, s
 from nodeagent.logs.tally import Events, Tally
 from nodeagent.logs.times import leading_time, record_time
 from nodeagent.logs.vlog import Record, records, suppressed_before
+from nodeagent.model import topology
 from nodeagent.model.facts import LogEvent, PortRecord
 from nodeagent.model.reasons import Reason
 from nodeagent.settings import Settings
@@ -25,7 +26,7 @@ class Digest(ABC):
     def __init__(self, writer: str, settings: Settings) -> None:
         self.writer = writer
         self.window = settings.log_window
-        self.management_port = f"k8s-{settings.node_name.lower()}"
+        self.management_port = topology.management_port_id(settings.node_name)
         self.claim: PortRecord | None = None
         self.clear()
 

@@ -21,7 +21,7 @@ JOURNAL_RETRY = 60.0
 TURN = 0.002  # the longest that reading keeps the event loop
 LONGEST_LOOK = 0.25  # in a flood, what has been found so far is posted this often
 
-_HOW_TO_READ = "run as root; a container needs the DAC_READ_SEARCH capability, and under SELinux the type spc_t"
+_HOW_TO_READ = "run as root; a container needs the DAC_OVERRIDE capability, and under SELinux the type spc_t"
 
 log = logging.getLogger(__name__)
 

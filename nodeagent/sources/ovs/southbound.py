@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from msgspec import Raw
 
+from nodeagent.model import topology
 from nodeagent.model.facts import PortRecord, Southbound
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
@@ -36,7 +37,7 @@ class SouthboundSource(PeerSource):
         else:
             self._ports.rows.clear()
             self._balancers.rows.clear()
-            port = f"k8s-{self.settings.node_name.lower()}"
+            port = topology.management_port_id(self.settings.node_name)
             await self._monitor(connection, PORTS, "mac", [["logical_port", "==", port]])
         await self._follow_balancers(connection)
         self._conversing = False

@@ -1,15 +1,14 @@
 """Which addresses of the API to probe."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from nodeagent.model import topology
 from nodeagent.model.addresses import DEFAULT_VIP, join_host_port
+from nodeagent.model.facts import MAX_BACKENDS, VipOrigin
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 
 MAX_VIPS = 8
-MAX_BACKENDS = 16
-VipOrigin = Literal["option", "service", "routes", "default"]
 
 
 class Targets(NamedTuple):

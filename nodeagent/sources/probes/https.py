@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from nodeagent import __version__
 from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
@@ -48,12 +50,14 @@ async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: 
                 channel.send(request)
                 while len(received) < MAX_ANSWER and (chunk := await _when_ready(channel, channel.read)):
                     received.extend(chunk)
-        if status := _STATUS_LINE.match(received):
-            return f"HTTP {int(status[1])}"
-        raise WrongAnswer("the answer is not HTTP" if received else "the connection was closed")
+        if not _STATUS_LINE.match(received):
+            raise WrongAnswer("the answer is not HTTP" if received else "the connection was closed")
+        return "answered"
 
     probe = await _attempt(target, host).run(steps, timeout)
     status = _STATUS_LINE.match(received)
+    if status:  # the path is proven, even if the rest of the answer never came
+        probe = replace(probe, failed_phase=None, detail=f"HTTP {int(status[1])}")
     return Answer(probe, int(status[1]) if status else None, bytes(received.partition(b"\r\n\r\n")[2]))
 
 

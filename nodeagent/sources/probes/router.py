@@ -6,7 +6,8 @@ import socket
 import struct
 from functools import partial
 
-from nodeagent.model.addresses import interface_address, management_address, router_of
+from nodeagent.model import topology
+from nodeagent.model.addresses import router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, Probe
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
@@ -40,9 +41,8 @@ class RouterSource(PollingSource):
                 slot.fail(f"the addresses of {MANAGEMENT_PORT} are not known")
             return
         # The router of the kernel's address, not of the Node's subnet: a mismatch is another check's to find.
-        held = map(interface_address, kernel.management_port.addresses if kernel.management_port else ())
-        subnets = [ip.network for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]
-        routers = [str(router_of(subnet)) for subnet in subnets[:MAX_ROUTERS]]
+        own = topology.own_addresses(kernel.management_port) if kernel.management_port else []
+        routers = [str(router_of(ip.network)) for ip in own[:MAX_ROUTERS]]
         if not routers:
             slot.mark_absent(f"{MANAGEMENT_PORT} has no address that implies a router")
             return
