@@ -76,12 +76,13 @@ class Agent:
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
             began, standing = time.monotonic(), self._observer.memory.standing
-            if self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done():
+            doubtful = self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done()
+            await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.monotonic() - began)))
+            if doubtful:
                 # A finding that comes or goes is a reason to doubt what the probes last said.
                 for source in self._observer.sources:
                     if isinstance(source, PollingSource):
                         source.doubt()
-            await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.monotonic() - began)))
 
     def _assess(self) -> Assessment:
         self._changed.clear()
