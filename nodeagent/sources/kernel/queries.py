@@ -109,14 +109,11 @@ def _find_link(netlink: Any, name: str) -> Any:
 
 
 def _link(netlink: Any, name: str, message: Any) -> Link:
+    dump = netlink.addr("dump", family=socket.AF_UNSPEC, index=message["index"], dump_filter=None)
     addresses = [
         f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}"
-        for family in _FAMILIES
-        for entry in _bounded(
-            netlink.addr("dump", family=family, index=message["index"], dump_filter=None),
-            MAX_ADDRESSES,
-            f"addresses on {name}",
-        )
+        for entry in _bounded(dump, MAX_ADDRESSES, f"addresses on {name}")
+        if entry["family"] in _FAMILIES
     ]
     return Link(
         name=name,
