@@ -1,5 +1,7 @@
 """`make demo`: break a real node, and ask the real daemon what is wrong."""
 
+from contextlib import suppress
+
 import click
 
 from lab.agent import Agent, Report, reasons
@@ -9,7 +11,8 @@ from lab.faults import FAULTS, INCIDENTS, inject
 from lab.node import Node
 
 # A finding from a log line or an event stands for the log window, which is 10 minutes by default.
-_AGENT_OPTIONS = ("--interval", "1s", "--log-window", "10s")
+_AGENT_OPTIONS = ("--interval", "1s", "--log-window", "20s")
+_PROBES_HAVE_FAILED = 8
 _DEFAULT_PLAY = ("node-recreated", "flow-loop")
 
 
@@ -39,6 +42,8 @@ def _play(node: Node, agent: Agent, name: str) -> None:
     with inject(node, name):
         agent.wait_for(lambda report: reasons(report)[:1] == ([fault.reason] if fault.reason else []))
         # The first report can come before the probes have failed, and so lack the symptoms.
+        with suppress(LabError):  # not every fault is critical
+            agent.wait_for(lambda report: report["status"] == "critical", _PROBES_HAVE_FAILED)
         agent.wait_for_next_look()
         if fault.reason and fault.reason not in _ask(node):
             raise LabError(f"The agent no longer names {fault.reason}.")

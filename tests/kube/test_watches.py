@@ -125,7 +125,7 @@ async def test_after_an_etcd_restore_the_revision_falls_and_the_watches_recover(
     await board.until(lambda: board.api_revision.value >= highest)
     await asyncio.to_thread(cluster.control_plane.restore_etcd, snapshot)
     await board.until(lambda: board.annotation(SUBNETS) == "first" and not board.pod_names())
-    assert board.api_revision.value < highest
+    await board.until(lambda: board.api_revision.value < highest)
     await shows_changes(cluster, name, board)
 
 
