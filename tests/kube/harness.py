@@ -17,7 +17,7 @@ from nodeagent.sources.kubernetes import kubernetes_sources
 SLOTS = ("api_address", "api_session", "api_revision", "node", "api_service", "tracked_objects", "pods", "pod_events")
 
 
-async def until(condition, describe=str, seconds=60):
+async def until(condition, describe=str, seconds=120):  # past two lists of the Node, 55 s apart
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"The wait ran out. {describe()}"
