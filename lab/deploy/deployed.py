@@ -4,7 +4,7 @@ from collections.abc import Callable
 from http.client import HTTPConnection
 
 from lab import web
-from lab.agent import Report, reasons
+from lab.agent import Report, reasons, unknown_checks
 from lab.errors import LabError
 from lab.host import Host
 from lab.waiting import wait_until
@@ -12,10 +12,6 @@ from lab.waiting import wait_until
 
 def checks(report: Report) -> dict[str, str]:
     return {check["name"]: check["status"] for check in report["checks"]}
-
-
-def unknown_checks(report: Report) -> list[str]:
-    return [name for name, status in checks(report).items() if status == "unknown"]
 
 
 def is_healthy(report: Report) -> bool:

@@ -7,8 +7,8 @@ import shutil
 import pytest
 import yaml
 
-from lab.agent import reasons
-from lab.deploy.deployed import checks, is_healthy, names_first, unknown_checks, wait_for_report
+from lab.agent import reasons, unknown_checks
+from lab.deploy.deployed import checks, is_healthy, names_first, wait_for_report
 from lab.deploy.kubelet import Kubelet
 from lab.deploy.manual import documented
 from lab.faults import inject

@@ -5,7 +5,8 @@ import shlex
 
 import pytest
 
-from lab.deploy.deployed import checks, unknown_checks
+from lab.agent import unknown_checks
+from lab.deploy.deployed import checks
 from lab.deploy.manual import documented
 from lab.deploy.podman import IMAGE, Podman
 from lab.faults import inject
