@@ -1,11 +1,14 @@
 """Which of the API's addresses is used."""
 
+import asyncio
+import random
+
 import pytest
 
 from nodeagent.model.facts import ApiService, Southbound
-from nodeagent.sources.kubernetes import source
+from nodeagent.sources.kubernetes import connector, source
 from tests.kube.cluster import DARK, FIRST, SECOND, SUBNETS, VIP
-from tests.kube.harness import SLOTS, Running
+from tests.kube.harness import SLOTS, Running, ScriptedApi
 
 ORDER = ["--api-server", "kubeconfig", "apiserver-url.env", "last seen", "southbound", "VIP"]
 
@@ -89,6 +92,42 @@ async def test_it_leaves_a_failed_load_balancer_and_goes_back(cluster, name, sta
     assert board.api_session.value.address in (FIRST, SECOND)
     balancer.refusing = False
     await board.until(lambda: board.api_session.value.address == balancer.address)
+
+
+@pytest.fixture
+def endless_rest(monkeypatch):
+    monkeypatch.setattr(random, "uniform", max)
+    monkeypatch.setattr(source, "MAX_BACKOFF", 3600)
+
+
+@pytest.mark.usefixtures("endless_rest")
+async def test_with_etcd_frozen_it_rests_instead_of_going_round_the_servers(cluster, name, start, monkeypatch):
+    monkeypatch.setattr(connector, "REQUEST_TIMEOUT", 2)
+    board = Running()
+    board.api_service.recall(ApiService("uid", (), (SECOND,)), age=3600)
+    sessions = []
+    board.api_session.on_change(lambda: sessions.append(board.api_session.problem or board.api_session.value.address))
+    cluster.control_plane.etcd.freeze()
+    try:
+        start(name, cluster.kubeconfig(**cluster.inline_kubelet(name)), board=board, probe_timeout=1)
+        await board.until(lambda: len(sessions) >= 3)
+        await asyncio.sleep(2)
+    finally:
+        cluster.control_plane.etcd.thaw()
+    assert sessions == [FIRST, SECOND, board.node.problem]
+    await board.until(lambda: board.refresh() or board.node.problem is None)
+
+
+@pytest.mark.usefixtures("endless_rest")
+async def test_one_server_that_cannot_serve_is_left_without_a_rest(scripted, authority, start, write, cleanup):
+    sound = await ScriptedApi().start(authority.issue("sound", "/CN=sound", "IP:127.0.0.1"))
+    cleanup.push_async_callback(sound.stop)
+    port = sound.url.rpartition(":")[2]
+    write("host/etc/kubernetes/apiserver-url.env", f"KUBERNETES_SERVICE_HOST=127.0.0.1\nKUBERNETES_SERVICE_PORT={port}")
+    scripted.answer("list", "nodes", "", 500)
+    board = await start("w0", scripted.kubeconfig).healthy()
+    assert scripted.requests["list", "nodes"]
+    assert board.api_session.value.address == f"127.0.0.1:{port}"
 
 
 async def test_a_failed_probe_ends_trust_in_a_silent_watch(cluster, name, start, relays):

@@ -70,6 +70,10 @@ class Addresses:
     def avoid(self, server: Server) -> None:
         self._ailing = [*(address for address in self._ailing if address != server.address), server.address]
 
+    @property
+    def several_ail(self) -> bool:
+        return len(self._ailing) > 1
+
     def forgive(self) -> None:
         self._ailing.clear()
 

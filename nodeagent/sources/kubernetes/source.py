@@ -24,6 +24,10 @@ _LONG_PATIENCE = 8.0  # outlasts one dead name server
 _REST = 1.0
 
 
+class _NoServerServes(ApiError):
+    """Several answer but cannot list the Node, as when etcd is down. Going round them would only add to their load."""
+
+
 class ApiSource(Source):
     def __init__(self, settings: Settings, board: Board) -> None:
         self._answers = (board.api_revision, board.node, board.api_service, board.tracked_objects, board.pods)
@@ -76,16 +80,22 @@ class ApiSource(Source):
                 await self._use(connector, await self._connect(connector, hurried), backoff)
             except ApiError as error:
                 self._lose(error)
-                # Looking for files costs the cluster nothing.
-                wait = self.settings.interval if isinstance(error, NoCredentials) else backoff.next(MAX_BACKOFF)
+                wait = self._wait_after(error, backoff)
             hurried = await pause(wait, self._check)
+
+    def _wait_after(self, error: ApiError, backoff: Backoff) -> float:
+        if isinstance(error, NoCredentials):
+            return self.settings.interval  # looking for files costs the cluster nothing
+        if isinstance(error, _NoServerServes):
+            return random.uniform(0, MAX_BACKOFF)
+        return backoff.next(MAX_BACKOFF)
 
     async def _connect(self, connector: Connector, hurried: bool) -> Connection:
         return await connector.connect(self._patience if hurried else max(self._patience, _LONG_PATIENCE))
 
     async def _use(self, connector: Connector, connection: Connection, backoff: Backoff) -> NoReturn:
         """Fill the board from one connection after another. Raises ApiError when there is none to be had."""
-        switches = Backoff()  # when etcd is down, every address looks worse than the others
+        switches = Backoff()  # when all are unsteady, every address looks worse than the others
         keep_for = 0.0
         while True:
             started = time.monotonic()
@@ -114,6 +124,9 @@ class ApiSource(Source):
             doubted = await pause(about(RETRY_BEST_SECONDS), self._check)
             if following.done():
                 following.result()
+            error = view.node.error
+            if error and _blames_server(error) and not view.node.has_read and self._addresses.several_ail:
+                raise _NoServerServes(str(error), error.hint)
             if not doubted:
                 self._addresses.forgive()
             if doubted or not current.best:
@@ -146,7 +159,7 @@ class ApiSource(Source):
             if isinstance(error, Unreachable | Unauthorized | BadCredentials) or self._view.node.rolled_back:
                 self._check.set()
             elif is_node and error and not isinstance(error, Throttled):
-                if not isinstance(error, Forbidden):
+                if _blames_server(error):
                     self._addresses.avoid(self.client.server)
                 self._check.set()
         self._update_busy()
@@ -177,3 +190,7 @@ class ApiSource(Source):
             self._busy_limit.cancel()
         if self.busy and not self.settings.one_shot:
             self._busy_limit = asyncio.get_running_loop().call_later(self._patience, setattr, self, "busy", False)
+
+
+def _blames_server(error: ApiError) -> bool:
+    return not isinstance(error, Unreachable | Unauthorized | BadCredentials | Forbidden | Throttled)
