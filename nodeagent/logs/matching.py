@@ -13,6 +13,10 @@ CLAIM = r"(k8s-\S{1,253}): Claiming ((?:[0-9a-f]{2}:){5}[0-9a-f]{2})((?: [0-9a-f
 # The main thread's first words, with and without a log file. Other threads count from 1 too, at any time.
 FIRST_MODULES = ("vlog", "reconnect")
 
+# Looser than the format, since "anything but a bar" is the quickest to scan. What slips through is parsed in full.
+_SEQUENCE_OR_EMER = r"\|[0-9E][^|]{0,19}+\|"
+_THREAD_AND_LEVEL = r"\b[^|]{0,42}+\|[^|]{3,4}+\|"
+
 _IN_ORDER: tuple[Entry, ...] = (*ROUTINE, *RECOVERIES, *HARMFUL)
 _MODULES = {module for entry in _IN_ORDER for module in entry.modules.split()}
 
@@ -45,10 +49,11 @@ def sieve(*writers: str) -> re.Pattern[str]:
     for module, patterns in wanted.items():
         routine = [entry.pattern for entry in ROUTINE if module in entry.modules.split()]
         unless = f"(?!{_either(routine)})" if routine else ""
-        branches.append(rf"{module}(?:\||\([\w-]{{1,40}}\)\|)[A-Z]{{3,4}}\|{unless}{_either(patterns)}")
+        branches.append(f"{module}{_THREAD_AND_LEVEL}{unless}{_either(patterns)}")
     branches += (rf"{module}(?<=\|00001\|{module})\|" for module in FIRST_MODULES)
+    branches.append(r"(?<=\|EMER\|)")
     # The engine skips ahead to a first character that is a literal, and over branches that begin with another.
-    return _compile(rf"\|(?:EMER\||[0-9]{{1,20}}+\|{_either(branches)})")
+    return _compile(f"{_SEQUENCE_OR_EMER}{_either(branches)}")
 
 
 @cache
