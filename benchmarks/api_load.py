@@ -1,4 +1,4 @@
-"""What agents cost the API servers: healthy, in three kinds of outage, and as the API comes back.
+"""What agents cost the API servers: healthy, with one stopped, in three kinds of outage, and as the API comes back.
 
 Real daemons with default settings share one lab node. Requests and watches are the API servers' own counts, and
 connections are the SYN packets that reach their machine, so probes and retransmissions are included.
@@ -132,6 +132,10 @@ def main() -> None:
         print(f"{options.agents} agents, 2 API servers.{'Each agent':>32}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
         print(f"{'':<20}requests/min connections/min  watches  |     requests/s  connections/s        watches")
         meter.report_load("healthy", 2 * options.seconds)
+        second = lab.control_plane.api_servers[1]
+        second.kill()
+        meter.report_load("one server stopped", options.seconds)
+        second.start()
         for outage in (servers_stopped, packets_dropped, etcd_frozen):
             with outage(lab):
                 meter.report_load(outage.__name__.replace("_", " "), options.seconds)

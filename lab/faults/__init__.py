@@ -159,6 +159,12 @@ FAULTS = {
         control_plane.refuse_second_backend,
         {"api_servers": 2},
     ),
+    "api-backend-frozen": Fault(
+        "One of two API servers is frozen",
+        "APIServerBackendDown",
+        control_plane.freeze_second_backend,
+        {"api_servers": 2},
+    ),
     "etcd-frozen": Fault("etcd is frozen", "EtcdUnavailable", control_plane.freeze_etcd),
     "kubernetes-endpoints-recreated": Fault(
         "The kubernetes Endpoints are deleted and created again",

@@ -33,6 +33,13 @@ def refuse_second_backend(node: Node, undo: ExitStack) -> None:
     filter_from_node(node, undo, f"{protocol} daddr {backend} tcp dport {API_PORT} reject with tcp reset")
 
 
+def freeze_second_backend(node: Node, undo: ExitStack) -> None:
+    server = node.control_plane.api_servers[1]
+    server.freeze()
+    undo.callback(wait_until, server.ready, "the API server to be ready")
+    undo.callback(server.thaw)
+
+
 def freeze_etcd(node: Node, undo: ExitStack) -> None:
     node.control_plane.etcd.freeze()
     undo.callback(wait_until, partial(node.api.answers, "/readyz"), "the API to be ready")

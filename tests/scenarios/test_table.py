@@ -38,3 +38,14 @@ def test_is_named_first_and_clears(labs, watched, scenario):
 def test_every_reason_has_a_fault_or_an_excuse():
     made = {fault.reason for fault in FAULTS.values()}
     assert set(Reason) - made == set(NOT_IN_THE_LAB)
+
+
+def test_a_frozen_api_server_is_never_blamed_on_the_node(labs, watched):
+    lab = labs(api_servers=2)
+    with watched(lab) as agent:
+        agent.wait_until_informed()
+        with inject(lab.node, "api-backend-frozen"):
+            agent.wait_for(reasons)
+            # Each probe of the VIP has an even chance of reaching the frozen one.
+            seen = {reason for _ in range(12) for reason in reasons(agent.wait_for_next_look())}
+            assert seen == {"APIServerBackendDown"}

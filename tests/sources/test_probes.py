@@ -7,12 +7,14 @@ import select
 import socket
 import ssl
 import struct
+import subprocess
 from dataclasses import replace as replace_settings
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from lab import programs
 from lab.control_plane.pki import Authority
 from nodeagent.model import facts as f
 from nodeagent.model.addresses import split_host_port
@@ -140,10 +142,14 @@ async def test_between_rounds_a_knock_finds_that_the_direct_address_has_gone(ser
     assert await until(lambda: not board.api_paths.value.direct.ok, 60)
 
 
-async def compared(board, start, vip, *backends):
+def requests_to(target, serve):
+    return sum(f"Host: {target}\r".encode() in request for request in serve.requests)
+
+
+async def compared(board, start, vip, *backends, settings=PATIENT):
     board.kernel.set(f.Kernel(), valid_for=None)
     board.api_service.set(f.ApiService("uid", (vip,), backends), valid_for=None)
-    start(ApiPathSource(PATIENT, board, by_loopback))
+    start(ApiPathSource(settings, board, by_loopback))
     assert await until(lambda: board.api_paths.settled, 60)
     return board.api_paths.value
 
@@ -158,11 +164,43 @@ async def test_an_outage_that_starts_midway_is_not_pinned_on_the_vip(serve, boar
     assert (paths.vips[0].ok, paths.backends[0].ok) == (False, False)
 
 
-async def test_a_dead_backend_is_not_pinned_on_the_vip(serve, board, start):
-    unlucky_vip = await serve(*[HANG_UP] * 8, FORBIDDEN)
-    paths = await compared(board, start, unlucky_vip, await serve(FORBIDDEN), await serve(HANG_UP))
-    assert paths.vips[0].ok
+@pytest.mark.parametrize("verdict", ["drop", "reject with tcp reset"])
+async def test_a_dead_backend_is_not_pinned_on_the_vip_and_costs_no_extra_request(ip, serve, board, start, verdict):
+    unlucky_vip = await serve(FORBIDDEN)
+    # Counted by source port, so that a SYN that is sent again fares no better.
+    rules = f"""table ip unlucky {{
+        set refused {{ type inet_service; flags dynamic; }}
+        chain input {{
+            type filter hook input priority 0
+            tcp dport != {split_host_port(unlucky_vip)[1]} accept
+            tcp flags syn tcp sport != @refused numgen inc mod 1000 < 3 add @refused {{ tcp sport }}
+            tcp sport @refused {verdict}
+        }}
+    }}"""
+    subprocess.run([programs.find("nft"), "-f", "-"], input=rules, text=True, check=True)
+    settings = replace_settings(PATIENT, probe_timeout=3)
+    paths = await compared(board, start, unlucky_vip, await serve(FORBIDDEN), "127.0.0.1:9", settings=settings)
+    assert paths.vips[0].detail == "HTTP 403"
     assert sorted(probe.ok for probe in paths.backends) == [False, True]
+    assert requests_to(unlucky_vip, serve) == 1
+
+
+async def test_a_stalled_backend_is_not_pinned_on_the_vip_and_costs_no_extra_request(serve, board, start):
+    unlucky_vip = await serve(HANG_UP)
+    paths = await compared(board, start, unlucky_vip, await serve(FORBIDDEN), await serve(HANG_UP))
+    assert (paths.vips[0].ok, paths.vips[0].detail) == (True, "connected, to a server that did not answer")
+    assert sorted(probe.ok for probe in paths.backends) == [False, True]
+    assert requests_to(unlucky_vip, serve) == 2
+
+
+async def test_a_backend_that_refuses_does_not_excuse_a_vip_that_stalls(serve, board, start):
+    paths = await compared(board, start, await serve(HANG_UP), await serve(FORBIDDEN), "127.0.0.1:9")
+    assert paths.vips[0].failed_phase == "http"
+
+
+async def test_a_backend_that_stalls_does_not_excuse_a_vip_that_refuses(serve, board, start):
+    paths = await compared(board, start, "127.0.0.1:9", await serve(FORBIDDEN), await serve(HANG_UP))
+    assert paths.vips[0].detail == "connect failed: connection refused"
 
 
 async def test_a_dark_api_gets_two_tries_an_address_and_no_more(serve, board, start):

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from functools import partial
+
+from msgspec.structs import replace
 
 from nodeagent.model.facts import ApiPaths, Probe
 from nodeagent.settings import Settings
@@ -15,7 +16,9 @@ ROUNDS = 3
 # While all is well, only the VIP gets a TLS handshake in each interval. The rest get one in so many.
 ROUND_BEAT = 6
 # The VIP picks a server at random, so with some of them dead a few failures say nothing about this node.
+# Only the connect is tried so often. As many handshakes from each node would swamp the servers that are left.
 TRIES_PAST_DEAD_BACKENDS = 16
+_PAST_CONNECT = ("tls", "http")
 
 
 class ApiPathSource(PollingSource):
@@ -95,12 +98,24 @@ class ApiPathSource(PollingSource):
     async def _round(self, targets: Targets, turn: int, shaky: bool) -> list[Probe]:
         probes = await asyncio.gather(*(self._probe(t, turn, shaky and t in targets.vips) for t in targets.all))
         self._round_due = time.monotonic() + (ROUND_BEAT - 0.5) * self.settings.interval
-        return probes
+        return _blame_stalled_backends(targets, probes)
 
     async def _probe(self, target: str, turn: int, insist: bool) -> Probe:
-        get = partial(https.get, target, "/version", self.settings.probe_timeout, self._route, turn)
-        answers = await asyncio.gather(*(get() for _ in range(TRIES_PAST_DEAD_BACKENDS))) if insist else [await get()]
-        return max((answer.probe for answer in answers), key=lambda probe: probe.ok)
+        tries = TRIES_PAST_DEAD_BACKENDS if insist else 1
+        return (await https.get(target, "/version", self.settings.probe_timeout, self._route, turn, tries)).probe
+
+
+def _blame_stalled_backends(targets: Targets, probes: list[Probe]) -> list[Probe]:
+    """While only some servers take a connection and then fail, a VIP that does the same has led to one of them."""
+    stalled = {probe.target for probe in probes if probe.failed_phase in _PAST_CONNECT}
+    if stalled.isdisjoint(targets.backends) or not _partly_dead(targets, {p.target for p in probes if not p.ok}):
+        return probes
+    return [
+        replace(probe, failed_phase=None, detail="connected, to a server that did not answer")
+        if probe.target in stalled and probe.target in targets.vips
+        else probe
+        for probe in probes
+    ]
 
 
 def _partly_dead(targets: Targets, failed: set[str]) -> bool:

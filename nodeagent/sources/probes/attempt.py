@@ -50,11 +50,17 @@ def _cause(error: OSError) -> str:
         return printable(error.reason or "protocol error").lower().replace("_", " ")
     if isinstance(error, socket.gaierror):
         return printable(error.strerror or "no address").lower()
-    return os.strerror(error.errno).lower() if error.errno else str(error) or "the connection was closed"
+    if error.errno:
+        return os.strerror(error.errno).lower()
+    return printable(str(error), 120) or "the connection was closed"
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:
-    return socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET, kind | socket.SOCK_NONBLOCK, protocol)
+    return socket.socket(family_of(address), kind | socket.SOCK_NONBLOCK, protocol)
 
 
 def bind_to_management_port(channel: socket.socket) -> None:

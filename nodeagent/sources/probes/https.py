@@ -9,13 +9,14 @@ from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import NamedTuple, TypeVar
 
+from aiohappyeyeballs import start_connection
 from msgspec.structs import replace
 
 from nodeagent import __version__
 from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
 from nodeagent.resolver import resolve
-from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
+from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, family_of, open_socket
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
@@ -31,8 +32,8 @@ class Answer(NamedTuple):
     body: bytes
 
 
-async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: int = 0) -> Answer:
-    """A later `turn` tries a name's next address, and offers every curve."""
+async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1) -> Answer:
+    """A later `turn` tries a name's next address, and offers every curve. Only one of the `tries` gets a request."""
     host, port = split_host_port(target)
     received = bytearray()
     # HTTP/1.0, so that the answer is not chunked and ends with the connection.
@@ -40,8 +41,7 @@ async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: 
 
     async def steps(attempt: Attempt) -> str:
         address = await _find_the_way(attempt, host, port, route, turn)
-        with open_socket(address) as connection:
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        with await _first_to_connect(address, port, tries, within=timeout / 2) as connection:
             attempt.enter("tls")
             tls = _tls(frugal=turn == 0)
             with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
@@ -87,6 +87,12 @@ async def _find_the_way(attempt: Attempt, host: str, port: int, route: RouteLook
     attempt.interface = await route(address)
     attempt.enter("connect")
     return address
+
+
+async def _first_to_connect(address: str, port: int, tries: int, within: float) -> socket.socket:
+    """Each try starts when the one before has failed, or has had its share of the time."""
+    way = (family_of(address), socket.SOCK_STREAM, 0, "", (address, port))
+    return await start_connection([way] * tries, happy_eyeballs_delay=within / tries)
 
 
 @cache
