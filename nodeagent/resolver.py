@@ -27,6 +27,10 @@ async def resolve(host: str, port: int) -> list[str]:
     return await asyncio.wrap_future(lookup)
 
 
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 def _look_up(host: str, port: int, lookup: Future[list[str]]) -> None:
     try:
         answers = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)

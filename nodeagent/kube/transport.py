@@ -11,7 +11,7 @@ from aiohttp.abc import AbstractResolver, ResolveResult
 from nodeagent import __version__
 from nodeagent.kube.errors import ApiError, Unreachable, Untrusted
 from nodeagent.model.text import printable
-from nodeagent.resolver import resolve
+from nodeagent.resolver import family_of, resolve
 
 # A silent peer is given up after 45 s. The probes also keep a load balancer from dropping an idle watch.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -109,7 +109,7 @@ class _Resolver(AbstractResolver):
                 hostname=host,
                 host=address,
                 port=port,
-                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                family=family_of(address),
                 proto=0,
                 flags=socket.AI_NUMERICHOST,
             )

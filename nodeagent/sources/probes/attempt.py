@@ -10,6 +10,7 @@ from typing import Self
 
 from nodeagent.model.facts import MANAGEMENT_PORT, Phase, Probe
 from nodeagent.model.text import duration, printable
+from nodeagent.resolver import family_of
 
 _PHASE_NAMES: dict[Phase, str] = {"dns": "name lookup", "tls": "TLS handshake", "http": "HTTP request"}
 
@@ -53,10 +54,6 @@ def _cause(error: OSError) -> str:
     if error.errno:
         return os.strerror(error.errno).lower()
     return printable(str(error), 120) or "the connection was closed"
-
-
-def family_of(address: str) -> socket.AddressFamily:
-    return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
 def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0) -> socket.socket:

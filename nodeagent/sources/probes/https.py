@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from nodeagent import __version__
 from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
-from nodeagent.resolver import resolve
-from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, family_of, open_socket
+from nodeagent.resolver import family_of, resolve
+from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
