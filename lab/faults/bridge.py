@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from lab.addresses import cidr
+from lab.faults.fault import API, SERVICE_ROUTE, VIP, Fault
 from lab.node import Node, gateway
 from lab.node.gateway import BRIDGE, UPLINK
 
@@ -54,3 +55,29 @@ def delete_masquerade_address(node: Node, undo: ExitStack) -> None:
 
 def _repair_later(node: Node, undo: ExitStack) -> None:
     undo.callback(gateway.configure, node, node.ovs, node.plan)
+
+
+FAULTS = {
+    "br-ex-deleted": Fault(
+        "br-ex is deleted", "GatewayBridgeMissing", delete, symptoms=(SERVICE_ROUTE, "APIServerRouteMissing", VIP)
+    ),
+    "br-ex-down": Fault(
+        "br-ex is set down", "GatewayBridgeDown", set_down, symptoms=(SERVICE_ROUTE, "APIServerRouteMissing", VIP)
+    ),
+    "uplink-unplugged": Fault("The uplink loses its carrier", "UplinkDown", unplug_uplink, symptoms=(VIP, API)),
+    "api-route-gone": Fault("The routes to other machines are deleted", "APIServerRouteMissing", delete_machine_routes),
+    "uplink-detached": Fault("The uplink is taken off br-ex", "UplinkDetached", detach_uplink, symptoms=(VIP, API)),
+    "uplink-holds-address": Fault(
+        "The uplink gets the node's address too", "UplinkHoldsAddress", give_address_to_uplink, symptoms=(API,)
+    ),
+    "gateway-mac-mismatch": Fault(
+        "br-ex gets a MAC that OVN does not know", "GatewayMACMismatch", change_mac, symptoms=(VIP,)
+    ),
+    "masquerade-address-gone": Fault(
+        "br-ex loses its masquerade address",
+        "MasqueradeAddressMissing",
+        delete_masquerade_address,
+        {"layout": "current"},
+        symptoms=(SERVICE_ROUTE, VIP),
+    ),
+}

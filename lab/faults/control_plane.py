@@ -7,6 +7,7 @@ from functools import partial
 from lab.addresses import API_PORT
 from lab.control_plane import objects
 from lab.faults import pods
+from lab.faults.fault import VIP, Fault
 from lab.faults.firewall import filter_from_node
 from lab.node import Node
 from lab.node.pod import Pod
@@ -65,3 +66,43 @@ def recreate_etcd_endpoints(node: Node, _: ExitStack) -> None:
 def recreate_kubernetes_endpoints(node: Node, _: ExitStack) -> None:
     node.api.delete(objects.KUBERNETES_ENDPOINTS)
     objects.create_kubernetes_endpoints(node.api, node.control_plane.addresses)
+
+
+FAULTS = {
+    "etcd-restore": Fault(
+        "etcd is restored from a snapshot, and the CNI then cannot find a pod",
+        "ClusterStateRolledBack",
+        restore_etcd,
+        needs_witness=True,
+        symptoms=("PodUnknownToCNI",),
+    ),
+    "etcd-endpoints-recreated": Fault(
+        "etcd's Endpoints and ConfigMap are deleted and created again",
+        "EndpointsRecreated",
+        recreate_etcd_endpoints,
+        {"control_plane_node": True},
+        needs_witness=True,
+    ),
+    "api-name-unresolved": Fault(
+        "The API server's name does not resolve", "APIServerNameUnresolved", unresolve_api_name
+    ),
+    "api-firewalled": Fault(
+        "A firewall drops this node's packets to the API port", "APIServerUnreachable", firewall_api, symptoms=(VIP,)
+    ),
+    "api-backend-down": Fault(
+        "One of two API servers refuses this node's connections",
+        "APIServerBackendDown",
+        refuse_second_backend,
+        {"api_servers": 2},
+    ),
+    "api-backend-frozen": Fault(
+        "One of two API servers is frozen", "APIServerBackendDown", freeze_second_backend, {"api_servers": 2}
+    ),
+    "etcd-frozen": Fault("etcd is frozen", "EtcdUnavailable", freeze_etcd),
+    "kubernetes-endpoints-recreated": Fault(
+        "The kubernetes Endpoints are deleted and created again",
+        "EndpointsRecreated",
+        recreate_kubernetes_endpoints,
+        needs_witness=True,
+    ),
+}

@@ -4,6 +4,7 @@ import uuid
 from contextlib import ExitStack
 
 from lab.faults import switch
+from lab.faults.fault import VIP, Fault
 from lab.faults.provoking import keep_provoking
 from lab.node import Node
 from lab.waiting import wait_until
@@ -67,3 +68,23 @@ def _configure(node: Node, undo: ExitStack, key: str, value: str | None) -> None
     earlier = node.run("ovs-vsctl", "--if-exists", "get", "Open_vSwitch", ".", f"external_ids:{key}").stdout.strip()
     undo.callback(write, earlier)
     write(value and f'"{value}"')
+
+
+FAULTS = {
+    "ovn-controller-disconnected": Fault(
+        "ovn-controller cannot reach the southbound database", "OVNControllerDisconnected", disconnect
+    ),
+    "openflow-cut": Fault("ovn-controller cannot reach br-int", "OVNOpenFlowDisconnected", cut_openflow),
+    "encap-ip-missing": Fault("OVS loses its tunnel address", "OVNControllerUnconfigured", remove_tunnel_address),
+    "encap-ip-taken": Fault(
+        "OVS gets another chassis's tunnel address", "OVNChassisConflict", take_peers_tunnel_address
+    ),
+    "version-mismatch": Fault("ovn-northd seems to be of another release", "OVNVersionMismatch", mismatch_versions),
+    "bridge-mapping-missing": Fault(
+        "physnet is mapped to no bridge", "OVNBridgeMappingMissing", remove_bridge_mapping, symptoms=(VIP,)
+    ),
+    "policy-unparsable": Fault("A policy names an address set that is gone", "OVSFlowRejected", add_unparsable_policy),
+    "chassis-id-mismatch": Fault(
+        "OVS gets a new system-id", "ChassisIDMismatch", change_chassis_id, symptoms=("OVNChassisConflict",)
+    ),
+}

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import psutil
 
+from lab.faults.fault import API, ROUTER, VIP, Fault
 from lab.node import Node
 from lab.node.ovs import DATABASE_LOG
 from lab.waiting import wait_until
@@ -51,3 +52,13 @@ def crash_ovsdb(node: Node, undo: ExitStack) -> None:
     wait_until(lambda: ", restarting" in node.path(DATABASE_LOG).read_text(), "the monitor to log the crash")
     wait_until(database.ready, "ovsdb-server to start again")
     node.wait_until_healthy()
+
+
+FAULTS = {
+    "vswitchd-killed": Fault("ovs-vswitchd is killed", "OVSDown", kill_vswitchd, symptoms=(ROUTER, VIP, API)),
+    "vswitchd-frozen": Fault("ovs-vswitchd is frozen", "OVSStalled", freeze_vswitchd, symptoms=(ROUTER, VIP, API)),
+    "ovsdb-killed": Fault("ovsdb-server is killed", "OVSDown", kill_ovsdb),
+    "ovsdb-crashed": Fault("ovsdb-server crashes, and is started again", "OVSCrashed", crash_ovsdb),
+    "ovn-controller-killed": Fault("ovn-controller is killed", "OVNControllerDown", kill_controller),
+    "ovn-controller-frozen": Fault("ovn-controller is frozen", "OVNControllerStalled", freeze_controller),
+}

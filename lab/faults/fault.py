@@ -8,6 +8,13 @@ from lab.node import Node
 from lab.node.pod import Pod
 from lab.options import Options
 
+# Symptoms that many faults share.
+VIP = "ServiceVIPUnreachable"
+API = "APIServerUnreachable"
+ROUTER = "ManagementPortUnreachable"
+LOCAL_POD = "LocalPodUnreachable"
+SERVICE_ROUTE = "ServiceRouteMissing"
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -20,6 +27,10 @@ class Fault:
     needs: Mapping[str, object] = field(default_factory=dict)
     # Only an agent that was running at the time can know.
     needs_witness: bool = False
+    # Findings that the reason must explain, in a lab with no options but those needed.
+    symptoms: tuple[str, ...] = ()
+    # The common test, in which the reason is the only cause above `info` and then clears, does not suit it.
+    has_own_test: bool = False
 
     def fits(self, options: Options) -> bool:
         return all(getattr(options, name) == value for name, value in self.needs.items())

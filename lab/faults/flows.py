@@ -6,6 +6,7 @@ from functools import partial
 
 from lab.addresses import Address
 from lab.errors import LabError
+from lab.faults.fault import VIP, Fault
 from lab.faults.firewall import filter_from_node
 from lab.faults.provoking import until_logged
 from lab.node import Node, health
@@ -78,3 +79,18 @@ def _tcp_to(address: Address, port: int) -> str:
 
 def _remote_pod(node: Node) -> Address:
     return node.plan.families[0].cluster[9]
+
+
+FAULTS = {
+    "flow-loop": Fault("Packets to the service VIP loop in br-int", "OVSTranslationLoop", loop, symptoms=(VIP,)),
+    "flow-loop-sparing-vip": Fault("Packets to one remote pod loop in br-int", "OVSTranslationLoop", loop_sparing_vip),
+    "resubmit-limit": Fault("A packet needs over 4096 resubmits", "OVSResubmitLimit", resubmit_limit),
+    "vip-blackholed": Fault("br-int silently drops packets to the service VIP", "ServiceVIPUnreachable", blackhole_vip),
+    "router-silent": Fault("The node's router does not answer pings", "ManagementPortUnreachable", silence_router),
+    "all-dark": Fault(
+        "Every probe and DNS query is silently dropped",
+        "ManagementPortUnreachable",
+        darken_everything,
+        has_own_test=True,
+    ),
+}

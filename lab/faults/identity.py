@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 
 from lab.addresses import MP0
+from lab.faults.fault import LOCAL_POD, ROUTER, Fault
 from lab.node import Node, logical, mp0, registration
 from lab.node.plan import Plan
 
@@ -59,3 +60,28 @@ def _move_cluster(node: Node, plan: Plan, mp0_as_recorded: Plan) -> None:
     node.ovn.wait_for_flows()
     node.ovs.vsctl(["set", "Interface", MP0, f"external_ids:iface-id={plan.management_port}"])
     node.ovn.wait_for_flows()
+
+
+FAULTS = {
+    "node-recreated": Fault(
+        "The Node comes back with a new subnet, and mp0 keeps the old one",
+        "ManagementPortSubnetMismatch",
+        recreate_with_kernel_behind,
+        symptoms=(ROUTER, LOCAL_POD, "PodOutsideSubnet"),
+    ),
+    "node-recreated-ovn-stale": Fault(
+        "The Node comes back with a new subnet, and only OVN keeps mp0's old address",
+        "ManagementPortStaleInOVN",
+        recreate_with_ovn_stale,
+    ),
+    "node-recreated-unchanged": Fault(
+        "The Node comes back with the same subnet",
+        "NodeRecreated",
+        recreate_unchanged,
+        needs_witness=True,
+        has_own_test=True,
+    ),
+    "node-deleted": Fault("The Node is deleted", "NodeNotFound", delete_node),
+    "subnet-missing": Fault("The Node loses its subnet annotation", "NodeSubnetMissing", remove_subnet),
+    "subnet-malformed": Fault("The Node's subnet annotation holds no valid subnet", "NodeSubnetInvalid", garble_subnet),
+}

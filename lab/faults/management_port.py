@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from lab.addresses import MP0, cidr
 from lab.faults import switch
+from lab.faults.fault import LOCAL_POD, ROUTER, Fault
 from lab.node import Node, gateway, mp0
 
 
@@ -66,3 +67,34 @@ def show_conntrack_full(node: Node, undo: ExitStack) -> None:
 
 def _repair_later(node: Node, undo: ExitStack) -> None:
     undo.callback(mp0.configure, node, node.ovs, node.plan)
+
+
+FAULTS = {
+    "service-route-deleted": Fault(
+        "The route to the service range is deleted", "ServiceRouteMissing", delete_service_route
+    ),
+    "mp0-missing": Fault("mp0 is deleted", "ManagementPortMissing", delete, symptoms=("OVSPortFailed",)),
+    "mp0-down": Fault(
+        "mp0 is set down", "ManagementPortDown", set_down, symptoms=("ManagementPortRouteMissing", ROUTER, LOCAL_POD)
+    ),
+    "mp0-address-gone": Fault(
+        "mp0 loses its address", "ManagementPortAddressMissing", delete_address, symptoms=(LOCAL_POD,)
+    ),
+    "mp0-route-gone": Fault(
+        "The route to the cluster's range is deleted", "ManagementPortRouteMissing", delete_cluster_route
+    ),
+    "mp0-wrong-mac": Fault(
+        "mp0 gets a MAC that OVN does not know", "ManagementPortMACMismatch", change_mac, symptoms=(ROUTER, LOCAL_POD)
+    ),
+    "mtu-too-large": Fault("mp0's MTU leaves no room for the tunnel's header", "MTUTooLarge", raise_mtu),
+    "forwarding-off": Fault("IP forwarding is turned off", "ForwardingDisabled", disable_forwarding),
+    "rp-filter-strict": Fault(
+        "mp0 gets strict reverse-path filtering, which only IPv4 has",
+        "ReversePathFilterStrict",
+        make_rp_filter_strict,
+        {"layout": "current", "families": "ipv4"},
+    ),
+    "conntrack-full": Fault(
+        "The conntrack count reads as full (simulated: no packet is lost)", "ConntrackFull", show_conntrack_full
+    ),
+}

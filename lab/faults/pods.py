@@ -2,8 +2,9 @@
 
 from contextlib import ExitStack
 
+from lab.faults.fault import Fault
 from lab.faults.firewall import filter_input
-from lab.faults.provoking import keep_provoking
+from lab.faults.provoking import MAX_SECONDS, keep_provoking
 from lab.node import Node
 from lab.node.pod import Pod
 from lab.node.pods import port_commands
@@ -77,3 +78,21 @@ def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
     (pod,) = node.pods.add_stuck(annotated=annotated)
     undo.callback(node.pods.remove, [pod])
     return pod
+
+
+FAULTS = {
+    "annotation-lost": Fault("A pod's network annotation was never written", "PodAnnotationMissing", lose_annotation),
+    "duplicate-iface-id": Fault("Two OVS ports claim one pod", "DuplicateInterfaceID", duplicate_interface_id),
+    "cni-server-down": Fault("ovnkube-node refuses the CNI's request", "CNIServerDown", refuse_cni_request),
+    "pod-unknown-to-cni": Fault("The CNI cannot find a pod that the API has", "PodUnknownToCNI", hide_from_cni),
+    "pod-port-not-bound": Fault("OVN never binds a new pod's port", "PodPortNotBound", leave_port_unbound),
+    "pod-outside-subnet": Fault(
+        "A running pod has an address from another subnet", "PodOutsideSubnet", add_outside_subnet
+    ),
+    "local-pod-unreachable": Fault(
+        "The network-check-target pod drops TCP", "LocalPodUnreachable", silence_check_target
+    ),
+    "churn": Fault(
+        f"No fault: pods and their ports come and go, for {MAX_SECONDS} s at most", None, churn, has_own_test=True
+    ),
+}

@@ -6,6 +6,7 @@ import struct
 from contextlib import ExitStack
 
 from lab.addresses import Address
+from lab.faults.fault import Fault
 from lab.faults.provoking import keep_provoking, until_logged
 from lab.node import Node, health, ovs
 from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG
@@ -67,3 +68,11 @@ def fill_database_disk(node: Node, undo: ExitStack) -> None:
     )
     write = ("ovs-vsctl", "--no-wait", "set", "Open_vSwitch", ".", f"external_ids:filler={'x' * 2 * usage.f_bsize}")
     until_logged(node.path(DATABASE_LOG), "write failed", lambda: node.run(*write, check=False))
+
+
+FAULTS = {
+    "ovsdb-disk-full": Fault("The disk of OVS's database is full", "OVSDatabaseWriteFailed", fill_database_disk),
+    "tunnel-duplicated": Fault("Two tunnels lead to one address", "OVSPortFailed", duplicate_tunnel),
+    "stray-geneve": Fault("Tunnel packets come from an unknown address", "OVSTunnelTrafficDropped", send_stray_geneve),
+    "flow-limit": Fault("The datapath has no room for more flows", "OVSOverloaded", lower_flow_limit),
+}

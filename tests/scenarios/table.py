@@ -3,12 +3,7 @@
 from typing import NamedTuple
 
 from lab.faults import FAULTS
-
-VIP = "ServiceVIPUnreachable"
-API = "APIServerUnreachable"
-ROUTER = "ManagementPortUnreachable"
-LOCAL_POD = "LocalPodUnreachable"
-SERVICE_ROUTE = "ServiceRouteMissing"
+from lab.faults.fault import ROUTER, SERVICE_ROUTE, VIP
 
 
 class Scenario(NamedTuple):
@@ -38,33 +33,7 @@ NOT_IN_THE_LAB = {
     "NodeSubnetOverlap": "only `fleet` sees it: tests/fleet",
 }
 
-# On a current IPv4 node.
-SYMPTOMS = {
-    "node-recreated": (ROUTER, LOCAL_POD, "PodOutsideSubnet"),
-    "flow-loop": (VIP,),
-    "etcd-restore": ("PodUnknownToCNI",),
-    "mp0-missing": ("OVSPortFailed",),
-    "mp0-down": ("ManagementPortRouteMissing", ROUTER, LOCAL_POD),
-    "mp0-address-gone": (LOCAL_POD,),
-    "mp0-wrong-mac": (ROUTER, LOCAL_POD),
-    "vswitchd-killed": (ROUTER, VIP, API),
-    "vswitchd-frozen": (ROUTER, VIP, API),
-    "bridge-mapping-missing": (VIP,),
-    "chassis-id-mismatch": ("OVNChassisConflict",),
-    "br-ex-deleted": (SERVICE_ROUTE, "APIServerRouteMissing", VIP),
-    "br-ex-down": (SERVICE_ROUTE, "APIServerRouteMissing", VIP),
-    "uplink-unplugged": (VIP, API),
-    "uplink-detached": (VIP, API),
-    "uplink-holds-address": (API,),
-    "gateway-mac-mismatch": (VIP,),
-    "masquerade-address-gone": (SERVICE_ROUTE, VIP),
-    "api-firewalled": (VIP,),
-}
-
-# Each has a test of its own.
-SPECIAL = ("churn", "all-dark", "node-recreated-unchanged")
-
-ALONE = [scenario(name, symptoms=SYMPTOMS.get(name, ())) for name in FAULTS if name not in SPECIAL]
+ALONE = [scenario(name, symptoms=fault.symptoms) for name, fault in FAULTS.items() if not fault.has_own_test]
 
 OTHER_NODES = [
     scenario("node-recreated", symptoms=(ROUTER, VIP), layout="old"),
