@@ -1,0 +1,143 @@
+"""Today's public interface, one line for each promise. At a release, add its output to released.txt."""
+
+import ast
+import asyncio
+import importlib
+import inspect
+import pkgutil
+from enum import Enum
+from pathlib import Path
+
+import click
+import msgspec.inspect as types
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from nodeagent import model
+from nodeagent.cli.main import nodeagent
+from nodeagent.diagnosis.assess import assess
+from nodeagent.fleet.report import FleetReport
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import EXIT_STATUS, Report
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.render.metrics import MetricsPage
+from tests.checks.test_reasons import CASES
+from tests.made_up import NEW_SUBNET, made, report
+
+ROOT = Path(__file__).parents[2]
+# Besides all that the modules of nodeagent.model define. docs/python.md describes them.
+PYTHON_NAMES = {
+    "nodeagent.cli.main": ("main",),
+    "nodeagent.diagnosis.assess": ("assess",),
+    "nodeagent.errors": ("InputError",),
+    "nodeagent.render.json": ("render_json",),
+    "nodeagent.render.metrics": ("assessment_metrics",),
+    "nodeagent.render.npd": ("render_npd",),
+    "nodeagent.render.page": ("render_page",),
+    "nodeagent.render.runbook": ("render_runbook", "render_reason_list"),
+    "nodeagent.render.text": ("render_text", "render_history"),
+    "nodeagent.snapshot_file": ("read_snapshot", "encode_snapshot"),
+}
+_LABELS_WITH_FIXED_VALUES = ("probe", "process", "scope", "status")
+
+
+def commands():
+    for name in nodeagent.list_commands(None):
+        parameters = nodeagent.get_command(None, name).params
+        yield f"{name} needs [{', '.join(one.human_readable_name for one in parameters if one.required)}]"
+        for option in (one for one in parameters if isinstance(one, click.Option)):
+            traits = [*option.opts, f"${option.envvar}", *getattr(option.type, "choices", ())]
+            if option.multiple:
+                traits.append("repeatable")
+            if isinstance(option.default, str | int | tuple):
+                traits.append(f"default {option.default}")
+            yield from (f"{name} {max(option.opts, key=len)}: {trait}" for trait in traits)
+    yield from (f"exit status {number} is {status}" for status, number in EXIT_STATUS.items())
+
+
+def json_fields():
+    for name, root in {"report": Report, "fleet": FleetReport, "snapshot": Snapshot}.items():
+        yield from _fields(name, types.type_info(root))
+    for steps, _ in CASES.values():
+        finding = report(*steps).findings[0]
+        yield from (f"evidence of {finding.reason}: {key}" for key in finding.evidence)
+
+
+def _fields(path, kind):
+    match kind:
+        case types.StructType(fields=fields):
+            for field in fields:
+                yield from _fields(f"{path}.{field.encode_name}", field.type)
+        case types.UnionType(types=members):
+            for member in members:
+                yield from _fields(path, member)
+        case types.CollectionType(item_type=inner) | types.DictType(value_type=inner):
+            yield from _fields(f"{path}[]", inner)
+        case types.LiteralType(values=values):
+            yield from (f"{path}: {value!r}" for value in values)
+        case types.NoneType():
+            pass
+        case _:
+            yield f"{path}: {type(kind).__name__.removesuffix('Type').lower()}"
+
+
+def reasons():
+    return map(str, Reason)
+
+
+def checks():
+    return (check.name for check in report().checks)
+
+
+def metrics():
+    async def scrape():
+        return MetricsPage().render(assess(made(NEW_SUBNET)), "")[0].decode()
+
+    for family in text_string_to_metric_families(asyncio.run(scrape())):
+        for name, labels, *_ in family.samples:
+            yield f"{name}{{{','.join(sorted(labels))}}}: {family.type}"
+            yield from (f"{name}: {label}={labels[label]}" for label in _LABELS_WITH_FIXED_VALUES if label in labels)
+
+
+def alerts():
+    for group in yaml.safe_load((ROOT / "monitoring/alerts.yaml").read_text())["groups"]:
+        for rule in group["rules"]:
+            yield f"{rule['alert']}: {rule['labels']['severity']}" if "alert" in rule else rule["record"]
+
+
+def python_names():
+    modules = [f"nodeagent.model.{module.name}" for module in pkgutil.iter_modules(model.__path__)]
+    for module, names in ({module: _defined_in(module) for module in modules} | PYTHON_NAMES).items():
+        for name in names:
+            yield from _uses(f"{module}.{name}", getattr(importlib.import_module(module), name))
+
+
+def _defined_in(module_name):
+    """A package's names are those that it gathers from its modules."""
+    module = importlib.import_module(module_name)
+    if hasattr(module, "__path__"):
+        names = [name for name, value in vars(module).items() if not inspect.ismodule(value)]
+    else:
+        statements = ast.parse(inspect.getsource(module)).body
+        targets = [target for one in statements for target in getattr(one, "targets", [getattr(one, "target", one)])]
+        names = [getattr(target, "name", None) or getattr(target, "id", "_") for target in targets]
+    return [name for name in names if not name.startswith("_") and len(name) > 1]
+
+
+def _uses(name, value):
+    yield name
+    if inspect.isclass(value):
+        if issubclass(value, Enum | Exception):
+            return
+        yield from (f"{name}.{member}" for member in dir(value) if not member.startswith("_"))
+    if inspect.isclass(value) or inspect.isfunction(value):
+        parameters = inspect.signature(value).parameters.values()
+        yield f"{name} needs [{', '.join(one.name for one in parameters if one.default is one.empty)}]"
+        for place, one in enumerate(parameters, 1):
+            yield f"{name} takes {one.name} " + ("by name" if one.kind is one.KEYWORD_ONLY else f"in place {place}")
+
+
+KINDS = {kind.__name__: kind for kind in (commands, json_fields, reasons, checks, metrics, alerts, python_names)}
+
+if __name__ == "__main__":
+    print(*dict.fromkeys(f"{kind} {line}" for kind, lines in KINDS.items() for line in lines()), sep="\n")
