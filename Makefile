@@ -27,15 +27,11 @@ pins:
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
 	echo hatchling | $(PIN:pyproject.toml=-) --no-annotate -c requirements-dev.txt -o requirements-build.txt
 
-.PHONY: programs test demo lab
+.PHONY: programs demo lab
 ISOLATED := $(BIN)/python -m lab.isolate $(BIN)/python
 
 programs: $(READY)
 	@$(BIN)/python -m lab.programs
-
-test: programs
-	@$(BIN)/python -m lab.programs wheels prometheus
-	$(ISOLATED) -m pytest --ignore=tests/deploy $(ARGS)
 
 demo: programs
 	@$(ISOLATED) -m lab.demo $(INCIDENT)
@@ -43,11 +39,34 @@ demo: programs
 lab: programs
 	@$(ISOLATED) -m lab.shell $(ARGS)
 
-.PHONY: test-deploy
+.PHONY: test test-all test-slow test-alone test-deploy test-programs deploy-programs
+# Labs mostly wait, so there are more workers than cores. Each has its own network and sees only its own processes.
+WORKERS ?= 4
+PYTEST := $(ISOLATED) -m pytest --durations=15
+SIDE_BY_SIDE := --tx '$(WORKERS)*popen//python=$(ISOLATED)' --dist=loadgroup --no-loadscope-reorder --max-worker-restart=0
+
+test-programs: programs
+	@$(BIN)/python -m lab.programs wheels prometheus
+
 # Needs root and debootstrap.
-test-deploy: programs
-	@$(BIN)/python -m lab.programs wheels base-system containers quadlet prometheus
-	$(ISOLATED) -m pytest tests/deploy $(ARGS)
+deploy-programs: test-programs
+	@$(BIN)/python -m lab.programs base-system containers quadlet faketime
+
+# With ARGS, it runs the tests that they choose, slow or not, one at a time.
+test: test-programs
+	$(PYTEST) --ignore=tests/deploy $(or $(ARGS),$(SIDE_BY_SIDE) -m 'not slow')
+
+test-slow: deploy-programs
+	$(PYTEST) $(SIDE_BY_SIDE) -m 'slow and not alone' $(ARGS)
+
+test-alone: deploy-programs
+	$(PYTEST) -m alone $(ARGS)
+
+test-all:
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 test test-slow test-alone
+
+test-deploy: deploy-programs
+	$(PYTEST) tests/deploy $(ARGS)
 
 .PHONY: generate
 generate: $(READY)

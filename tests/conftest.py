@@ -9,7 +9,8 @@ from lab.cluster import Lab
 from lab.isolate import outside_links
 from lab.options import Options
 
-MAX_RUNNING_LABS = 4
+# For each worker. An idle lab costs CPU too.
+MAX_RUNNING_LABS = 2
 
 
 def pytest_configure(config):
@@ -55,8 +56,9 @@ def labs(running_labs, request):
     def get(**keywords):
         options = Options(**keywords)
         if options not in running_labs:
-            if len(running_labs) >= MAX_RUNNING_LABS:
-                running_labs.pop(next(iter(running_labs)))[1].close()
+            oldest = next(iter(running_labs), None)
+            if len(running_labs) >= MAX_RUNNING_LABS and oldest not in used:
+                running_labs.pop(oldest)[1].close()
             stack = ExitStack()
             running_labs[options] = stack.enter_context(Lab(**keywords)), stack
         lab, _ = running_labs[options] = running_labs.pop(options)

@@ -20,6 +20,7 @@ def test_a_healthy_node_is_ok(labs, layout, families):
     assert (result.returncode, report["status"], reasons(report), unknown_checks(report)) == (0, "ok", [], [])
 
 
+@pytest.mark.alone
 def test_two_minutes_of_churn_raise_no_warning(lab):
     pods_seen = set()
     with lab.node.agent("--kubeconfig", lab.agent_kubeconfig) as agent:

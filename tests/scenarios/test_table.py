@@ -1,20 +1,34 @@
 """Real faults on a real node, as the real daemon reports them."""
 
+import re
 from contextlib import ExitStack
 
 import pytest
 
 from lab.agent import reasons
-from lab.faults import FAULTS, inject
+from lab.faults import FAULTS, INCIDENTS, inject
+from lab.waiting import wait_until
 from nodeagent.model.reasons import Reason
 from tests.scenarios.reading import causes, symptoms
-from tests.scenarios.table import NOT_IN_THE_LAB, SCENARIOS
+from tests.scenarios.table import ALONE, NOT_IN_THE_LAB, SCENARIOS
 
 # Some log messages count only once they have gone on for a minute.
 LONGEST_WAIT = 150
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda scenario: scenario.id)
+def reasons_in_metrics(agent):
+    """Every reason always has a series, so only the value tells."""
+    raised = " ".join(series for series, value in agent.metrics().items() if value == 1)
+    return set(re.findall(r'nodeagent_finding{reason="(\w+)"', raised))
+
+
+def as_case(scenario):
+    """`make test` plays each incident once."""
+    is_incident = scenario in ALONE and scenario.faults[0] in INCIDENTS
+    return pytest.param(scenario, id=scenario.id, marks=[pytest.mark.quick] if is_incident else [])
+
+
+@pytest.mark.parametrize("scenario", [as_case(scenario) for scenario in SCENARIOS])
 def test_is_named_first_and_clears(labs, watched, scenario):
     def is_expected(report):
         return sorted(causes(report)) == sorted(scenario.causes) and symptoms(report) >= set(scenario.symptoms)
@@ -30,9 +44,9 @@ def test_is_named_first_and_clears(labs, watched, scenario):
             report = agent.wait_for_next_look()
             assert sorted(causes(report)) == sorted(scenario.causes)
             assert reasons(report)[0] in scenario.causes
-            shown = [series for series in agent.metrics() if series.startswith("nodeagent_finding{")]
-            assert all(any(f'reason="{cause}"' in series for series in shown) for cause in scenario.causes)
+            assert reasons_in_metrics(agent) >= set(scenario.causes)
         agent.wait_for(lambda report: report["status"] == "ok", LONGEST_WAIT)
+        wait_until(lambda: reasons_in_metrics(agent).isdisjoint(scenario.causes), "the metrics to clear")
 
 
 def test_every_reason_has_a_fault_or_an_excuse():
