@@ -1,9 +1,10 @@
-"""`make generate`: writes the files that are derived from the alert rules and the runbooks."""
+"""`make generate`: writes the files that are derived from the alert rules and the source code."""
 
 import re
 import textwrap
 from pathlib import Path
 
+from monitoring.tables import checks_table, wakes_table
 from nodeagent.model.reasons import Reason
 from nodeagent.render.runbook import render_runbook
 
@@ -31,7 +32,16 @@ def generated_files() -> dict[Path, str]:
     return {
         HERE.parent / "daemonset/components/prometheus-operator/rules.yaml": _prometheus_rule(),
         HERE.parent / "docs/runbooks.md": _runbooks(),
+        **_with_table("docs/reference.md", "checks", checks_table()),
+        **_with_table("docs/architecture.md", "wakes", wakes_table()),
     }
+
+
+def _with_table(page: str, name: str, table: str) -> dict[Path, str]:
+    """The page as it is, but for the table that follows the marker of this name."""
+    path, marker = HERE.parent / page, f"<!-- The table of {name} is written by `make generate`. -->\n"
+    before, after = path.read_text().split(marker)
+    return {path: before + marker + table + re.sub(r"\A(\|.*\n)*", "", after)}
 
 
 def _prometheus_rule() -> str:

@@ -1,5 +1,6 @@
 """The API servers and etcd, so that nobody debugs the wrong node."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import TRUSTED_FOR
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, remembered, verdict, why_not
@@ -11,7 +12,9 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
 
+@check(Layer.CONTROL_PLANE, Reason.APIServerUnreachable, Reason.APIServerNameUnresolved, Reason.APIServerRouteMissing)
 def api_server(snapshot: Snapshot) -> Outcome:
+    """`GET /version` at the API's own address."""
     paths = need(snapshot.facts.api_paths)
     probes = (paths.direct,) if paths.direct else paths.backends
     if not probes:
@@ -50,7 +53,9 @@ def _unreachable(paths: ApiPaths, probe: Probe) -> Observation:
     return Observation(Reason.APIServerUnreachable, "critical", summary, evidence)
 
 
+@check(Layer.CONTROL_PLANE, Reason.APIServerBackendDown)
 def api_backends(snapshot: Snapshot) -> Outcome:
+    """`GET /version` at each API server behind the VIP."""
     paths = need(snapshot.facts.api_paths)
     if not paths.backends or not _backends_are_current(snapshot):
         raise CannotLook(f"the servers behind the VIP are not known: {_or_none(snapshot.facts.api_service)}")
@@ -71,7 +76,9 @@ def _or_none(fact: Fact[ApiService]) -> str:
     return why_not(fact) if fact.problem else "the Endpoints list none"
 
 
+@check(Layer.CONTROL_PLANE, Reason.EtcdUnavailable)
 def etcd(snapshot: Snapshot) -> Outcome:
+    """What the API server's `/readyz` says of etcd."""
     readiness = need(snapshot.facts.readiness)
     failed = [name for name in readiness.failed_checks if name.startswith("etcd")]
     if not failed:
@@ -83,14 +90,20 @@ def etcd(snapshot: Snapshot) -> Outcome:
     return failing(Observation(Reason.EtcdUnavailable, "critical", summary, evidence))
 
 
+@check(Layer.CONTROL_PLANE, Reason.EndpointsRecreated)
 def endpoints(snapshot: Snapshot) -> Outcome:
+    """The UID of the `default/kubernetes` Endpoints, and on control-plane nodes those of etcd's Endpoints
+    and ConfigMap.
+    """
     if recreated := remembered(snapshot, Reason.EndpointsRecreated):
         return verdict(recreated.summary, recreated)
     present = [f"{item.namespace}/{item.name}" for item in need(snapshot.facts.tracked_objects) if item.uid]
     return Outcome("ok", f"no re-creation seen of {listed(present) or 'anything'}")
 
 
+@check(Layer.CONTROL_PLANE, Reason.ClusterStateRolledBack)
 def cluster_state(snapshot: Snapshot) -> Outcome:
+    """The revision of the cluster, and of the Node."""
     if rolled_back := remembered(snapshot, Reason.ClusterStateRolledBack):
         return failing(rolled_back)
     need(snapshot.facts.api_revision)

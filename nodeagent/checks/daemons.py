@@ -1,5 +1,6 @@
 """Whether ovs-vswitchd, ovsdb-server and ovn-controller run and answer."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import failing_probes, is_ovn_node, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, remembered, verdict, why_not
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Daemon, Fact
@@ -12,15 +13,21 @@ from nodeagent.model.text import duration
 STALLED_AFTER = {VSWITCHD: 5.0, OVSDB_SERVER: 5.0, OVN_CONTROLLER: 15.0}
 
 
+@check(Layer.OVS, Reason.OVSDown, Reason.OVSStalled)
 def ovs_vswitchd(snapshot: Snapshot) -> Outcome:
+    """The socket and the process of ovs-vswitchd."""
     return _liveness(snapshot, VSWITCHD, snapshot.facts.vswitchd, Reason.OVSDown, Reason.OVSStalled)
 
 
+@check(Layer.OVS, Reason.OVSDown, Reason.OVSStalled)
 def ovsdb_server(snapshot: Snapshot) -> Outcome:
+    """The socket and the process of ovsdb-server."""
     return _liveness(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_server, Reason.OVSDown, Reason.OVSStalled)
 
 
+@check(Layer.OVN, Reason.OVNControllerDown, Reason.OVNControllerStalled, Reason.OVNControllerDisconnected)
 def ovn_controller(snapshot: Snapshot) -> Outcome:
+    """The socket of ovn-controller, and its connection to the southbound database."""
     require_ovn(snapshot)
     fact = snapshot.facts.ovn_controller
     outcome = _liveness(snapshot, OVN_CONTROLLER, fact, Reason.OVNControllerDown, Reason.OVNControllerStalled)
@@ -72,7 +79,9 @@ def _silence(snapshot: Snapshot, name: str, daemon: Daemon, stalled: Reason) -> 
     return failing(Observation(stalled, severity, f"{name} is running but {silence}.", {"daemon": name}))
 
 
+@check(Layer.OVS)
 def ovs_processes(snapshot: Snapshot) -> Outcome:
+    """The CPU time, memory and restarts of the OVS and OVN daemons, for the metrics."""
     require_ovs(snapshot)
     table = need(snapshot.facts.processes)
     if not table.running:
@@ -88,7 +97,9 @@ def ovs_processes(snapshot: Snapshot) -> Outcome:
     )
 
 
+@check(Layer.OVS, Reason.OVSUpcallsLost)
 def upcalls(snapshot: Snapshot) -> Outcome:
+    """Packets lost between the datapath and ovs-vswitchd. It warns when 100 are lost between two readings."""
     require_ovs(snapshot)
     if lost := remembered(snapshot, Reason.OVSUpcallsLost):
         return verdict(lost.summary, lost)

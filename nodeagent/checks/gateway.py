@@ -1,8 +1,10 @@
 """The gateway bridge, its uplink and its masquerade address."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
+from nodeagent.checks.subjects import about_families
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import InterfaceAddress, Network, interface_address
 from nodeagent.model.facts import Kernel, Link
@@ -15,7 +17,9 @@ from nodeagent.model.text import listed
 _SIGNS_OF_USE = {net: {str(net[4]), f"{net[1]}/{net.max_prefixlen}"} for net in topology.USUAL_MASQUERADE_SUBNETS}
 
 
+@check(Layer.GATEWAY, Reason.GatewayBridgeMissing, Reason.GatewayBridgeDown, Reason.OVNBridgeMappingMissing)
 def gateway_bridge(snapshot: Snapshot) -> Outcome:
+    """The gateway bridge (`br-ex` or `breth0`), and OVN's mapping to it."""
     require_ovs(snapshot)
     require_ovn(snapshot)
     kernel, switch = need(snapshot.facts.kernel), current(snapshot.facts.switch)
@@ -54,7 +58,9 @@ def _by_api_traffic(snapshot: Snapshot) -> Severity:
     return "critical" if any(probe and not probe.ok for probe in probes) else "warning"
 
 
+@check(Layer.GATEWAY, Reason.UplinkDetached, Reason.UplinkDown, Reason.UplinkHoldsAddress)
 def uplink(snapshot: Snapshot) -> Outcome:
+    """The gateway bridge's physical port."""
     bridge, switch = _need_bridge(snapshot), need(snapshot.facts.switch)
     ports = topology.uplinks(switch, bridge.name)
     if all(port.error for port in ports):
@@ -89,7 +95,9 @@ def _is_masquerade(ip: InterfaceAddress) -> bool:
     return any(ip.ip in subnet for subnet in topology.USUAL_MASQUERADE_SUBNETS)
 
 
+@check(Layer.GATEWAY, Reason.GatewayMACMismatch)
 def gateway_mac(snapshot: Snapshot) -> Outcome:
+    """The gateway bridge's MAC address, against the Node's annotation."""
     bridge = _need_bridge(snapshot)
     require_host_networking(snapshot)
     gateway = annotations.gateway(need_node(snapshot))
@@ -104,7 +112,9 @@ def gateway_mac(snapshot: Snapshot) -> Outcome:
     return verdict_against_node(snapshot, bridge.mac, mismatch)
 
 
+@check(Layer.GATEWAY, Reason.MasqueradeAddressMissing)
 def masquerade_address(snapshot: Snapshot) -> Outcome:
+    """The gateway bridge's masquerade address."""
     bridge = _need_bridge(snapshot)
     require_host_networking(snapshot)
     expected = [subnet[2] for subnet in _masquerade_subnets(snapshot, need(snapshot.facts.kernel), bridge)]
@@ -122,7 +132,8 @@ def masquerade_address(snapshot: Snapshot) -> Outcome:
         "actual": listed(bridge.addresses) or "none",
         "bridge": bridge.name,
     }
-    return failing(Observation(Reason.MasqueradeAddressMissing, _by_api_traffic(snapshot), summary, evidence))
+    severity, about = _by_api_traffic(snapshot), about_families(*(ip.version for ip in missing))
+    return failing(Observation(Reason.MasqueradeAddressMissing, severity, summary, evidence, about=about))
 
 
 def _masquerade_subnets(snapshot: Snapshot, kernel: Kernel, bridge: Link) -> list[Network]:

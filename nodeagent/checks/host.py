@@ -2,9 +2,11 @@
 
 from functools import lru_cache
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import is_local_gateway
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need
+from nodeagent.checks.subjects import about_families
 from nodeagent.model import topology
 from nodeagent.model.addresses import interface_address
 from nodeagent.model.facts import MANAGEMENT_PORT, SERVICE_TABLE, Link, Switch
@@ -21,7 +23,9 @@ def _families(link: Link) -> set[int]:
     return {interface_address(text).version for text in link.addresses}
 
 
+@check(Layer.HOST, Reason.MTUTooLarge)
 def mtu(snapshot: Snapshot) -> Outcome:
+    """The MTU of `ovn-k8s-mp0`, against the uplink's."""
     port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
     if kernel.gateway_bridge is None:
         raise NotApplicable("there is no gateway bridge to compare with")
@@ -47,8 +51,12 @@ def _has_tunnels(switch: Switch) -> bool:
     return any(interface.type == "geneve" for interface in switch.interfaces)
 
 
+@check(Layer.HOST, Reason.ForwardingDisabled)
 def forwarding(snapshot: Snapshot) -> Outcome:
-    """Goes by mp0's own setting: a global ip_forward of 0 is healthy on current releases."""
+    """The sysctls that let the host forward packets from `ovn-k8s-mp0`.
+
+    Goes by mp0's own setting: a global ip_forward of 0 is healthy on current releases.
+    """
     families, sysctls = _families(need_management_port(snapshot)), need(snapshot.facts.sysctls)
     host_routes_for_pods = is_local_gateway(snapshot)
     if 4 in families and sysctls.ipv4_forwarding is False:
@@ -62,10 +70,14 @@ def forwarding(snapshot: Snapshot) -> Outcome:
     severity: Severity = "critical" if host_routes_for_pods else "warning"
     summary = f"The host does not forward packets from {MANAGEMENT_PORT}: {setting} is 0."
     evidence: Evidence = {"expected": 1, "actual": 0, "setting": setting}
-    return failing(Observation(Reason.ForwardingDisabled, severity, summary, evidence))
+    switches = {4: sysctls.ipv4_forwarding, 6: sysctls.ipv6_forwarding}
+    about = about_families(*(version for version in families if switches[version] is False))
+    return failing(Observation(Reason.ForwardingDisabled, severity, summary, evidence, about=about))
 
 
+@check(Layer.HOST, Reason.ReversePathFilterStrict)
 def reverse_path_filter(snapshot: Snapshot) -> Outcome:
+    """The `rp_filter` sysctl of `ovn-k8s-mp0`."""
     port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
     # Releases that loosen the filter are those with table 7 and a masquerade address on the bridge.
     bridge_addresses = map(interface_address, kernel.gateway_bridge.addresses if kernel.gateway_bridge else ())
@@ -83,7 +95,9 @@ def reverse_path_filter(snapshot: Snapshot) -> Outcome:
     return failing(Observation(Reason.ReversePathFilterStrict, "warning", summary, {"expected": 2, "actual": mode}))
 
 
+@check(Layer.HOST, Reason.ConntrackFull)
 def conntrack(snapshot: Snapshot) -> Outcome:
+    """How full the connection tracking table is."""
     sysctls = need(snapshot.facts.sysctls)
     count, most = sysctls.conntrack_count, sysctls.conntrack_max
     if count is None or not most:

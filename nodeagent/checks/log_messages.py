@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import bare_address, failing_probes, require_ovn, require_ovs
 from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
 from nodeagent.checks.outcomes import CannotLook, current, verdict, why_not
@@ -20,15 +21,21 @@ CRASH_LOOP = 3
 _LIKELY_CAUSE = "This is the likely cause of the failing probes."
 
 
+@check(Layer.OVS, essential=True)
 def ovs_log(snapshot: Snapshot) -> Outcome:
+    """The log of ovs-vswitchd, for the [known messages](logs.md)."""
     return _judge_log(snapshot, VSWITCHD, snapshot.facts.vswitchd_log)
 
 
+@check(Layer.OVS)
 def ovsdb_log(snapshot: Snapshot) -> Outcome:
+    """The log of ovsdb-server, for the [known messages](logs.md)."""
     return _judge_log(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_log)
 
 
+@check(Layer.OVN_LOGS)
 def ovn_controller_log(snapshot: Snapshot) -> Outcome:
+    """The log of ovn-controller, for the [known messages](logs.md)."""
     require_ovn(snapshot)
     return _judge_log(snapshot, OVN_CONTROLLER, snapshot.facts.ovn_controller_log)
 

@@ -1,8 +1,10 @@
 """ovn-k8s-mp0, as the kernel has it, against the Node's annotations."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import failing_probes, require_host_networking
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
+from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import (
     InterfaceAddress,
@@ -31,7 +33,17 @@ def need_management_port(snapshot: Snapshot) -> Link:
     return kernel.management_port
 
 
+@check(
+    Layer.MANAGEMENT_PORT,
+    Reason.ManagementPortMissing,
+    Reason.ManagementPortDown,
+    Reason.ManagementPortAddressMissing,
+    Reason.ManagementPortSubnetMismatch,
+    Reason.ManagementPortMACMismatch,
+    essential=True,
+)
 def management_port(snapshot: Snapshot) -> Outcome:
+    """`ovn-k8s-mp0`, against the Node's subnet."""
     port = need(snapshot.facts.kernel).management_port
     require_host_networking(snapshot)
     if port is None:
@@ -66,13 +78,14 @@ def _address_fault(port: Link, subnet: Network) -> Observation | None:
     held = [ip for ip in map(interface_address, port.addresses) if ip.version == subnet.version]
     if expected in held:
         return None
+    about = about_families(subnet.version)
     if not held:
         summary = f"{MANAGEMENT_PORT} has no IPv{subnet.version} address; it should have {expected}."
         evidence: Evidence = {"expected": str(expected), "actual": "none"}
-        return Observation(Reason.ManagementPortAddressMissing, "critical", summary, evidence)
+        return Observation(Reason.ManagementPortAddressMissing, "critical", summary, evidence, about=about)
     summary = f"{MANAGEMENT_PORT} has {listed(held)}, but this node's subnet is {subnet}."
     evidence = {"expected": str(expected), "actual": listed(held)}
-    return Observation(Reason.ManagementPortSubnetMismatch, "critical", summary, evidence)
+    return Observation(Reason.ManagementPortSubnetMismatch, "critical", summary, evidence, about=about)
 
 
 def _mac_fault(snapshot: Snapshot, port: Link, node: Node, first_subnet: Network) -> Observation | None:
@@ -89,7 +102,9 @@ def _mac_fault(snapshot: Snapshot, port: Link, node: Node, first_subnet: Network
     )
 
 
+@check(Layer.ROUTES, Reason.ManagementPortRouteMissing)
 def management_port_routes(snapshot: Snapshot) -> Outcome:
+    """The routes through `ovn-k8s-mp0`."""
     port = need_management_port(snapshot)
     if not port.addresses:
         raise NotApplicable(f"{MANAGEMENT_PORT} has no address")
@@ -102,7 +117,8 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
         "expected": listed(missing),
         "actual": listed(route.destination for route in routes) or "none",
     }
-    return failing(Observation(Reason.ManagementPortRouteMissing, "critical", summary, evidence))
+    about = about_families(*(ip.version for ip in topology.own_addresses(port) if _missing_routes(routes, ip)))
+    return failing(Observation(Reason.ManagementPortRouteMissing, "critical", summary, evidence, about=about))
 
 
 def _missing_routes(routes: list[Route], own: InterfaceAddress) -> list[str]:
@@ -115,7 +131,9 @@ def _missing_routes(routes: list[Route], own: InterfaceAddress) -> list[str]:
     return missing
 
 
+@check(Layer.PROBES, Reason.ManagementPortUnreachable)
 def router(snapshot: Snapshot) -> Outcome:
+    """A ping of the node's OVN router, through `ovn-k8s-mp0`."""
     need_management_port(snapshot)
     if snapshot.facts.routers.absent:
         raise NotApplicable(snapshot.facts.routers.problem)
@@ -128,4 +146,6 @@ def router(snapshot: Snapshot) -> Outcome:
     mac = next((entry.mac for entry in neighbours if entry.address == probe.target), None)
     summary = f"OVN's router {probe.target} does not answer through {MANAGEMENT_PORT}: {probe.detail}."
     evidence: Evidence = {"router": probe.target, "neighbour_entry": mac or "none"}
-    return failing(Observation(Reason.ManagementPortUnreachable, "critical", summary, evidence))
+    # A router that is silent is silent for every packet of its family.
+    about = about_families(*about_probes(silent).families)
+    return failing(Observation(Reason.ManagementPortUnreachable, "critical", summary, evidence, about=about))

@@ -1,8 +1,10 @@
 """OVN's own record of ovn-k8s-mp0. It can be stale while the kernel and the Node agree and the router answers."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import failing_probes, require_host_networking, require_ovs
 from nodeagent.checks.outcomes import CannotLook, current, why_not
+from nodeagent.checks.subjects import about_families
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import literal_address, management_address
 from nodeagent.model.facts import MANAGEMENT_PORT, PortRecord
@@ -15,7 +17,9 @@ FROM_DATABASE = "the southbound Port_Binding"
 FROM_LOG = "ovn-controller's last Claiming line"
 
 
+@check(Layer.MANAGEMENT_PORT, Reason.ManagementPortStaleInOVN)
 def management_port_in_ovn(snapshot: Snapshot) -> Outcome:
+    """OVN's record of `ovn-k8s-mp0`: its southbound `Port_Binding`, or else ovn-controller's last `Claiming` line."""
     require_ovs(snapshot)
     require_host_networking(snapshot)
     record, origin = _record(snapshot)
@@ -36,7 +40,8 @@ def management_port_in_ovn(snapshot: Snapshot) -> Outcome:
         "source": origin,
         "port": topology.management_port_id(snapshot.node_name),
     }
-    stale = Observation(Reason.ManagementPortStaleInOVN, severity, summary, evidence)
+    about = about_families(*(ip.version for ip in expected if ip not in held))
+    stale = Observation(Reason.ManagementPortStaleInOVN, severity, summary, evidence, about=about)
     return verdict_against_node(snapshot, detail, stale)
 
 

@@ -1,5 +1,6 @@
 """The Node object and its subnet."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import is_joining, require_ovn
 from nodeagent.checks.outcomes import CannotLook, need, remembered
@@ -10,12 +11,23 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration, listed
 
 
+@check(Layer.NODE)
 def api_access(snapshot: Snapshot) -> Outcome:
+    """Which API address and which credentials the agent uses."""
     session = need(snapshot.facts.api_session)
     return Outcome("ok", f"reading {session.address} with {session.credentials}")
 
 
+@check(
+    Layer.NODE,
+    Reason.NodeNotFound,
+    Reason.NodeSubnetMissing,
+    Reason.NodeSubnetInvalid,
+    Reason.NodeRecreated,
+    essential=True,
+)
 def node_subnet(snapshot: Snapshot) -> Outcome:
+    """The Node and its subnet annotation."""
     lookup = snapshot.facts.node.value
     if lookup and lookup.node is None:
         return verdict_against_node(snapshot, "no Node", _not_found(snapshot))

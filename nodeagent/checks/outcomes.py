@@ -11,11 +11,15 @@ T = TypeVar("T")
 
 
 class CannotLook(Exception):
-    """Ends a check as `unknown`. The message says why, and how to let it look."""
+    """Ends a check as `unknown`. The message says why, and how to let it run."""
 
 
 class NotApplicable(Exception):
     """Ends a check as `skipped`."""
+
+
+class NotTried(NotApplicable):
+    """Also lists the check's traffic on the verdict line: it applies to this node, but nothing could send it."""
 
 
 def need(fact: Fact[T]) -> T:

@@ -3,10 +3,14 @@
 import ipaddress
 from functools import lru_cache
 
+from msgspec.structs import replace
+
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
-from nodeagent.checks.layout import require_host_networking
+from nodeagent.checks.layout import bare_address, require_host_networking
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.outcomes import CannotLook, failing, need, need_if_present
+from nodeagent.checks.subjects import about_pods, about_probes
 from nodeagent.model import annotations
 from nodeagent.model.addresses import Network
 from nodeagent.model.facts import MANAGEMENT_PORT, Pod, Pods
@@ -16,7 +20,9 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
 
+@check(Layer.RUNNING_PODS, Reason.PodOutsideSubnet)
 def pod_addresses(snapshot: Snapshot) -> Outcome:
+    """The addresses of running pods, against the Node's subnet."""
     pods = need(snapshot.facts.pods)
     require_host_networking(snapshot)
     subnets = annotations.usable_subnets(need_node(snapshot))
@@ -37,7 +43,8 @@ def pod_addresses(snapshot: Snapshot) -> Outcome:
         "examples": listed(pod.key for pod in strays),
     }
     summary = f"{who} outside this node's subnet {listed(subnets)}."
-    return verdict_against_node(snapshot, detail, Observation(Reason.PodOutsideSubnet, "warning", summary, evidence))
+    outside = Observation(Reason.PodOutsideSubnet, "warning", summary, evidence, about=about_pods(strays))
+    return verdict_against_node(snapshot, detail, outside)
 
 
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
@@ -56,7 +63,9 @@ def _is_outside(text: str, by_family: dict[int, Network]) -> bool:
     return ip.version in by_family and ip not in by_family[ip.version]
 
 
+@check(Layer.RUNNING_PODS, Reason.LocalPodUnreachable)
 def local_pod(snapshot: Snapshot) -> Outcome:
+    """A TCP connection to this node's `network-check-target` pod."""
     need_management_port(snapshot)
     probes = need_if_present(snapshot.facts.local_pod)
     failed = next((probe for probe in probes if not probe.ok), None)
@@ -65,4 +74,7 @@ def local_pod(snapshot: Snapshot) -> Outcome:
     summary = (
         f"The local network-check-target pod {failed.target} is unreachable through {MANAGEMENT_PORT}: {failed.detail}."
     )
-    return failing(Observation(Reason.LocalPodUnreachable, "critical", summary, {"target": failed.target}))
+    known = snapshot.facts.pods.value
+    targets = frozenset(pod.key for pod in (known.networked if known else ()) if bare_address(failed) in pod.addresses)
+    about = replace(about_probes(probe for probe in probes if not probe.ok), pods=targets)
+    return failing(Observation(Reason.LocalPodUnreachable, "critical", summary, {"target": failed.target}, about=about))

@@ -1,7 +1,9 @@
 """The host's way to the service VIP."""
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import bare_address, is_joining, require_host_networking
-from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, need, verdict
+from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model.addresses import literal_address, network
 from nodeagent.model.facts import MAIN_TABLE, ApiPaths, Probe
 from nodeagent.model.reasons import Reason
@@ -14,7 +16,9 @@ def described(probe: Probe) -> str:
     return f"{probe.detail}, by {probe.interface}" if probe.interface else probe.detail
 
 
+@check(Layer.PROBES, Reason.ServiceVIPUnreachable, essential=True)
 def service_vip(snapshot: Snapshot) -> Outcome:
+    """`GET /version` at the VIP, from the host network."""
     paths = need(snapshot.facts.api_paths)
     failed = [probe for probe in paths.vips if not probe.ok]
     if not failed:
@@ -25,18 +29,26 @@ def service_vip(snapshot: Snapshot) -> Outcome:
         require_host_networking(snapshot)
     probe = failed[0]
     summary = f"The service VIP {listed(p.target for p in failed)} is unreachable from this node: {described(probe)}."
-    evidence: Evidence = {
+    evidence: Evidence = {**_target(probe), "api_server_directly": _direct_comparison(paths)}
+    if paths.vip_origin == "default":
+        evidence["note"] = "this is OpenShift's default VIP, as the node's own could not be learnt"
+    # One for each family, as each can have a cause of its own.
+    found = (
+        Observation(
+            Reason.ServiceVIPUnreachable, "critical", summary, evidence | _target(each), about=about_probes([each])
+        )
+        for each in failed
+    )
+    return Outcome("failing", described(probe), tuple(found))
+
+
+def _target(probe: Probe) -> Evidence:
+    return {
         "target": probe.target,
         "address": bare_address(probe),
         "phase": str(probe.failed_phase),
         "interface": probe.interface or "none",
-        "api_server_directly": _direct_comparison(paths),
     }
-    if paths.vip_origin == "default":
-        evidence["note"] = "this is OpenShift's default VIP, as the node's own could not be learnt"
-    return Outcome(
-        "failing", described(probe), (Observation(Reason.ServiceVIPUnreachable, "critical", summary, evidence),)
-    )
 
 
 def _direct_comparison(paths: ApiPaths) -> str:
@@ -46,10 +58,12 @@ def _direct_comparison(paths: ApiPaths) -> str:
     return next((f"answers at {probe.target}" for probe in probes if probe.ok), "does not answer either")
 
 
+@check(Layer.ROUTES, Reason.ServiceRouteMissing)
 def service_route(snapshot: Snapshot) -> Outcome:
+    """The kernel's route to the API's service address (the VIP)."""
     kernel, paths = need(snapshot.facts.kernel), need(snapshot.facts.api_paths)
     require_host_networking(snapshot)
-    found = []
+    found, missing = [], []
     for probe in paths.vips:
         vip = literal_address(bare_address(probe))
         if vip is None or probe.interface == "lo":
@@ -63,12 +77,13 @@ def service_route(snapshot: Snapshot) -> Outcome:
             and (destination := network(route.destination)).prefixlen
             and vip in destination
         ]
-        if not routes:
-            return failing(_route_missing(probe))
-        found.append(f"{routes[0].destination} by {routes[0].interface}")
-    if not found:
+        if routes:
+            found.append(f"{routes[0].destination} by {routes[0].interface}")
+        else:
+            missing.append(_route_missing(probe))
+    if not found and not missing:
         raise NotApplicable("the VIP that was given is not a routed address")
-    return Outcome("ok", listed(found))
+    return verdict(listed(found), *missing)
 
 
 def _route_missing(probe: Probe) -> Observation:
@@ -78,4 +93,6 @@ def _route_missing(probe: Probe) -> Observation:
     severity: Severity = "warning" if probe.ok else "critical"
     evidence: Evidence = {"expected": "a route to the service range", "actual": actual, "address": vip}
     summary = f"The route to the service range is missing: {vip} is left with {actual}."
-    return Observation(Reason.ServiceRouteMissing, severity, summary, evidence)
+    return Observation(
+        Reason.ServiceRouteMissing, severity, summary, evidence, about=about_families(*about_probes([probe]).families)
+    )

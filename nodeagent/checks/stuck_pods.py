@@ -3,14 +3,17 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
 from nodeagent.checks.outcomes import CannotLook, current, need, verdict, why_not
+from nodeagent.checks.subjects import about_pods
 from nodeagent.logs.cni import CniFault, classify_cni_error
 from nodeagent.model.facts import Interface, Pod
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, duration, listed
+from nodeagent.model.topology import pod_port_id
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 # A pod that waited long for a volume is past its grace when its port appears, unbound for a moment.
@@ -74,14 +77,18 @@ class _Witnesses:
         return port is not None and port.installed
 
     def _port(self, pod: Pod) -> Interface | None:
-        port = self._ports.get(f"{pod.namespace}_{pod.name}")
+        port = self._ports.get(pod_port_id(pod))
         return port if port and port.pod_uid in (None, pod.uid) else None
 
     def _has_had_time(self, port: Interface) -> bool:
         return port.added_at is None or abs(self._snapshot.time - port.added_at) > PORT_BINDING_GRACE
 
 
+@check(
+    Layer.NEW_PODS, Reason.PodAnnotationMissing, Reason.PodUnknownToCNI, Reason.PodPortNotBound, Reason.CNIServerDown
+)
 def pods(snapshot: Snapshot) -> Outcome:
+    """Pods that have no network after `--pod-grace`: their annotation, Events and OVS port, and ovnkube's log."""
     local = need(snapshot.facts.pods)
     require_ovn(snapshot)
     cutoff = snapshot.cluster_time - snapshot.thresholds.pod_grace
@@ -114,4 +121,4 @@ def _observation(
     if error := witnesses.cni_error(oldest):
         evidence["cni_error"] = error.message
     summary = f"{who} had no network for {waited}: {_WHAT_IS_WRONG[reason]}."
-    return Observation(reason, "critical", summary, evidence | note)
+    return Observation(reason, "critical", summary, evidence | note, about=about_pods(group))

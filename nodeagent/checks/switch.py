@@ -3,9 +3,11 @@
 from collections import defaultdict
 from functools import lru_cache
 
+from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.outcomes import NotApplicable, failing, need
+from nodeagent.checks.subjects import about_ports
 from nodeagent.model import annotations
 from nodeagent.model.facts import INTEGRATION_BRIDGE, Switch
 from nodeagent.model.reasons import Reason
@@ -14,7 +16,9 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
 
+@check(Layer.OVN, Reason.ChassisIDMismatch)
 def chassis_id(snapshot: Snapshot) -> Outcome:
+    """The `system-id` in OVS, against the Node's annotation."""
     require_ovs(snapshot)
     require_ovn(snapshot)
     actual = need(snapshot.facts.switch).system_id or "none"
@@ -28,7 +32,9 @@ def chassis_id(snapshot: Snapshot) -> Outcome:
     return verdict_against_node(snapshot, actual, mismatch)
 
 
+@check(Layer.OVN, Reason.DuplicateInterfaceID)
 def interface_ids(snapshot: Snapshot) -> Outcome:
+    """The `iface-id` of each OVS port."""
     require_ovs(snapshot)
     return _interface_ids(need(snapshot.facts.switch))
 
@@ -46,4 +52,4 @@ def _interface_ids(switch: Switch) -> Outcome:
     names = listed(sorted(holders[shared[0]]))
     summary = f"Logical port {shared[0]} is claimed by more than one OVS interface: {names}."
     evidence: Evidence = {"iface_id": shared[0], "interfaces": names, "count": len(shared)}
-    return failing(Observation(Reason.DuplicateInterfaceID, "warning", summary, evidence))
+    return failing(Observation(Reason.DuplicateInterfaceID, "warning", summary, evidence, about=about_ports(shared)))

@@ -1,12 +1,14 @@
 """The one step that the daemon, the one-shot and a replay share."""
 
 import logging
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
+from nodeagent.checks.declaring import Check
 from nodeagent.checks.layout import NOT_OVN
-from nodeagent.checks.outcomes import CannotLook, NotApplicable
-from nodeagent.checks.registry import CHECKS, ESSENTIAL, Check
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried
+from nodeagent.checks.registry import CHECKS, ESSENTIAL
 from nodeagent.diagnosis.memory import notice_changes, record_findings
 from nodeagent.diagnosis.paths import trace_paths
 from nodeagent.diagnosis.report import rank_findings, statuses
@@ -17,16 +19,18 @@ from nodeagent.model.text import printable
 RECENT_HISTORY = 5
 
 log = logging.getLogger(__name__)
+_logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again at every assessment
 
 
-def assess(snapshot: Snapshot) -> Assessment:
+def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assessment:
+    """The status is `ok` only if the `essential` checks could run."""
     noticed = replace(snapshot, memory=notice_changes(snapshot))
-    outcomes = {check.__name__: _run(check, noticed) for check in CHECKS}
+    outcomes = {check.name: _run(check, noticed) for check in CHECKS}
     checks = tuple(CheckResult(name, outcome.status, printable(outcome.detail)) for name, outcome in outcomes.items())
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
     findings = rank_findings(observations, snapshot.time, noticed)
     memory = record_findings(noticed.memory, findings, snapshot.time)
-    status, node_status = statuses(findings, blind=any(outcomes[name].status == "unknown" for name in ESSENTIAL))
+    status, node_status = statuses(findings, blind=any(outcomes[name].status == "unknown" for name in essential))
     report = Report(
         node=printable(snapshot.node_name),
         time=moment(snapshot.time),
@@ -36,6 +40,7 @@ def assess(snapshot: Snapshot) -> Assessment:
         checks=checks,
         paths=trace_paths(noticed, findings, checks),
         history=memory.history[-RECENT_HISTORY:],
+        not_tried=tuple(dict.fromkeys(what for outcome in outcomes.values() for what in outcome.not_tried)),
     )
     return Assessment(snapshot, report, memory)
 
@@ -43,12 +48,17 @@ def assess(snapshot: Snapshot) -> Assessment:
 def _run(check: Check, snapshot: Snapshot) -> Outcome:
     if not snapshot.in_cluster:
         return Outcome("unknown", f"{NOT_OVN}: it has no ovn-k8s-mp0, OVS socket, OVS log or credentials")
+    untried = (check.tries,) if check.tries else ()
     try:
         return check(snapshot)
     except CannotLook as why:
-        return Outcome("unknown", str(why))
+        return Outcome("unknown", str(why), not_tried=untried)
+    except NotTried as why:
+        return Outcome("skipped", str(why), not_tried=untried)
     except NotApplicable as why:
         return Outcome("skipped", str(why))
     except Exception as error:  # facts that one check cannot digest must not cost the rest
-        log.debug("check %s failed", check.__name__, exc_info=True)
-        return Outcome("unknown", f"internal error: {error!r}")
+        if (crash := (check.name, type(error))) not in _logged_crashes:
+            _logged_crashes.add(crash)
+            log.exception("The check %s crashed, and is reported as unknown", check.name)
+        return Outcome("unknown", f"internal error: {error!r}", not_tried=untried)

@@ -1,6 +1,8 @@
 """The one table of which reason explains which."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from nodeagent.checks.layout import services_cross_management_port
@@ -8,6 +10,8 @@ from nodeagent.checks.outcomes import current
 from nodeagent.model.reasons import Reason as R
 from nodeagent.model.report import Observation
 from nodeagent.model.snapshot import Snapshot
+
+LAYER = {reason: index for index, reason in enumerate(R)}
 
 # Saved logs come with no snapshot.
 Condition = Callable[[Observation, Snapshot | None], bool]
@@ -39,6 +43,7 @@ class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
     when: Condition = always
+    intended: bool = False  # the cause is no fault, so that as `info` it explains symptoms that are `info` too
 
 
 _VIP = (R.ServiceVIPUnreachable,)
@@ -104,19 +109,35 @@ RULES = (
 )
 
 
-def root_causes(observations: Mapping[R, Observation], snapshot: Snapshot | None) -> dict[R, R]:
-    """Each symptom, with the cause at the start of its chain. Of two possible causes the lower layer wins."""
+_RULES_BETWEEN: dict[tuple[R, R], list[Rule]] = defaultdict(list)
+for _rule in RULES:
+    for _pair in product(_rule.causes, _rule.symptoms):
+        _RULES_BETWEEN[_pair].append(_rule)
+
+
+def explains(cause: Observation, symptom: Observation, snapshot: Snapshot | None) -> bool:
+    """By a rule, and only if the cause is about all that the symptom is."""
+    return any(
+        (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
+        and cause.about.covers(symptom.about)
+        and rule.when(cause, snapshot)
+        for rule in _RULES_BETWEEN.get((cause.reason, symptom.reason), ())
+    )
+
+
+def root_causes(
+    observations: Mapping[R, Observation], snapshot: Snapshot | None, unreported: Iterable[Observation] = ()
+) -> dict[R, R]:
+    """Each symptom, with the cause at the start of its chain. Of two possible causes the lower layer wins.
+
+    `unreported` are further observations of the same reasons, which can explain but are not explained.
+    """
     explained_by: dict[R, R] = {}
-    for reason in R if len(observations) > 1 else ():
-        cause = observations.get(reason)
-        if cause is None or cause.severity == "info":
-            continue
-        for rule in RULES:
-            if reason in rule.causes and rule.when(cause, snapshot):
-                for symptom in observations.keys() & rule.symptoms:
-                    # Two reasons can each explain the other, such as a failed port and its absence.
-                    if _root(reason, explained_by) != symptom:
-                        explained_by.setdefault(symptom, reason)
+    for cause in sorted((*observations.values(), *unreported), key=lambda observation: LAYER[observation.reason]):
+        for reason, symptom in observations.items():
+            # Two reasons can each explain the other, such as a failed port and its absence.
+            if explains(cause, symptom, snapshot) and _root(cause.reason, explained_by) != reason:
+                explained_by.setdefault(reason, cause.reason)
     return {symptom: _root(symptom, explained_by) for symptom in explained_by}
 
 

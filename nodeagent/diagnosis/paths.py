@@ -8,51 +8,22 @@ from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.reasons import Reason as R
 from nodeagent.model.report import CheckResult, Finding, Hop, Path
 from nodeagent.model.snapshot import Snapshot
-
-_HOST = {R.ServiceRouteMissing, R.APIServerRouteMissing, R.ConntrackFull}
-_MANAGEMENT_PORT = {
-    R.ManagementPortMissing,
-    R.ManagementPortDown,
-    R.ManagementPortAddressMissing,
-    R.ManagementPortSubnetMismatch,
-    R.ManagementPortMACMismatch,
-    R.ManagementPortRouteMissing,
-}
-_BRIDGE = {
-    R.GatewayBridgeMissing,
-    R.GatewayBridgeDown,
-    R.UplinkDetached,
-    R.UplinkDown,
-    R.UplinkHoldsAddress,
-    R.GatewayMACMismatch,
-    R.MasqueradeAddressMissing,
-    R.OVNBridgeMappingMissing,
-}
-_OVN = {
-    R.OVSDown,
-    R.OVSStalled,
-    R.OVSDatapathUnsupported,
-    R.OVSTranslationLoop,
-    R.OVSResubmitLimit,
-    R.OVNControllerDown,
-    R.OVNControllerStalled,
-    R.OVNControllerDisconnected,
-    R.ChassisIDMismatch,
-    R.ManagementPortStaleInOVN,
-    R.ManagementPortUnreachable,
-}
+from nodeagent.runbooks import RUNBOOKS
+from nodeagent.runbooks.runbook import Place
 
 
 def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> tuple[Path, ...]:
     if not snapshot.in_cluster:
         return ()
+    # An API server that something on this node hides says nothing of its own hop.
+    findings = [f for f in findings if not (f.reason is R.APIServerUnreachable and f.explained_by)]
     passed = {check.name for check in checks if check.status == "ok"}
     skipped = {check.name for check in checks if check.status == "skipped"}
 
-    def hop(name: str, proven: bool, breakers: set[R], *, crossed: bool = False) -> Hop:
+    def hop(name: str, proven: bool, *places: Place, crossed: bool = False) -> Hop:
         """`crossed`: a probe got through this hop just now, which outranks any finding about it."""
         for finding in () if crossed else findings:
-            if finding.reason in breakers and finding.severity == "critical":
+            if RUNBOOKS[finding.reason].hop in places and finding.severity == "critical":
                 return Hop(name, "broken", finding.reason)
         return Hop(name, "good" if proven or crossed else "unknown")
 
@@ -60,29 +31,29 @@ def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequenc
     vip_answers, router_answers = "service_vip" in passed, "router" in passed
     if services_cross_management_port(snapshot):
         port = hop(
-            MANAGEMENT_PORT, router_answers or "management_port" in passed, _MANAGEMENT_PORT, crossed=vip_answers
+            MANAGEMENT_PORT, router_answers or "management_port" in passed, Place.MANAGEMENT_PORT, crossed=vip_answers
         )
     else:
         name = kernel.gateway_bridge.name if kernel and kernel.gateway_bridge else "gateway bridge"
-        port = hop(name, {"gateway_bridge", "uplink"} <= passed, _BRIDGE, crossed=vip_answers)
-    api_at_fault = {f.reason for f in findings if f.reason is R.APIServerUnreachable and f.explained_by is None}
+        port = hop(name, {"gateway_bridge", "uplink"} <= passed, Place.BRIDGE, crossed=vip_answers)
+    api_at_fault = any(f.reason is R.APIServerUnreachable and f.explained_by is None for f in findings)
     to_api = (
-        hop("host", "service_route" in passed, _HOST, crossed=vip_answers),
+        hop("host", "service_route" in passed, Place.HOST, Place.HOST_ROUTES, crossed=vip_answers),
         port,
-        hop("OVN", False, _OVN, crossed=vip_answers),
-        hop("VIP", False, set() if api_at_fault else {R.ServiceVIPUnreachable}, crossed=vip_answers),
-        hop("API server", vip_answers or "api_server" in passed, api_at_fault | {R.EtcdUnavailable}),
+        hop("OVN", False, Place.OVN, crossed=vip_answers),
+        hop("VIP", False, *(() if api_at_fault else (Place.VIP,)), crossed=vip_answers),
+        hop("API server", vip_answers or "api_server" in passed, Place.API_SERVER),
     )
     paths = [Path("services", to_api)]
     if "management_port" not in skipped:
         pod_answers = "local_pod" in passed
         to_pods = [
-            hop("host", kernel is not None, {R.ConntrackFull}, crossed=pod_answers),
-            hop(MANAGEMENT_PORT, router_answers or "management_port" in passed, _MANAGEMENT_PORT),
-            hop("OVN", router_answers or pod_answers, _OVN, crossed=router_answers and pod_answers),
+            hop("host", kernel is not None, Place.HOST, crossed=pod_answers),
+            hop(MANAGEMENT_PORT, router_answers or "management_port" in passed, Place.MANAGEMENT_PORT),
+            hop("OVN", router_answers or pod_answers, Place.OVN, crossed=router_answers and pod_answers),
         ]
         if "local_pod" not in skipped:
-            to_pods.append(hop("local pod", False, {R.LocalPodUnreachable}, crossed=pod_answers))
+            to_pods.append(hop("local pod", False, Place.POD, crossed=pod_answers))
         paths.append(Path("pods", tuple(to_pods)))
     causes = {finding.reason for finding in findings if finding.explained_by is None}
     return tuple(_broken_at_the_cause(path, causes) for path in paths)

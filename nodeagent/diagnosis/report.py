@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nodeagent.checks.layout import is_openshift
-from nodeagent.diagnosis.causes import PROBES_THROUGH_OVN, root_causes
+from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, explains, root_causes
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
 from nodeagent.model.snapshot import Snapshot
@@ -12,27 +12,32 @@ from nodeagent.runbooks import RUNBOOKS
 from nodeagent.runbooks.runbook import Platform
 from nodeagent.runbooks.steps import next_steps
 
-_LAYER = {reason: index for index, reason in enumerate(Reason)}
-
 
 def rank_findings(observations: Iterable[Observation], time: float, snapshot: Snapshot | None) -> tuple[Finding, ...]:
     """One finding a reason: causes before symptoms, then by severity, then the lowest layer first."""
-    ranked = sorted(observations, key=lambda observation: -SEVERITY_RANK[observation.severity])
-    strongest = _first_of_each_reason(observation for observation in ranked if not observation.presumed)
-    causes = root_causes(strongest, snapshot)
-    if any(reason in strongest and reason not in causes for reason in PROBES_THROUGH_OVN):
-        strongest = _first_of_each_reason(ranked)
-        causes = root_causes(strongest, snapshot)
-    findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in strongest.items()]
-    findings.sort(key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], _LAYER[f.reason]))
+    everything = list(observations)
+    reported, causes = _weigh([observation for observation in everything if not observation.presumed], snapshot)
+    if any(reason in reported and reason not in causes for reason in PROBES_THROUGH_OVN):
+        reported, causes = _weigh(everything, snapshot)
+    findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in reported.items()]
+    findings.sort(key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], LAYER[f.reason]))
     return tuple(findings)
 
 
-def _first_of_each_reason(observations: Iterable[Observation]) -> dict[Reason, Observation]:
-    first: dict[Reason, Observation] = {}
-    for observation in observations:
-        first.setdefault(observation.reason, observation)
-    return first
+def _weigh(
+    observations: list[Observation], snapshot: Snapshot | None
+) -> tuple[dict[Reason, Observation], dict[Reason, Reason]]:
+    """The worst observation of each reason, and its root cause. Of equals, one that nothing explains is reported."""
+
+    def urgency(observation: Observation) -> tuple[int, bool]:
+        is_explained = any(explains(cause, observation, snapshot) for cause in observations)
+        return -SEVERITY_RANK[observation.severity], is_explained
+
+    reported: dict[Reason, Observation] = {}
+    for observation in sorted(observations, key=urgency):
+        reported.setdefault(observation.reason, observation)
+    unreported = [observation for observation in observations if reported[observation.reason] is not observation]
+    return reported, root_causes(reported, snapshot, unreported)
 
 
 def _finding(observation: Observation, cause: Reason | None, time: float, snapshot: Snapshot | None) -> Finding:
@@ -47,7 +52,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
     return Finding(
         reason=reason,
         severity=observation.severity,
-        scope=RUNBOOKS[reason].scope,
+        scope=observation.scope or RUNBOOKS[reason].scope,
         explained_by=cause,
         summary=printable(observation.summary),
         evidence=evidence,
@@ -59,7 +64,8 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
 
 def own_findings(findings: Sequence[Finding]) -> list[Finding]:
     """Without the control plane's faults, and without their symptoms on this node."""
-    return [finding for finding in findings if RUNBOOKS[finding.explained_by or finding.reason].scope == "node"]
+    elsewhere = {finding.reason for finding in findings if finding.scope != "node"}
+    return [finding for finding in findings if (finding.explained_by or finding.reason) not in elsewhere]
 
 
 def statuses(findings: Sequence[Finding], *, blind: bool) -> tuple[Status, Status]:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from nodeagent.model.facts import Value
 from nodeagent.model.reasons import Reason
@@ -20,6 +21,20 @@ SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 EXIT_STATUS: dict[Status, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
 
 
+class Subject(Value, frozen=True):
+    """What a fault is about. A field that is empty means all of that kind, or that it is not known which."""
+
+    pods: frozenset[str] = frozenset()  # namespace/name
+    ports: frozenset[str] = frozenset()  # OVN's logical ports
+    peers: frozenset[str] = frozenset()  # node names
+    families: frozenset[int] = frozenset()  # 4 and 6
+    packets: frozenset[str] = frozenset()  # their destination addresses, as they were sent
+
+    def covers(self, other: "Subject") -> bool:
+        """Whether it takes in all that `other` is about, in each respect that both name."""
+        return all(not mine or theirs <= mine for mine, theirs in zip(astuple(self), astuple(other), strict=True))
+
+
 class Observation(Value, frozen=True):
     """A fault as one check sees it, before it is weighed against the others."""
 
@@ -30,12 +45,15 @@ class Observation(Value, frozen=True):
     first_seen: float | None = None  # for evidence with times of its own, such as log lines
     last_seen: float | None = None
     presumed: bool = False  # counts only while a failing probe has no other cause
+    about: Subject = Subject()
+    scope: Scope | None = None  # where the facts put the fault elsewhere than its runbook does
 
 
 class Outcome(Value, frozen=True):
     status: CheckStatus
     detail: str
     observations: tuple[Observation, ...] = ()
+    not_tried: tuple[str, ...] = ()  # kinds of traffic, in the words of the verdict line
 
 
 class NextStep(Struct, frozen=True):
@@ -92,6 +110,7 @@ class Report(Struct, frozen=True, kw_only=True):
     checks: tuple[CheckResult, ...]
     paths: tuple[Path, ...] = ()
     history: tuple[HistoryEntry, ...] = ()  # the last few entries, oldest first
+    not_tried: tuple[str, ...] = ()  # kinds of traffic that the status says nothing about
 
 
 def moment(timestamp: float) -> datetime:

@@ -12,6 +12,7 @@ from nodeagent.model.facts import (
     Kernel,
     Link,
     Node,
+    Pod,
     Route,
     Switch,
 )
@@ -70,6 +71,11 @@ def _by_masquerade_hop(route: Route) -> bool:
 def management_port_id(node_name: str) -> str:
     """mp0's logical port in OVN."""
     return f"k8s-{node_name.lower()}"
+
+
+def pod_port_id(pod: Pod) -> str:
+    """A pod's logical port in OVN, and the iface-id of its OVS port."""
+    return f"{pod.namespace}_{pod.name}"
 
 
 def own_addresses(port: Link) -> list[InterfaceAddress]:

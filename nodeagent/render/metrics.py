@@ -106,7 +106,7 @@ def _findings(report: Report) -> Iterator[Metric]:
     yield _gauge(
         "finding",
         "1 while the finding stands.",
-        (({"reason": str(reason), "scope": RUNBOOKS[reason].scope}, reason in standing) for reason in Reason),
+        (({"reason": str(r), "scope": (standing.get(r) or RUNBOOKS[r]).scope}, r in standing) for r in Reason),
     )
     labelled = [({"reason": str(reason)}, finding) for reason, finding in standing.items()]
     yield _gauge(
@@ -155,6 +155,9 @@ def _probes(facts: Facts) -> Iterator[Metric]:
             for phase, seconds in probe.seconds.items()
         ),
     )
+    counts = sorted((facts.probe_counts.value or {}).items())
+    yield _counter("probes", "Attempts, retries included.", (({"probe": kind}, n.attempts) for kind, n in counts))
+    yield _counter("probe_failures", "Attempts that failed.", (({"probe": kind}, n.failures) for kind, n in counts))
 
 
 def _host(facts: Facts, restarts: dict[str, int]) -> Iterator[Metric]:

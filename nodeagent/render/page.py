@@ -14,6 +14,7 @@ from nodeagent import __version__
 from nodeagent.model.report import CheckResult, Evidence, Finding, HistoryEntry, Hop, NextStep, Report
 from nodeagent.model.text import counted, duration, printable
 from nodeagent.render.markup import Content, Markup, tag
+from nodeagent.render.text import coverage
 from nodeagent.runbooks import RUNBOOKS
 
 _STYLE = Path(__file__).with_suffix(".css").read_text()
@@ -111,7 +112,6 @@ def _ago(time: datetime, now: datetime) -> str:
 
 
 def _verdict(report: Report, headline: str, cause: Finding | None) -> Markup:
-    blind = sum(check.status == "unknown" for check in report.checks)
     elsewhere = cause is not None and cause.scope == "control-plane" and report.node_status == "ok"
     return tag(
         f"header.{report.status}",
@@ -122,7 +122,7 @@ def _verdict(report: Report, headline: str, cause: Finding | None) -> Markup:
             "p.quiet",
             "Node ",
             tag("strong", report.node),
-            f" at {_time(report.time)}. {blind} of {counted(len(report.checks), 'check')} could not look.",
+            f" at {_time(report.time)}. {coverage(report)}",
         ),
     )
 

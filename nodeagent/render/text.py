@@ -65,11 +65,19 @@ def verdict_line(report: Report, colour: bool = False, *, dated: bool = True) ->
         headline = f"{cause.reason}{', in the control plane' if cause.scope == 'control-plane' else ''}"
     else:
         headline = "no fault found" if report.status == "ok" else "cannot tell"
-    blind = sum(check.status == "unknown" for check in report.checks)
     status = _painted(report.status.upper(), report.status, colour)
     where = f" {report.node}" if report.node else ""
     when = f" at {_time(report.time)}" if report.node and dated else ""
-    return f"{status}{where}{when}: {headline}. {blind} of {counted(len(report.checks), 'check')} could not look."
+    return f"{status}{where}{when}: {headline}. {coverage(report)}"
+
+
+def coverage(report: Report) -> str:
+    """How much the verdict rests on."""
+    total, blind = len(report.checks), sum(check.status == "unknown" for check in report.checks)
+    sentences = [f"{blind} of {counted(total, 'check')} could not run."] if blind else []
+    if report.not_tried:
+        sentences.append(f"Not tried: {printable('; '.join(report.not_tried))}.")
+    return " ".join(sentences) or f"{counted(total, 'check')} ran."
 
 
 def _path(path: Path, colour: bool) -> str:

@@ -1,7 +1,7 @@
 """The control plane. These findings say: do not debug this node."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 _ASK = "curl -gksm 10 --noproxy '*' https://{target}/readyz"
 _OPERATORS = on_cluster("See what the operators say.", "oc get clusteroperators etcd kube-apiserver", only="openshift")
@@ -14,6 +14,7 @@ RUNBOOKS = {
         (Step("Confirm it here, then from another machine.", _ASK),),
         (Step("If it fails everywhere, go to the control plane. If only here, check firewalls and routes."),),
         "control-plane",
+        hop=Place.API_SERVER,
     ),
     Reason.APIServerBackendDown: Runbook(
         "One of the API servers behind the VIP does not answer, while others do. It is brief in a rolling restart.",
@@ -24,6 +25,7 @@ RUNBOOKS = {
         ),
         (Step("Look at that control-plane node and its kube-apiserver.", where="cluster"),),
         "control-plane",
+        hop=None,
     ),
     Reason.EtcdUnavailable: Runbook(
         "The API server answers, but its own readiness check cannot reach etcd.",
@@ -37,6 +39,7 @@ RUNBOOKS = {
             ),
         ),
         "control-plane",
+        hop=Place.API_SERVER,
     ),
     Reason.ClusterStateRolledBack: Runbook(
         "The API's revision fell, as it does when etcd is restored from a backup.",
@@ -52,6 +55,7 @@ RUNBOOKS = {
             ),
         ),
         "control-plane",
+        hop=None,
     ),
     Reason.EndpointsRecreated: Runbook(
         "An object that lists the API servers or etcd's members was deleted and re-created.",
@@ -64,5 +68,6 @@ RUNBOOKS = {
             ),
         ),
         "control-plane",
+        hop=None,
     ),
 }

@@ -1,7 +1,7 @@
 """The gateway bridge and its uplink."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, restart_ovnkube
 
 _CUT_OFF = "The node and its pods cannot reach services or anything beyond the node."
 _SHOW_BRIDGE = Step("Confirm the bridge's state and addresses.", "ip addr show {bridge}")
@@ -17,6 +17,7 @@ RUNBOOKS = {
         _CUT_OFF,
         (Step("Confirm which bridges there are.", "ovs-vsctl list-br"),),
         _REBUILD,
+        hop=Place.BRIDGE,
     ),
     Reason.GatewayBridgeDown: Runbook(
         "The gateway bridge's own interface is down, which also took its routes away.",
@@ -26,6 +27,7 @@ RUNBOOKS = {
             Step("Bring it up.", "ip link set {bridge} up"),
             restart_ovnkube("Once the default route is back, restart ovnkube-node to restore the others."),
         ),
+        hop=Place.BRIDGE,
     ),
     Reason.UplinkDetached: Runbook(
         "The gateway bridge has no working physical port, often after NetworkManager activated another profile.",
@@ -43,6 +45,7 @@ RUNBOOKS = {
             ),
             restart_ovnkube("Restart ovnkube-node: the bridge's flows name the uplink by its old port number."),
         ),
+        hop=Place.BRIDGE,
     ),
     Reason.UplinkDown: Runbook(
         "The gateway bridge's physical port is down, or has no carrier.",
@@ -53,6 +56,7 @@ RUNBOOKS = {
                 "Bring it up. With NO-CARRIER, look at the cable, switch port or hypervisor.", "ip link set {uplink} up"
             ),
         ),
+        hop=Place.BRIDGE,
     ),
     Reason.UplinkHoldsAddress: Runbook(
         "The node's address is on the physical port, though that is in the gateway bridge.",
@@ -66,17 +70,20 @@ RUNBOOKS = {
                 "Once the bridge has it, take it off the port.", "ip addr del {address} dev {uplink}", disruptive=True
             ),
         ),
+        hop=Place.BRIDGE,
     ),
     Reason.GatewayMACMismatch: Runbook(
         "The gateway bridge's MAC differs from the one in the Node's l3-gateway-config, as after a bond failover.",
         "The bridge's flows and OVN's gateway router match on the old MAC, so service and egress traffic is lost.",
         (_SHOW_BRIDGE,),
         (restart_ovnkube("Restart ovnkube-node, which reads the MAC only at start."),),
+        hop=Place.BRIDGE,
     ),
     Reason.MasqueradeAddressMissing: Runbook(
         "The gateway bridge has lost the link-local address that the host uses towards services.",
         "The service route goes with it, and the host may not reach services.",
         (_SHOW_BRIDGE,),
         (restart_ovnkube("If it is not back within two minutes, restart ovnkube-node, which adds it."),),
+        hop=Place.BRIDGE,
     ),
 }

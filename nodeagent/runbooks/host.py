@@ -1,7 +1,7 @@
 """The host's routes and settings, and its way to services."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 RUNBOOKS = {
     Reason.ServiceVIPUnreachable: Runbook(
@@ -15,12 +15,14 @@ RUNBOOKS = {
             on_cluster("See whether other nodes fail too.", "nodeagent fleet"),
         ),
         (restart_ovnkube("If only this node fails and no firewall rule is to blame, restart ovnkube-node."),),
+        hop=Place.VIP,
     ),
     Reason.ServiceRouteMissing: Runbook(
         "The main routing table has no route for the service range.",
         "The host's service traffic takes the default route. At best it gets through with the wrong MTU and source.",
         (Step("See the way that the kernel takes.", "ip route get {address}"),),
         (restart_ovnkube("ovnkube-node restores it within two minutes. If it does not, restart it."),),
+        hop=Place.HOST_ROUTES,
     ),
     Reason.APIServerRouteMissing: Runbook(
         "The kernel has no route to the API server, usually because the node lost its address or default route.",
@@ -31,18 +33,21 @@ RUNBOOKS = {
                 "Look for a lost DHCP lease or a deactivated profile.", "journalctl -u NetworkManager -n 50 --no-pager"
             ),
         ),
+        hop=Place.HOST_ROUTES,
     ),
     Reason.APIServerNameUnresolved: Runbook(
         "The API server's name does not resolve with this node's resolver.",
         "The kubelet and ovnkube-node cannot make a new connection to the API.",
         (Step("Confirm it, and see the name servers.", "getent hosts {name}; cat /etc/resolv.conf"),),
         (Step("Repair the record, or the path to the name server. Cluster DNS plays no part in this."),),
+        hop=None,
     ),
     Reason.MTUTooLarge: Runbook(
         "ovn-k8s-mp0's MTU, with the Geneve header where there are tunnels, does not fit the gateway bridge or uplink.",
         "Small packets pass and large ones are lost, so TLS handshakes and transfers between nodes hang.",
         (Step("Compare the MTUs.", "ip link show ovn-k8s-mp0; ip link show {link}"),),
         (Step("Raise the uplink's MTU, or lower the cluster's by its MTU migration procedure.", disruptive=True),),
+        hop=None,
     ),
     Reason.ForwardingDisabled: Runbook(
         "IP forwarding is off for ovn-k8s-mp0. Setting net.ipv4.ip_forward to 0, as hardening profiles do, resets it.",
@@ -53,6 +58,7 @@ RUNBOOKS = {
             ),
         ),
         (Step("Turn it on.", "sysctl -w {setting}=1"),),
+        hop=None,
     ),
     Reason.ReversePathFilterStrict: Runbook(
         "rp_filter is strict on ovn-k8s-mp0, where this release of ovnkube-node sets it to loose.",
@@ -64,6 +70,7 @@ RUNBOOKS = {
                 "sysctl -w net.ipv4.conf.ovn-k8s-mp0.rp_filter=2",
             ),
         ),
+        hop=None,
     ),
     Reason.ConntrackFull: Runbook(
         "The kernel's connection tracking table is at least 90% full (a warning) or 99% (critical).",
@@ -75,5 +82,6 @@ RUNBOOKS = {
                 "sysctl -w net.netfilter.nf_conntrack_max=$((2 * {limit}))",
             ),
         ),
+        hop=Place.HOST,
     ),
 }

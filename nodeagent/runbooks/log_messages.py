@@ -1,7 +1,7 @@
 """Runbooks for the faults that OVS and ovn-controller report in their logs."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube, restart_ovs
+from nodeagent.runbooks.runbook import Place, Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube, restart_ovs
 
 
 def _search_ovs_log(text: str, pattern: str, daemon: str = "ovs-vswitchd") -> Step:
@@ -30,6 +30,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("Keep any core dump for a bug report.", "coredumpctl list"),
             *restart_ovs("If the daemon has not come back by itself, restart Open vSwitch."),
         ),
+        hop=None,
     ),
     Reason.OVSDatapathUnsupported: Runbook(
         meaning="The kernel's datapath is missing, lacks a feature that OVN needs, or keeps refusing flows.",
@@ -43,6 +44,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("If the module is not loaded, load it.", "modprobe openvswitch"),
             Step("Otherwise boot a kernel that this OVS release supports. This remedy is untried.", disruptive=True),
         ),
+        hop=Place.OVN,
     ),
     Reason.OVSTranslationLoop: Runbook(
         meaning="A packet went round in circles in the OpenFlow tables until OVS gave up on it.",
@@ -66,6 +68,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 "and cannot help if OVN's own configuration holds the loop."
             ),
         ),
+        hop=Place.OVN,
     ),
     Reason.OVSResubmitLimit: Runbook(
         meaning="One packet needed more table lookups or actions than OVS allows. Usually it is a wide broadcast.",
@@ -77,6 +80,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 "A restart does not help. This remedy is untried."
             ),
         ),
+        hop=Place.OVN,
     ),
     Reason.OVSDatabaseWriteFailed: Runbook(
         meaning="ovsdb-server could not write its database file.",
@@ -86,6 +90,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("Look for a full disk.", "df -h /etc/openvswitch /var/lib/openvswitch"),
         ),
         remedy=(Step("Free space on that file system, or repair the disk. This remedy is untried."),),
+        hop=None,
     ),
     Reason.OVSPortFailed: Runbook(
         meaning="A port that the node needs (a tunnel, a patch port, the uplink or ovn-k8s-mp0) failed or was removed.",
@@ -100,6 +105,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("For 'Address family not supported' on a tunnel, load the Geneve module.", "modprobe geneve"),
             restart_ovnkube("Otherwise restart ovnkube-node, which makes its ports again. This remedy is untried."),
         ),
+        hop=None,
     ),
     Reason.OVSFlowRejected: Runbook(
         meaning="OVS refused a flow, group or bundle, or ovn-controller could not parse a logical flow.",
@@ -114,6 +120,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 "Otherwise restart ovnkube-node, so that all flows are sent again. This remedy is untried."
             ),
         ),
+        hop=None,
     ),
     Reason.OVSTunnelTrafficDropped: Runbook(
         meaning="Geneve packets keep arriving from an address that has no tunnel port, or with an unmapped option.",
@@ -127,6 +134,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("If the sender's ovn-encap-ip is not the address that it sends from, correct that on the sender."),
             restart_ovnkube("Otherwise restart ovnkube-node here, to rebuild the tunnels. This remedy is untried."),
         ),
+        hop=None,
     ),
     Reason.OVSUpcallsLost: Runbook(
         meaning="The kernel handed new flows to ovs-vswitchd faster than it could take them.",
@@ -138,6 +146,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         remedy=(
             Step("Give OVS more CPU, or move the workload that opens so many connections. This remedy is untried."),
         ),
+        hop=None,
     ),
     Reason.OVSOverloaded: Runbook(
         meaning="An OVS or OVN daemon stalled for seconds, hit its flow limit, or dropped packets that it had queued.",
@@ -153,6 +162,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         remedy=(
             Step("Reserve more CPU and memory for the system, or take load off the node. This remedy is untried."),
         ),
+        hop=None,
     ),
     Reason.OVNOpenFlowDisconnected: Runbook(
         meaning="ovn-controller has lost its OpenFlow connection to br-int and has not got it back.",
@@ -167,12 +177,14 @@ RUNBOOKS: dict[Reason, Runbook] = {
             ),
             *restart_ovs("If it does not, restart Open vSwitch."),
         ),
+        hop=None,
     ),
     Reason.OVNControllerUnconfigured: Runbook(
         meaning="ovn-controller keeps finding no system-id, or no tunnel type and address, in the OVS database.",
         impact="The node does not register as a chassis, so none of its ports is bound.",
         confirm=(_SHOW_SETTINGS, list_ovnkube_pods("ovnkube-node sets these at start. See whether it runs.")),
         remedy=(restart_ovnkube("Fix what stops ovnkube-node, then restart it. This remedy is untried."),),
+        hop=None,
     ),
     Reason.OVNVersionMismatch: Runbook(
         meaning="ovn-controller has paused because its version differs from ovn-northd's.",
@@ -182,6 +194,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             on_cluster("See whether an upgrade is stuck.", "{kubectl} -n {ovn_namespace} get daemonsets,deployments"),
         ),
         remedy=(Step("Finish the upgrade or roll it back, so that both run one release. This remedy is untried."),),
+        hop=None,
     ),
     Reason.OVNChassisConflict: Runbook(
         meaning="Another chassis record holds this node's tunnel address, or competes with this node for a port.",
@@ -201,6 +214,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 disruptive=True,
             ),
         ),
+        hop=None,
     ),
     Reason.OVNBridgeMappingMissing: Runbook(
         meaning="OVN's network 'physnet' is mapped to no bridge on this node, or to one that does not exist.",
@@ -212,5 +226,6 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("That bridge should be listed.", "ovs-vsctl list-br"),
         ),
         remedy=(restart_ovnkube("Restart ovnkube-node, which sets the mapping at start. This remedy is untried."),),
+        hop=None,
     ),
 }

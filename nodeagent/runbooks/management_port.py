@@ -1,7 +1,7 @@
 """ovn-k8s-mp0, the host's port into OVN."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 _IMPACT = (
     "The kubelet cannot probe pods. In local gateway mode pods lose the API and their way out; on old releases the "
@@ -17,12 +17,21 @@ RUNBOOKS = {
         _IMPACT,
         (_SHOW_LINK,),
         (restart_ovnkube("Restart ovnkube-node, which creates the port."),),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortDown: Runbook(
-        "ovn-k8s-mp0 is down, which also took its routes away.", _IMPACT, (_SHOW_LINK,), (_AWAIT_REPAIR,)
+        "ovn-k8s-mp0 is down, which also took its routes away.",
+        _IMPACT,
+        (_SHOW_LINK,),
+        (_AWAIT_REPAIR,),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortAddressMissing: Runbook(
-        "ovn-k8s-mp0 has no address in one of the node's IP families.", _IMPACT, (_SHOW_ADDRESS,), (_AWAIT_REPAIR,)
+        "ovn-k8s-mp0 has no address in one of the node's IP families.",
+        _IMPACT,
+        (_SHOW_ADDRESS,),
+        (_AWAIT_REPAIR,),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortSubnetMismatch: Runbook(
         "ovn-k8s-mp0's address is not the second of the Node's subnet. The subnet changed after ovnkube-node "
@@ -35,6 +44,7 @@ RUNBOOKS = {
                 "Then re-create the pods that hold old addresses."
             ),
         ),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortStaleInOVN: Runbook(
         "OVN still holds an old address for ovn-k8s-mp0, though the Node has a new subnet. Before OpenShift 4.8 the "
@@ -63,18 +73,21 @@ RUNBOOKS = {
                 disruptive=True,
             ),
         ),
+        hop=Place.OVN,
     ),
     Reason.ManagementPortMACMismatch: Runbook(
         "ovn-k8s-mp0's MAC is neither the one in the Node's annotations nor the one derived from its address.",
         f"OVN addresses replies to a MAC that the host does not have. {_IMPACT}",
         (_SHOW_LINK,),
         (restart_ovnkube("Restart ovnkube-node, which sets the MAC at start."),),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortRouteMissing: Runbook(
         "The host has no route to the node's pods, or to the cluster's, through ovn-k8s-mp0.",
         "The host and host-network pods, the API server and routers among them, cannot reach those pods.",
         (Step("Confirm the routes.", "ip route show dev ovn-k8s-mp0; ip -6 route show dev ovn-k8s-mp0"),),
         (_AWAIT_REPAIR,),
+        hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortUnreachable: Runbook(
         "OVN's router does not answer a ping through ovn-k8s-mp0: its flows are missing, or the packets are dropped.",
@@ -91,5 +104,6 @@ RUNBOOKS = {
                 "If no host firewall rule drops ICMP, restart ovnkube-node to have the flows installed afresh."
             ),
         ),
+        hop=Place.OVN,
     ),
 }

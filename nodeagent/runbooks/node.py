@@ -25,6 +25,7 @@ RUNBOOKS = {
             ),
             restart_ovnkube("Then restart ovnkube-node, as the subnet may have changed."),
         ),
+        hop=None,
     ),
     Reason.NodeSubnetMissing: Runbook(
         "The Node has no pod subnet, and has not just joined. The cluster manager is down or has run out of subnets.",
@@ -42,23 +43,27 @@ RUNBOOKS = {
             ),
             restart_ovnkube("Once it has one, restart ovnkube-node if the subnet differs from the old one."),
         ),
+        hop=None,
     ),
     Reason.NodeSubnetInvalid: Runbook(
         "The Node's subnet annotation cannot be read, usually after an edit or a restore by hand.",
         _NO_PODS,
         (_SHOW_SUBNET,),
         (_REGISTER_AGAIN,),
+        hop=None,
     ),
     Reason.NodeSubnetOverlap: Runbook(
         "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `nodeagent fleet` sees it.",
         "Pods on both get the same addresses, and traffic for them reaches only one of the nodes.",
         (_SHOW_SUBNET,),
         (_REGISTER_AGAIN,),
+        hop=None,
     ),
     Reason.NodeRecreated: Runbook(
         "The Node's UID or subnet changed while the machine ran.",
         "None by itself. It is how ManagementPortSubnetMismatch and ManagementPortStaleInOVN usually begin.",
         (on_cluster("See the Node's age.", "{kubectl} get node {node}"),),
         (Step("Nothing to do unless another finding stands."),),
+        hop=None,
     ),
 }

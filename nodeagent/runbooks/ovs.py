@@ -1,7 +1,7 @@
 """The OVS and OVN daemons, and the node's identity in OVN."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube, restart_ovs
+from nodeagent.runbooks.runbook import Place, Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube, restart_ovs
 
 _CONTROLLER_LOG = on_cluster(
     "Read ovn-controller's last lines.",
@@ -22,6 +22,7 @@ RUNBOOKS = {
             list_ovnkube_pods("See the state of the ovs-node pod.")._replace(only="upstream"),
         ),
         (*restart_ovs("Start Open vSwitch again. Use the console: ssh may depend on it."),),
+        hop=Place.OVN,
     ),
     Reason.OVSStalled: Runbook(
         "ovs-vswitchd or ovsdb-server is running but does not answer on its socket.",
@@ -31,18 +32,21 @@ RUNBOOKS = {
             Step("If it is stopped, let it continue.", "pkill -CONT -x {daemon}"),
             *restart_ovs("If it is starved, take load off the node. Otherwise restart it, from the console."),
         ),
+        hop=Place.OVN,
     ),
     Reason.OVNControllerDown: Runbook(
         "ovn-controller is not running.",
         "Installed flows keep working, but new pods, services and policies do not take effect on this node.",
         (list_ovnkube_pods("See whether its container is crashing."), _CONTROLLER_LOG),
         (restart_ovnkube("Restart the ovnkube-node pod, which runs it."),),
+        hop=Place.OVN,
     ),
     Reason.OVNControllerStalled: Runbook(
         "ovn-controller is running but does not answer on its socket.",
         "Installed flows keep working, but new pods, services and policies wait.",
         (_PROCESS_STATE,),
         (restart_ovnkube("If it is not merely busy, restart the ovnkube-node pod, which runs it."),),
+        hop=Place.OVN,
     ),
     Reason.OVNControllerDisconnected: Runbook(
         "ovn-controller has no connection to the southbound database.",
@@ -55,6 +59,7 @@ RUNBOOKS = {
             Step("If the database is remote, check the path to port 9642, the certificates and this node's clock."),
             restart_ovnkube("If it is local (unix:), restart the ovnkube-node pod, which runs it."),
         ),
+        hop=Place.OVN,
     ),
     Reason.ChassisIDMismatch: Runbook(
         "Open vSwitch's system-id differs from the chassis id on the Node, as after a reinstall or a lost conf.db.",
@@ -64,6 +69,7 @@ RUNBOOKS = {
             restart_ovnkube("Restart ovnkube-node, which publishes the id at start."),
             Step("If the annotation is refused as immutable, drain and delete the Node, then reboot it (untried)."),
         ),
+        hop=Place.OVN,
     ),
     Reason.DuplicateChassisID: Runbook(
         "Two Nodes have one chassis id, usually from a cloned disk. Only `nodeagent fleet` can see this.",
@@ -76,6 +82,7 @@ RUNBOOKS = {
                 disruptive=True,
             ),
         ),
+        hop=None,
     ),
     Reason.DuplicateInterfaceID: Runbook(
         "Two OVS interfaces carry the same iface-id. One is usually left over from an earlier sandbox.",
@@ -91,5 +98,6 @@ RUNBOOKS = {
                 "Delete the one whose sandbox is gone.", "ovs-vsctl del-port br-int {stale_interface}", disruptive=True
             ),
         ),
+        hop=None,
     ),
 }

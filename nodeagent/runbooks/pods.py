@@ -1,7 +1,7 @@
 """Pods on this node."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube
 
 _STUCK = "The pod stays in ContainerCreating."
 _DESCRIBE = on_cluster("Read the pod's annotations and Events.", "{kubectl} -n {namespace} describe pod {pod}")
@@ -13,6 +13,7 @@ RUNBOOKS = {
         "No new pod gets a network on this node.",
         (list_ovnkube_pods("See the state of ovnkube-node, then read its log."),),
         (restart_ovnkube("If it runs but does not answer, restart it."),),
+        hop=None,
     ),
     Reason.PodUnknownToCNI: Runbook(
         "The CNI answers `pod not found` for a pod that the API has. ovnkube-node's cache is stale, "
@@ -20,6 +21,7 @@ RUNBOOKS = {
         f"{_STUCK} So will other new pods on this node.",
         (_DESCRIBE,),
         (restart_ovnkube("Restart ovnkube-node, so that it lists the pods afresh (untried)."),),
+        hop=None,
     ),
     Reason.PodAnnotationMissing: Runbook(
         "A pod has waited past its grace period for the k8s.ovn.org/pod-networks annotation. The controller's write "
@@ -30,12 +32,14 @@ RUNBOOKS = {
             on_cluster("Re-create the pod, so that it is annotated afresh (untried).", _DELETE, disruptive=True),
             restart_ovnkube("If new pods stick too, restart ovnkube-node; before OpenShift 4.14, ovnkube-master."),
         ),
+        hop=None,
     ),
     Reason.PodPortNotBound: Runbook(
         "A pod has its annotation, but ovn-controller has not bound its OVS port and installed its flows.",
         _STUCK,
         (_DESCRIBE, Step("See whether ovn-controller is overloaded.", "top -b -n 1 | grep -E 'ovn-|ovs-'")),
         (restart_ovnkube("If it is idle and the port stays unbound, restart ovnkube-node."),),
+        hop=None,
     ),
     Reason.PodOutsideSubnet: Runbook(
         "A running pod has an address from outside the Node's subnet, left from before the subnet changed.",
@@ -47,6 +51,7 @@ RUNBOOKS = {
             ),
         ),
         (on_cluster("Re-create each such pod.", _DELETE, disruptive=True),),
+        hop=None,
     ),
     Reason.LocalPodUnreachable: Runbook(
         "The host gets neither a connection nor a refusal from this node's network-check-target pod.",
@@ -63,5 +68,6 @@ RUNBOOKS = {
                 "If the new one is unreachable too and no AdminNetworkPolicy denies it, restart ovnkube-node."
             ),
         ),
+        hop=Place.POD,
     ),
 }

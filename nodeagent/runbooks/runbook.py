@@ -1,5 +1,7 @@
 """The form of a runbook."""
 
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Literal, NamedTuple
 
 from nodeagent.model.report import Scope
@@ -16,12 +18,31 @@ class Step(NamedTuple):
     only: Platform | None = None
 
 
-class Runbook(NamedTuple):
+class Place(Enum):
+    """Where on the paths of a report a fault stops traffic."""
+
+    HOST = auto()
+    HOST_ROUTES = auto()  # those to services and the API, which traffic to pods does not take
+    MANAGEMENT_PORT = auto()
+    BRIDGE = auto()  # the gateway bridge and its uplink
+    OVN = auto()
+    NETWORK = auto()  # the machines' own, between this node and the others
+    TUNNEL = auto()
+    VIP = auto()
+    VIP_FROM_PODS = auto()
+    DNS = auto()
+    API_SERVER = auto()
+    POD = auto()
+
+
+@dataclass(frozen=True)
+class Runbook:
     meaning: str
     impact: str
     confirm: tuple[Step, ...]  # harmless
     remedy: tuple[Step, ...]
     scope: Scope = "node"
+    hop: Place | None = field(kw_only=True)  # None: it stops no traffic on the paths
 
 
 def on_cluster(text: str, command: str, *, disruptive: bool = False, only: Platform | None = None) -> Step:

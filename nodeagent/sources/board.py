@@ -1,5 +1,6 @@
 """Where sources post their latest facts, for the agent and for each other."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -9,6 +10,8 @@ from nodeagent.model.facts import Fact, Facts, Probe
 from nodeagent.model.text import duration
 
 T = TypeVar("T")
+
+log = logging.getLogger(__name__)
 
 
 class Slot(Generic[T]):
@@ -24,12 +27,16 @@ class Slot(Generic[T]):
         self._absent = False
         self._confirmed_at = time.monotonic()
         self._valid_for: float | None = None
-        self._listeners: list[Callable[[], None]] = []
+        self.listeners: list[Callable[[], None]] = []
+        self._crashed: list[Callable[[], None]] = []
         self._announced: object = None
 
     def on_change(self, listener: Callable[[], None]) -> None:
-        """The listener runs inside the source that made the change, so it may only take note."""
-        self._listeners.append(listener)
+        """The listener runs inside the source that made the change, so it may only take note.
+
+        A source's listener is one of its own methods, which is how the manual's table of who wakes whom is made.
+        """
+        self.listeners.append(listener)
 
     def set(self, value: T, *, valid_for: float | None) -> None:
         """Post or confirm a value. It turns stale unless set again within `valid_for` seconds.
@@ -73,8 +80,17 @@ class Slot(Generic[T]):
         changed = state != self._announced
         self._announced = state
         if changed:
-            for listener in self._listeners:
-                listener()
+            for listener in self.listeners:
+                self._tell(listener)
+
+    def _tell(self, listener: Callable[[], None]) -> None:
+        """One listener's fault must stop neither the source that posts nor the other listeners."""
+        try:
+            listener()
+        except Exception:
+            if listener not in self._crashed:
+                self._crashed.append(listener)
+                log.exception("The listener %s crashed, and missed a change", listener.__qualname__)
 
 
 def _outcomes(probes: tuple[Probe | None, ...]) -> object:
@@ -93,6 +109,7 @@ class Board:
         self.routers = Slot[tuple[Probe, ...]](_outcomes)
         self.local_pod = Slot[tuple[Probe, ...]](_outcomes)
         self.readiness = Slot[facts.Readiness]()
+        self.probe_counts = Slot[dict[str, facts.ProbeCount]](list)
 
         self.api_address = Slot[facts.ApiAddress]()
         self.api_session = Slot[facts.ApiSession]()

@@ -49,6 +49,6 @@ def test_every_option_is_described(command):
 
 
 def test_every_check_reason_and_incident_is_described():
-    names = [*(check.__name__ for check in CHECKS), *Reason, *INCIDENTS]
+    names = [*(check.name for check in CHECKS), *Reason, *INCIDENTS]
     text = text_of("reference.md", "logs.md", "fleet.md", "incidents.md")
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -45,7 +45,7 @@ class ApiSource(Source):
         self._busy_limit: asyncio.TimerHandle | None = None
         self._addresses.read_configuration()
         board.api_paths.on_change(self._paths_changed)
-        board.api_service.on_change(self._addresses.post)
+        board.api_service.on_change(self._service_changed)
 
     async def run(self) -> None:
         async with new_session() as http:
@@ -163,6 +163,9 @@ class ApiSource(Source):
                     self._addresses.avoid(self.client.server)
                 self._check.set()
         self._update_busy()
+
+    def _service_changed(self) -> None:
+        self._addresses.post()
 
     def _paths_changed(self) -> None:
         self._addresses.post()

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
+from functools import partial
 
 from msgspec.structs import replace
 
 from nodeagent.model.facts import ApiPaths, Probe
 from nodeagent.settings import Settings
-from nodeagent.sources.base import PollingSource, until
+from nodeagent.sources.base import until
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
 from nodeagent.sources.probes.api_targets import Targets, find_targets
+from nodeagent.sources.probes.prober import ProbeKind, Prober
 
 ROUNDS = 3
 # While all is well, only the VIP gets a TLS handshake in each interval. The rest get one in so many.
@@ -21,8 +23,7 @@ TRIES_PAST_DEAD_BACKENDS = 16
 _PAST_CONNECT = ("tls", "http")
 
 
-class ApiPathSource(PollingSource):
-    restartable = True
+class ApiPathSource(Prober[ApiPaths]):
     rest = 0.1
 
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:
@@ -49,18 +50,17 @@ class ApiPathSource(PollingSource):
         if self._targets and self._targets != find_targets(self.settings, self.board)[0]:
             self.refresh()
 
-    async def look(self) -> None:
+    async def measure(self) -> ApiPaths:
         if self._targets is None:
             await self._learn_the_vip()
         targets = self._targets = find_targets(self.settings, self.board)[0]
         probes = self._probes = await self._compare(targets)
-        paths = ApiPaths(
+        return ApiPaths(
             vips=tuple(probes[target] for target in targets.vips),
             vip_origin=find_targets(self.settings, self.board)[1],
             direct=probes[targets.direct] if targets.direct else None,
             backends=tuple(probes[target] for target in targets.backends),
         )
-        self.board.api_paths.set(paths, valid_for=self.valid_for)
 
     async def _learn_the_vip(self) -> None:
         """The default VIP is only OpenShift's, so the node and the API get a moment to name their own."""
@@ -90,19 +90,25 @@ class ApiPathSource(PollingSource):
         return counted
 
     async def _glance(self, targets: Targets) -> list[Probe]:
-        knocks = [https.knock(targets.direct, self.settings.probe_timeout, self._route)] if targets.direct else []
-        probes = await asyncio.gather(*(self._probe(vip, 0, insist=False) for vip in targets.vips), *knocks)
+        knock = ProbeKind("api_server", "host", partial(https.knock, route=self._route))
+        knocks = [self.once(knock, targets.direct)] if targets.direct else []
+        probes = await asyncio.gather(*(self._probe(targets, vip, 0, shaky=False) for vip in targets.vips), *knocks)
         # A knock that is answered says less than the last full probe did.
         return [probe for probe in probes if probe.target in targets.vips or not probe.ok]
 
     async def _round(self, targets: Targets, turn: int, shaky: bool) -> list[Probe]:
-        probes = await asyncio.gather(*(self._probe(t, turn, shaky and t in targets.vips) for t in targets.all))
+        probes = await asyncio.gather(*(self._probe(targets, target, turn, shaky) for target in targets.all))
         self._round_due = time.monotonic() + (ROUND_BEAT - 0.5) * self.settings.interval
         return _blame_stalled_backends(targets, probes)
 
-    async def _probe(self, target: str, turn: int, insist: bool) -> Probe:
-        tries = TRIES_PAST_DEAD_BACKENDS if insist else 1
-        return (await https.get(target, "/version", self.settings.probe_timeout, self._route, turn, tries)).probe
+    async def _probe(self, targets: Targets, target: str, turn: int, shaky: bool) -> Probe:
+        is_vip = target in targets.vips
+        tries = TRIES_PAST_DEAD_BACKENDS if shaky and is_vip else 1
+
+        async def ask_version(target: str, timeout: float) -> Probe:
+            return (await https.get(target, "/version", timeout, self._route, turn, tries)).probe
+
+        return await self.once(ProbeKind("service_vip" if is_vip else "api_server", "host", ask_version), target)
 
 
 def _blame_stalled_backends(targets: Targets, probes: list[Probe]) -> list[Probe]:

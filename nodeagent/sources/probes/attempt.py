@@ -63,8 +63,3 @@ def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0)
 def bind_to_management_port(channel: socket.socket) -> None:
     """So that a missing route cannot send the packet out by the default one."""
     channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, MANAGEMENT_PORT.encode())
-
-
-async def twice_if_failing(probe: Callable[[], Awaitable[Probe]]) -> Probe:
-    first = await probe()
-    return first if first.ok else await probe()

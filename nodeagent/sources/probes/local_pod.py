@@ -6,16 +6,14 @@ from functools import partial
 from nodeagent.model.addresses import join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, Probe
 from nodeagent.settings import Settings
-from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
-from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, open_socket, twice_if_failing
+from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, open_socket
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober
 
 PORT = 8080
 
 
-class LocalPodSource(PollingSource):
-    restartable = True
-
+class LocalPodSource(Prober[tuple[Probe, ...]]):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.local_pod)
         self._addresses: tuple[str, ...] = ()
@@ -31,24 +29,23 @@ class LocalPodSource(PollingSource):
         if addresses != before or not self.board.local_pod.settled or self.board.local_pod.value is None:
             self.refresh()
 
-    async def look(self) -> None:
-        slot, pods = self.board.local_pod, self.board.pods
+    async def measure(self) -> tuple[Probe, ...]:
+        pods = self.board.pods
         if pods.value is None:
-            if pods.settled:
-                slot.fail(f"the node's pods are not known: {pods.problem}")
-            return
+            raise CannotProbe(f"the node's pods are not known: {pods.problem}") if pods.settled else NotYet
         if not self._addresses:
-            slot.mark_absent("no network-check-target pod runs here")
-            return
-        probes = await asyncio.gather(*(twice_if_failing(partial(self._probe, ip)) for ip in self._addresses))
+            raise NoTarget("no network-check-target pod runs here")
+        probes = await self.each(LOCAL_POD, self._addresses)
         if pods.problem and not all(probe.ok for probe in probes):
-            slot.fail("the pod as last seen does not answer, but it may have gone since")
-        else:
-            slot.set(tuple(probes), valid_for=self.valid_for)
+            raise CannotProbe("the pod as last seen does not answer, but it may have gone since")
+        return probes
 
-    async def _probe(self, address: str) -> Probe:
-        attempt = Attempt(join_host_port(address, PORT), "route")
-        return await attempt.run(partial(_connect, address), self.settings.probe_timeout)
+
+async def _probe(address: str, timeout: float) -> Probe:
+    return await Attempt(join_host_port(address, PORT), "route").run(partial(_connect, address), timeout)
+
+
+LOCAL_POD = ProbeKind("local_pod", "host", _probe)
 
 
 async def _connect(address: str, attempt: Attempt) -> str:

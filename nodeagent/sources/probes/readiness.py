@@ -4,9 +4,9 @@ import re
 
 from nodeagent.model.facts import Readiness
 from nodeagent.settings import Settings
-from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
+from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober
 
 # An API server that has lost etcd takes seconds to say so.
 PATIENCE = 7.0
@@ -14,7 +14,8 @@ BEAT_WHILE_READY, BEAT_OTHERWISE = 6, 2  # in intervals
 _FAILED_CHECK = re.compile(rb"^\[-\]([\w/.-]{1,80}) failed", re.MULTILINE)
 
 
-class ReadinessSource(PollingSource):
+class ReadinessSource(Prober[Readiness]):
+    restartable = False
     holds_up_reports = False
 
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:
@@ -41,22 +42,20 @@ class ReadinessSource(PollingSource):
         probes = (paths.direct, *paths.vips, *paths.backends) if paths else ()
         return next((probe.target for probe in probes if probe and probe.ok), None)
 
-    async def look(self) -> None:
+    async def measure(self) -> Readiness:
         if not self.board.api_paths.settled:
-            return
+            raise NotYet
         self.period = BEAT_OTHERWISE * self.settings.interval
         target = self._target = self._answering()
         if target is None:
-            self.board.readiness.fail("no address of the API answers")
-            return
+            raise CannotProbe("no address of the API answers")
         answer = await https.get(target, "/readyz", PATIENCE, self._route)
+        self.count("api_readiness", 1, int(not answer.probe.ok))
         failed = tuple(name.decode() for name in _FAILED_CHECK.findall(answer.body))
-        if answer.status == 200:
+        if answer.status in (200, 401, 403):
             self.period = BEAT_WHILE_READY * self.settings.interval
         if answer.status == 200 or (answer.status == 500 and failed):
-            self.board.readiness.set(Readiness(target, failed), valid_for=self.valid_for)
-        elif answer.status in (401, 403):
-            self.period = BEAT_WHILE_READY * self.settings.interval
-            self.board.readiness.fail(f"{target} does not show /readyz without credentials, and probes send none")
-        else:
-            self.board.readiness.fail(f"/readyz at {target}: {answer.probe.detail}")
+            return Readiness(target, failed)
+        if answer.status in (401, 403):
+            raise CannotProbe(f"{target} does not show /readyz without credentials, and probes send none")
+        raise CannotProbe(f"/readyz at {target}: {answer.probe.detail}")

@@ -1,0 +1,81 @@
+"""What the sources learn. These types are the snapshot format: a new field needs a default.
+
+Times are seconds since the epoch, by the node's clock unless a field says that the cluster's clock applies.
+"""
+
+from nodeagent.model.facts.fact import NOT_READ as NOT_READ
+from nodeagent.model.facts.fact import Fact as Fact
+from nodeagent.model.facts.fact import Value as Value
+from nodeagent.model.facts.kernel import MAIN_TABLE as MAIN_TABLE
+from nodeagent.model.facts.kernel import MANAGEMENT_PORT as MANAGEMENT_PORT
+from nodeagent.model.facts.kernel import SERVICE_TABLE as SERVICE_TABLE
+from nodeagent.model.facts.kernel import Kernel as Kernel
+from nodeagent.model.facts.kernel import Link as Link
+from nodeagent.model.facts.kernel import Neighbour as Neighbour
+from nodeagent.model.facts.kernel import Process as Process
+from nodeagent.model.facts.kernel import Processes as Processes
+from nodeagent.model.facts.kernel import Route as Route
+from nodeagent.model.facts.kernel import Sysctls as Sysctls
+from nodeagent.model.facts.kubernetes import ApiAddress as ApiAddress
+from nodeagent.model.facts.kubernetes import ApiService as ApiService
+from nodeagent.model.facts.kubernetes import ApiSession as ApiSession
+from nodeagent.model.facts.kubernetes import Node as Node
+from nodeagent.model.facts.kubernetes import NodeLookup as NodeLookup
+from nodeagent.model.facts.kubernetes import Pod as Pod
+from nodeagent.model.facts.kubernetes import PodEvent as PodEvent
+from nodeagent.model.facts.kubernetes import Pods as Pods
+from nodeagent.model.facts.kubernetes import TrackedObject as TrackedObject
+from nodeagent.model.facts.logs import Log as Log
+from nodeagent.model.facts.logs import LogEvent as LogEvent
+from nodeagent.model.facts.ovs import INTEGRATION_BRIDGE as INTEGRATION_BRIDGE
+from nodeagent.model.facts.ovs import OVN_CONTROLLER as OVN_CONTROLLER
+from nodeagent.model.facts.ovs import OVS_PROCESSES as OVS_PROCESSES
+from nodeagent.model.facts.ovs import OVSDB_SERVER as OVSDB_SERVER
+from nodeagent.model.facts.ovs import VSWITCHD as VSWITCHD
+from nodeagent.model.facts.ovs import Daemon as Daemon
+from nodeagent.model.facts.ovs import Interface as Interface
+from nodeagent.model.facts.ovs import PortRecord as PortRecord
+from nodeagent.model.facts.ovs import Southbound as Southbound
+from nodeagent.model.facts.ovs import Switch as Switch
+from nodeagent.model.facts.probes import MAX_BACKENDS as MAX_BACKENDS
+from nodeagent.model.facts.probes import ApiPaths as ApiPaths
+from nodeagent.model.facts.probes import Phase as Phase
+from nodeagent.model.facts.probes import Probe as Probe
+from nodeagent.model.facts.probes import ProbeCount as ProbeCount
+from nodeagent.model.facts.probes import Readiness as Readiness
+from nodeagent.model.facts.probes import Vantage as Vantage
+from nodeagent.model.facts.probes import VipOrigin as VipOrigin
+
+
+class Facts(Value, frozen=True):
+    kernel: Fact[Kernel] = Fact(problem=NOT_READ)
+    sysctls: Fact[Sysctls] = Fact(problem=NOT_READ)
+    processes: Fact[Processes] = Fact(problem=NOT_READ)
+
+    api_paths: Fact[ApiPaths] = Fact(problem=NOT_READ)
+    routers: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)
+    local_pod: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)
+    readiness: Fact[Readiness] = Fact(problem=NOT_READ)
+    probe_counts: Fact[dict[str, ProbeCount]] = Fact(problem=NOT_READ)
+
+    api_address: Fact[ApiAddress] = Fact(problem=NOT_READ)
+    api_session: Fact[ApiSession] = Fact(problem=NOT_READ)
+    # The cluster's revision as the API last gave it. It falls only if the API's own did.
+    api_revision: Fact[int] = Fact(problem=NOT_READ)
+    node: Fact[NodeLookup] = Fact(problem=NOT_READ)
+    api_service: Fact[ApiService] = Fact(problem=NOT_READ)
+    tracked_objects: Fact[tuple[TrackedObject, ...]] = Fact(problem=NOT_READ)
+    pods: Fact[Pods] = Fact(problem=NOT_READ)
+    pod_events: Fact[tuple[PodEvent, ...]] = Fact(problem=NOT_READ)
+
+    vswitchd: Fact[Daemon] = Fact(problem=NOT_READ)
+    ovsdb_server: Fact[Daemon] = Fact(problem=NOT_READ)
+    ovn_controller: Fact[Daemon] = Fact(problem=NOT_READ)
+    switch: Fact[Switch] = Fact(problem=NOT_READ)
+    southbound: Fact[Southbound] = Fact(problem=NOT_READ)
+
+    vswitchd_log: Fact[Log] = Fact(problem=NOT_READ)
+    ovsdb_log: Fact[Log] = Fact(problem=NOT_READ)
+    ovn_controller_log: Fact[Log] = Fact(problem=NOT_READ)
+    # Its events have a CniFault as their kind, and namespace/pod as their subject.
+    ovnkube_log: Fact[Log] = Fact(problem=NOT_READ)

@@ -1,0 +1,73 @@
+"""Links, routes, sysctls and processes."""
+
+from nodeagent.model.addresses import address, interface_address, network
+from nodeagent.model.facts.fact import Value
+
+MANAGEMENT_PORT = "ovn-k8s-mp0"
+MAIN_TABLE = 254
+SERVICE_TABLE = 7  # ovnkube's table for services with a local traffic policy
+
+
+class Link(Value, frozen=True):
+    name: str
+    up: bool
+    carrier: bool
+    mac: str
+    mtu: int
+    addresses: tuple[str, ...] = ()  # with prefix length; no fe80::
+
+    def __post_init__(self) -> None:
+        """A damaged snapshot is refused here, so that no check need doubt the kernel's addresses."""
+        for text in self.addresses:
+            interface_address(text)
+
+
+class Route(Value, frozen=True):
+    destination: str
+    interface: str
+    gateway: str | None = None
+    table: int = MAIN_TABLE
+    mtu: int | None = None
+
+    def __post_init__(self) -> None:
+        network(self.destination)
+        if self.gateway is not None:
+            address(self.gateway)
+
+
+class Neighbour(Value, frozen=True):
+    address: str
+    mac: str | None
+
+
+class Kernel(Value, frozen=True):
+    management_port: Link | None = None
+    gateway_bridge: Link | None = None
+    uplinks: tuple[Link, ...] = ()
+    routes: tuple[Route, ...] = ()  # through mp0, the gateway bridge and whichever link leads to the VIP
+    router_neighbours: tuple[Neighbour, ...] = ()
+    links_sought: tuple[str, ...] = ()  # of any other link these facts say nothing
+
+
+class Sysctls(Value, frozen=True):
+    """None where the kernel has no such setting."""
+
+    ipv4_forwarding: bool | None = None  # on mp0
+    ipv6_forwarding: bool | None = None  # any of the switches that can turn it on for mp0
+    reverse_path_filter: int | None = None  # in effect on mp0
+    conntrack_count: int | None = None
+    conntrack_max: int | None = None
+
+
+class Process(Value, frozen=True):
+    name: str
+    pid: int
+    started_at: float
+    stopped: bool
+    cpu_seconds: float
+    resident_bytes: int
+
+
+class Processes(Value, frozen=True):
+    running: tuple[Process, ...] = ()
+    sees_host: bool = False  # else a daemon's absence from the list proves nothing

@@ -1,0 +1,49 @@
+"""What Open vSwitch and OVN say over their sockets."""
+
+from typing import Literal
+
+from nodeagent.model.facts.fact import Value
+
+INTEGRATION_BRIDGE = "br-int"
+VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb-server", "ovn-controller")
+
+
+class Daemon(Value, frozen=True):
+    """What a daemon's socket did when asked."""
+
+    state: Literal["answering", "dead", "frozen"]
+    detail: str = ""
+    silent_for: float = 0.0  # seconds, while frozen
+    lost_upcalls: int | None = None  # ovs-vswitchd
+    southbound_connected: bool | None = None  # ovn-controller
+
+
+class Interface(Value, frozen=True):
+    name: str
+    bridge: str
+    type: str = ""
+    error: str | None = None
+    iface_id: str | None = None
+    pod_uid: str | None = None
+    installed: bool = False
+    added_at: float | None = None  # None: it was there when the agent first looked
+
+
+class Switch(Value, frozen=True, cache_hash=True):
+    """The Open_vSwitch database."""
+
+    system_id: str | None = None
+    southbound_remote: str | None = None
+    physical_bridge: str | None = None  # the one mapped to `physnet`
+    bridges: tuple[str, ...] = ()
+    interfaces: tuple[Interface, ...] = ()
+
+
+class PortRecord(Value, frozen=True):
+    mac: str
+    addresses: tuple[str, ...]
+
+
+class Southbound(Value, frozen=True):
+    management_port: PortRecord | None = None
+    load_balancers: dict[str, tuple[str, ...]] = {}  # the API's VIPs only, each with its backends

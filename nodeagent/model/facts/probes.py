@@ -1,0 +1,45 @@
+"""What became of the packets that were sent."""
+
+from typing import Literal
+
+from nodeagent.model.facts.fact import Value
+
+MAX_BACKENDS = 16
+
+VipOrigin = Literal["option", "service", "routes", "default"]
+Vantage = Literal["host", "pod"]
+Phase = Literal["dns", "route", "connect", "tls", "http", "echo"]
+
+
+class Probe(Value, frozen=True):
+    target: str
+    failed_phase: Phase | None = None
+    detail: str = ""
+    interface: str | None = None  # the one that the kernel chose
+    seconds: dict[Phase, float] = {}
+    vantage: Vantage = "host"  # whose network the packets left from
+
+    @property
+    def ok(self) -> bool:
+        return self.failed_phase is None
+
+
+class ProbeCount(Value, frozen=True):
+    """Since the agent started, retries included."""
+
+    attempts: int = 0
+    failures: int = 0
+
+
+class ApiPaths(Value, frozen=True):
+    """The ways to the API, probed at the same moment so that they can be compared."""
+
+    vips: tuple[Probe, ...]
+    vip_origin: VipOrigin
+    direct: Probe | None = None  # the configured address, where there is one
+    backends: tuple[Probe, ...] = ()
+
+
+class Readiness(Value, frozen=True):
+    target: str
+    failed_checks: tuple[str, ...] = ()

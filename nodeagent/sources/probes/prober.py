@@ -1,0 +1,79 @@
+"""What all probes share: the pacing, the retry, the counting and the posting."""
+
+import asyncio
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from nodeagent.model.facts import Probe, ProbeCount, Vantage
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+from nodeagent.sources.board import Board, Slot
+
+T = TypeVar("T")
+
+
+class ProbeKind(NamedTuple):
+    name: str  # the value of the metrics' `probe` label
+    vantage: Vantage
+    attempt: Callable[[str, float], Awaitable[Probe]]  # of a target, and the seconds that it may take
+
+
+class NotYet(Exception):
+    """Another source has yet to name the targets. Its slot wakes this one."""
+
+
+class NoTarget(Exception):
+    """This node has nothing of the kind to probe. The message says so."""
+
+
+class CannotProbe(Exception):
+    """The arguments are the problem, and optionally how to solve it."""
+
+
+class Prober(PollingSource, Generic[T]):
+    """Calls `measure` on each beat and when woken, and posts what it returns."""
+
+    restartable = True
+
+    def __init__(self, settings: Settings, board: Board, slot: Slot[T]) -> None:
+        super().__init__(settings, board, slot)
+        self._slot = slot
+
+    @abstractmethod
+    async def measure(self) -> T:
+        """Choose the targets and probe them. It may raise NotYet, NoTarget or CannotProbe."""
+
+    async def look(self) -> None:
+        try:
+            result = await self.measure()
+        except NotYet:
+            pass
+        except NoTarget as why:
+            self._slot.mark_absent(str(why))
+        except CannotProbe as why:
+            self._slot.fail(*why.args)
+        else:
+            self._slot.set(result, valid_for=self.valid_for)
+
+    async def once(self, kind: ProbeKind, target: str, timeout: float | None = None) -> Probe:
+        probe = await kind.attempt(target, timeout or self.settings.probe_timeout)
+        self.count(kind.name, 1, int(not probe.ok))
+        return replace(probe, vantage=kind.vantage)
+
+    async def confirmed(self, kind: ProbeKind, target: str) -> Probe:
+        """A failure counts only if the retry fails too."""
+        first = await self.once(kind, target)
+        return first if first.ok else await self.once(kind, target)
+
+    async def each(self, kind: ProbeKind, targets: Iterable[str]) -> tuple[Probe, ...]:
+        return tuple(await asyncio.gather(*(self.confirmed(kind, target) for target in targets)))
+
+    def count(self, name: str, attempts: int, failures: int) -> None:
+        """For attempts that `once` did not make, such as the canary's."""
+        counts = self.board.probe_counts.value or {}
+        before = counts.get(name, ProbeCount())
+        after = ProbeCount(before.attempts + attempts, before.failures + failures)
+        self.board.probe_counts.set({**counts, name: after}, valid_for=None)

@@ -1,0 +1,62 @@
+"""A cause explains only what it is about."""
+
+import pytest
+
+from nodeagent.diagnosis.report import rank_findings
+from nodeagent.model import facts as f
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Observation, Subject
+from tests.made_up import MP0, NOW, edit, facts, pod, port, report, silent, story, with_ports
+
+UNBOUND = (
+    facts(pods=f.Pods(waiting=(pod("new", "10.41.6.20"),))),
+    with_ports(port("new0", iface_id="shop_new")),
+)
+
+
+@pytest.mark.parametrize(
+    ("doubled", "verdict"),
+    [
+        ("shop_new", "PodPortNotBound < DuplicateInterfaceID"),
+        ("shop_cart", "PodPortNotBound critical"),
+        ("k8s-n7", "PodPortNotBound critical"),
+    ],
+)
+def test_a_doubled_port_explains_only_its_own_pod(doubled, verdict):
+    assert verdict in story(report(*UNBOUND, with_ports(port("twin", iface_id=doubled))))
+
+
+@pytest.mark.parametrize(
+    ("doubled", "verdict"),
+    [
+        ("shop_target", "LocalPodUnreachable < DuplicateInterfaceID"),
+        ("k8s-n7", "LocalPodUnreachable < DuplicateInterfaceID"),
+        ("shop_cart", "LocalPodUnreachable critical"),
+    ],
+)
+def test_a_silent_pod_is_explained_by_its_own_port_or_the_hosts(doubled, verdict):
+    target = facts(pods=f.Pods((pod("target", "10.41.6.4"),)), local_pod=(silent("10.41.6.4:8080", MP0),))
+    ports = with_ports(port("target0", iface_id="shop_target"), port("twin", iface_id=doubled))
+    assert verdict in story(report(target, ports))
+
+
+def test_a_fault_of_one_family_leaves_the_other_unexplained():
+    both_silent = edit("api_paths", vips=(silent("[fd02::1]:443"), silent("172.30.0.1:443")))
+    findings = report(both_silent).findings
+    assert [(finding.reason, finding.explained_by) for finding in findings] == [
+        (Reason.ServiceRouteMissing, None),
+        (Reason.ServiceVIPUnreachable, None),
+    ]
+    assert [finding.evidence["address"] for finding in findings] == ["fd02::1", "172.30.0.1"]
+
+
+def test_two_observations_of_a_cause_explain_a_family_each():
+    seen = [
+        Observation(reason, "critical", "", about=Subject(families=frozenset({family})))
+        for reason, families in ((Reason.ServiceRouteMissing, (4, 6)), (Reason.ServiceVIPUnreachable, (6, 4)))
+        for family in families
+    ]
+    assert [(finding.reason, finding.explained_by) for finding in rank_findings(seen, NOW, None)] == [
+        (Reason.ServiceRouteMissing, None),
+        (Reason.ServiceVIPUnreachable, Reason.ServiceRouteMissing),
+    ]
