@@ -1,0 +1,1 @@
+"""The files in folders, tar files and zip files, read within limits and without unpacking them to disk."""
