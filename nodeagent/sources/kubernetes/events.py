@@ -8,50 +8,22 @@ from collections.abc import Callable
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden, Refusal
-from nodeagent.kube.objects import Object, Query, Time, Wire
+from nodeagent.kube.events import REASONS, EventObject
+from nodeagent.kube.objects import Query
 from nodeagent.model.facts import Pod, PodEvent
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.kubernetes.pacing import about, pause
 
-REASONS = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume")
 MAX_NAMESPACES = 8  # in one round; the next takes those that were left
 MAX_PAGES = 3
-MAX_MESSAGE = 2000
 SHORTEST_PERIOD = 5.0
 LONGEST_PERIOD = 300.0
 _FORBIDDEN_HINT = (
     "A kubelet's credentials may not read Events. Use the DaemonSet's service account, or a --kubeconfig "
     "that may list events."
 )
-
-
-class _Subject(Wire, frozen=True):
-    uid: str = ""
-
-
-class _Series(Wire, frozen=True):
-    last_observed_time: Time | None = None
-
-
-class EventObject(Object, frozen=True):
-    involved_object: _Subject = _Subject()
-    reason: str = ""
-    message: str = ""
-    last_timestamp: Time | None = None
-    series: _Series | None = None
-
-    @property
-    def time(self) -> float:
-        latest = (self.series and self.series.last_observed_time) or self.last_timestamp
-        return latest.timestamp() if latest else self.metadata.created_at
-
-    def digest(self) -> PodEvent:
-        message = self.message
-        if len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
-            message = f"{message[: MAX_MESSAGE // 2]} ... {message[-MAX_MESSAGE // 2 :]}"
-        return PodEvent(self.involved_object.uid, self.reason, message)
 
 
 class PodEventSource(Source):

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from nodeagent.kube import pods, queries
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden
 from nodeagent.kube.objects import NodeObject, ObjectT
 from nodeagent.model.facts import Node, NodeLookup, TrackedObject
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board, Slot
-from nodeagent.sources.kubernetes import pods, queries
 from nodeagent.sources.kubernetes.mirror import VALID_FOR, Mirror, PolledMirror
 from nodeagent.sources.kubernetes.pacing import Coalescer
 from nodeagent.sources.kubernetes.revision import Revision

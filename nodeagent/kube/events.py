@@ -1,0 +1,34 @@
+"""The Events that tell why a pod has not started."""
+
+from nodeagent.kube.objects import Object, Time, Wire
+from nodeagent.model.facts import PodEvent
+
+REASONS = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+MAX_MESSAGE = 2000
+
+
+class _Subject(Wire, frozen=True):
+    uid: str = ""
+
+
+class _Series(Wire, frozen=True):
+    last_observed_time: Time | None = None
+
+
+class EventObject(Object, frozen=True):
+    involved_object: _Subject = _Subject()
+    reason: str = ""
+    message: str = ""
+    last_timestamp: Time | None = None
+    series: _Series | None = None
+
+    @property
+    def time(self) -> float:
+        latest = (self.series and self.series.last_observed_time) or self.last_timestamp
+        return latest.timestamp() if latest else self.metadata.created_at
+
+    def digest(self) -> PodEvent:
+        message = self.message
+        if len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
+            message = f"{message[: MAX_MESSAGE // 2]} ... {message[-MAX_MESSAGE // 2 :]}"
+        return PodEvent(self.involved_object.uid, self.reason, message)
