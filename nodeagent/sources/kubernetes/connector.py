@@ -9,13 +9,13 @@ import aiohttp
 from nodeagent.kube.client import Client
 from nodeagent.kube.discovery import Loader, find_credentials
 from nodeagent.kube.errors import ApiError, BadCredentials, Forbidden, Refusal, Unauthorized, Unreachable, Untrusted
+from nodeagent.kube.queries import node_query
 from nodeagent.kube.server import Server
 from nodeagent.model.facts import ApiSession
 from nodeagent.model.text import duration
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.kubernetes.addresses import ADDRESS_HINT, Addresses
-from nodeagent.sources.kubernetes.queries import node_query
 
 REQUEST_TIMEOUT = 15.0
 _NEW_ADDRESS_POLL = 0.01
