@@ -1,5 +1,16 @@
-"""`python -m nodeagent`."""
+"""`nodeagent`, and `python -m nodeagent`."""
 
-from nodeagent.cli.main import main
+import sys
+from typing import NoReturn
 
-main()
+
+def main() -> NoReturn:
+    if sys.argv[1:] == ["canary"]:  # it has no options, and click would take it past its memory budget
+        from nodeagent.canary.process import main as run
+    else:
+        from nodeagent.cli.main import main as run
+    run()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""The two probes. Neither carries credentials."""
+
+import errno
+import os
+import re
+import socket
+import ssl
+import struct
+import time
+from contextlib import suppress
+
+from nodeagent import __version__
+from nodeagent.canary.protocol import FailedPhase, Question, Result
+from nodeagent.canary.race import Race, race
+from nodeagent.canary.targets import Endpoint
+from nodeagent.model.addresses import join_host_port
+from nodeagent.model.text import duration
+
+# Only the connect is tried so often. As many handshakes from each node would swamp the servers that are left.
+VIP_TRIES = 16
+DNS_TRIES = 8
+# A connection proves most of the way, and costs the API server next to nothing.
+REQUEST_EVERY = 60.0
+
+_RESET_AT_CLOSE = struct.pack("ii", 1, 0)
+_STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
+
+
+class VipProbe:
+    def __init__(self, target: Endpoint) -> None:
+        self._target = target
+        self._request_due = 0.0
+        self._stall: tuple[FailedPhase, str] | None = None  # of the last request; a mere connection does not end it
+        # Unverified: nothing secret is sent, and a certificate that we have no CA for still proves the path.
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.check_hostname = False
+        self._tls.verify_mode = ssl.CERT_NONE
+
+    def run(self, question: Question) -> Result:
+        timeout, api_down = question
+        began, tries = time.monotonic(), 1 if api_down else VIP_TRIES
+        outcome = race(
+            self._target, socket.SOCK_STREAM, begin=self._connect, answered=_connected, tries=tries, timeout=timeout
+        )
+        if outcome.winner is None:
+            return _lost(self._target, began, outcome, "connect", timeout)
+        detail = "connected"
+        with outcome.winner as connection:
+            if began >= self._request_due or (self._stall and not api_down):
+                self._request_due = began + REQUEST_EVERY
+                phase, detail = self._request(connection, timeout)
+                self._stall = (phase, detail) if phase else None
+        phase, detail = self._stall or (None, detail)
+        return _result(self._target, began, outcome, phase, detail)
+
+    def _connect(self, connection: socket.socket) -> None:
+        # As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log.
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
+        with suppress(BlockingIOError):
+            connection.connect(self._target)
+
+    def _request(self, connection: socket.socket, timeout: float) -> tuple[FailedPhase | None, str]:
+        host = join_host_port(*self._target)
+        request = f"GET /version HTTP/1.0\r\nHost: {host}\r\nUser-Agent: nodeagent-canary/{__version__}\r\n\r\n"
+        phase: FailedPhase = "tls"
+        connection.settimeout(timeout)
+        try:
+            with self._tls.wrap_socket(connection) as channel:
+                phase = "http"
+                channel.sendall(request.encode())
+                status = _STATUS_LINE.match(channel.recv(4096))
+        except OSError as error:
+            name = "TLS handshake" if phase == "tls" else "HTTP request"
+            return phase, _why(name, None if isinstance(error, TimeoutError) else error, timeout)
+        return (None, f"HTTP {int(status[1])}") if status else ("http", "HTTP request failed: the answer is not HTTP")
+
+
+def _connected(connection: socket.socket) -> bool:
+    if number := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+        raise OSError(number, os.strerror(number))
+    return True
+
+
+def probe_dns(server: Endpoint, name: str, timeout: float) -> Result:
+    """Any reply passes, an error too: it came back from the server."""
+    began, identifier = time.monotonic(), os.urandom(2)
+    question = b"".join(bytes([len(label)]) + label for label in name.encode().split(b"."))
+    query = identifier + struct.pack("!5H", 0x0100, 1, 0, 0, 0) + question + struct.pack("!BHH", 0, 1, 1)
+
+    def ask(channel: socket.socket) -> None:
+        channel.connect(server)
+        channel.send(query)
+
+    def answered(channel: socket.socket) -> bool:
+        try:
+            reply = channel.recv(512)
+        except BlockingIOError:  # the kernel found a bad checksum
+            return False
+        return len(reply) >= 12 and reply.startswith(identifier) and reply[2] >= 0x80
+
+    outcome = race(server, socket.SOCK_DGRAM, begin=ask, answered=answered, tries=DNS_TRIES, timeout=timeout)
+    if outcome.winner is None:
+        return _lost(server, began, outcome, "echo", timeout)
+    outcome.winner.close()
+    return _result(server, began, outcome, None, "DNS reply")
+
+
+def _lost(target: Endpoint, began: float, outcome: Race, phase: FailedPhase, timeout: float) -> Result:
+    error = outcome.errors[-1] if len(outcome.errors) == outcome.tries else None
+    if error and error.errno == errno.ENETUNREACH:
+        phase = "route"
+    return _result(target, began, outcome, phase, _why("query" if phase == "echo" else phase, error, timeout))
+
+
+def _why(step: str, error: OSError | None, timeout: float) -> str:
+    if error is None:
+        return f"{step} timed out after {duration(timeout)}"
+    cause = error.reason if isinstance(error, ssl.SSLError) else error.strerror
+    return f"{step} failed: {(cause or 'protocol error').lower().replace('_', ' ')}"
+
+
+def _result(target: Endpoint, began: float, outcome: Race, phase: FailedPhase | None, detail: str) -> Result:
+    return Result(
+        target=join_host_port(*target),
+        failed_phase=phase,
+        detail=detail,
+        seconds=round(time.monotonic() - began, 6),
+        tries=outcome.tries,
+        refused=sum(isinstance(error, ConnectionRefusedError) for error in outcome.errors) == outcome.tries,
+    )

@@ -1,0 +1,58 @@
+"""One round of probes at a time, and at most one a second, whoever asks."""
+
+import json
+import logging
+import math
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+
+from nodeagent.canary import protocol
+from nodeagent.canary.probes import VipProbe, probe_dns
+from nodeagent.canary.targets import Targets
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    def __init__(self, targets: Targets) -> None:
+        self._targets = targets
+        self._vip = VipProbe(targets.vip)
+        self._helpers = ThreadPoolExecutor(protocol.MAX_NAME_SERVERS)
+        self._turn = threading.Lock()
+        self._began = self._ended = -math.inf
+        self._answer: bytes | None = None
+        self._failing: set[str] = set()
+
+    def answer(self, question: protocol.Question) -> bytes | None:
+        """Callers share a round in progress. None while the canary lacks the means to probe."""
+        asked = time.monotonic()
+        with self._turn:
+            if asked > self._ended and asked >= self._began + protocol.PROBE_AT_MOST_EVERY:
+                self._began = time.monotonic()
+                try:
+                    self._answer = json.dumps(self._round(question)).encode()
+                except OSError as error:
+                    if self._answer or self._ended < 0:
+                        log.warning("Cannot probe: %s", error.strerror)
+                    self._answer = None
+                self._ended = time.monotonic()
+            return self._answer
+
+    def _round(self, question: protocol.Question) -> protocol.Answer:
+        name, servers = self._targets.name, self._targets.name_servers
+        queries = [self._helpers.submit(probe_dns, server, name, question.timeout) for server in servers]
+        try:
+            vip = self._vip.run(question)
+        finally:
+            wait(queries)
+        dns = [query.result() for query in queries]
+        self._log_changes([vip, *dns])
+        return protocol.Answer(protocol=protocol.VERSION, round=time.monotonic_ns() // 1000, vip=vip, dns=dns)
+
+    def _log_changes(self, results: list[protocol.Result]) -> None:
+        before, self._failing = self._failing, {result["target"] for result in results if result["failed_phase"]}
+        for result in results:
+            if result["target"] in before ^ self._failing:
+                level = logging.WARNING if result["failed_phase"] else logging.INFO
+                log.log(level, "%s: %s", result["target"], result["detail"])

@@ -1,0 +1,1 @@
+"""Tests of the canary, and of the agent's dealings with it."""
