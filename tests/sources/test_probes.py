@@ -20,7 +20,7 @@ from nodeagent.model import facts as f
 from nodeagent.model.addresses import split_host_port
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
-from nodeagent.sources.probes import https, router
+from nodeagent.sources.probes import https, ping, router
 from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_targets import find_targets
 from nodeagent.sources.probes.local_pod import LocalPodSource
@@ -265,7 +265,7 @@ def test_the_checksum_makes_the_words_sum_to_all_ones():
     chance = random.Random(4)
     for _ in range(200):
         packet = chance.randbytes(24)
-        total = sum(struct.unpack("!12H", packet)) + router._checksum(packet)
+        total = sum(struct.unpack("!12H", packet)) + ping._checksum(packet)
         while total >> 16:
             total = (total & 0xFFFF) + (total >> 16)
         assert total == 0xFFFF
