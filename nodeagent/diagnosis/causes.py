@@ -115,14 +115,17 @@ for _rule in RULES:
         _RULES_BETWEEN[_pair].append(_rule)
 
 
-def explains(cause: Observation, symptom: Observation, snapshot: Snapshot | None) -> bool:
-    """By a rule, and only if the cause is about all that the symptom is."""
-    return any(
-        (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
-        and cause.about.covers(symptom.about)
-        and rule.when(cause, snapshot)
+def causes_of(symptom: Observation, observations: Iterable[Observation], snapshot: Snapshot | None) -> set[R]:
+    """Those that a rule allows and that are about the same thing. None, if a part of the symptom is left over."""
+    causes = [
+        cause
+        for cause in observations
         for rule in _RULES_BETWEEN.get((cause.reason, symptom.reason), ())
-    )
+        if (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
+        and cause.about.overlaps(symptom.about)
+        and rule.when(cause, snapshot)
+    ]
+    return {cause.reason for cause in causes} if symptom.about.is_within([cause.about for cause in causes]) else set()
 
 
 def root_causes(
@@ -133,11 +136,14 @@ def root_causes(
     `unreported` are further observations of the same reasons, which can explain but are not explained.
     """
     explained_by: dict[R, R] = {}
-    for cause in sorted((*observations.values(), *unreported), key=lambda observation: LAYER[observation.reason]):
-        for reason, symptom in observations.items():
-            # Two reasons can each explain the other, such as a failed port and its absence.
-            if explains(cause, symptom, snapshot) and _root(cause.reason, explained_by) != reason:
-                explained_by.setdefault(reason, cause.reason)
+    everything = (*observations.values(), *unreported)
+    links = [
+        (cause, reason) for reason, seen in observations.items() for cause in causes_of(seen, everything, snapshot)
+    ]
+    for cause, symptom in sorted(links, key=lambda link: (LAYER[link[0]], LAYER[link[1]])):
+        # Two reasons can each explain the other, such as a failed port and its absence.
+        if _root(cause, explained_by) != symptom:
+            explained_by.setdefault(symptom, cause)
     return {symptom: _root(symptom, explained_by) for symptom in explained_by}
 
 

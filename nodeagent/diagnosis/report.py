@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nodeagent.checks.layout import is_openshift
-from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, explains, root_causes
+from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, causes_of, root_causes
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
 from nodeagent.model.snapshot import Snapshot
@@ -30,7 +30,7 @@ def _weigh(
     """The worst observation of each reason, and its root cause. Of equals, one that nothing explains is reported."""
 
     def urgency(observation: Observation) -> tuple[int, bool]:
-        is_explained = any(explains(cause, observation, snapshot) for cause in observations)
+        is_explained = bool(causes_of(observation, observations, snapshot))
         return -SEVERITY_RANK[observation.severity], is_explained
 
     reported: dict[Reason, Observation] = {}

@@ -1,5 +1,6 @@
 """What checks return, and the report that is built from it."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -30,9 +31,15 @@ class Subject(Value, frozen=True):
     families: frozenset[int] = frozenset()  # 4 and 6
     packets: frozenset[str] = frozenset()  # their destination addresses, as they were sent
 
-    def covers(self, other: "Subject") -> bool:
-        """Whether it takes in all that `other` is about, in each respect that both name."""
-        return all(not mine or theirs <= mine for mine, theirs in zip(astuple(self), astuple(other), strict=True))
+    def overlaps(self, other: "Subject") -> bool:
+        """Whether they share something in each respect that both name."""
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return all(not mine or not theirs or mine & theirs for mine, theirs in pairs)
+
+    def is_within(self, others: Collection["Subject"]) -> bool:
+        """Whether together they take in all that this is about. One that names nothing in a respect takes in all."""
+        respects = zip(astuple(self), *map(astuple, others), strict=True)
+        return bool(others) and all(not all(theirs) or not mine.difference(*theirs) for mine, *theirs in respects)
 
 
 class Observation(Value, frozen=True):

@@ -105,7 +105,7 @@ def _findings(report: Report) -> Iterator[Metric]:
     standing = {finding.reason: finding for finding in report.findings}
     yield _gauge(
         "finding",
-        "1 while the finding stands.",
+        "1 while the finding is active.",
         (({"reason": str(r), "scope": (standing.get(r) or RUNBOOKS[r]).scope}, r in standing) for r in Reason),
     )
     labelled = [({"reason": str(reason)}, finding) for reason, finding in standing.items()]

@@ -57,7 +57,7 @@ def render_page(report: Report) -> str:
         ),
         tag(
             "footer",
-            tag("a", "Look again", href=""),
+            tag("a", "Check again", href=""),
             tag("a", "Text", href="diagnose?format=text"),
             tag("a", "JSON", href="diagnose?format=json"),
             tag("a", "History", href="history"),

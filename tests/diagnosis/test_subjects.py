@@ -60,3 +60,13 @@ def test_two_observations_of_a_cause_explain_a_family_each():
         (Reason.ServiceRouteMissing, None),
         (Reason.ServiceVIPUnreachable, Reason.ServiceRouteMissing),
     ]
+
+
+@pytest.mark.parametrize(("families", "cause"), [((4, 6), Reason.ManagementPortSubnetMismatch), ((4,), None)])
+def test_a_symptom_of_both_families_needs_a_cause_in_each(families, cause):
+    mismatches = [
+        Observation(Reason.ManagementPortSubnetMismatch, "critical", "", about=Subject(families=frozenset({family})))
+        for family in families
+    ]
+    symptom = Observation(Reason.ManagementPortUnreachable, "critical", "", about=Subject(families=frozenset({4, 6})))
+    assert rank_findings([*mismatches, symptom], NOW, None)[1].explained_by == cause
