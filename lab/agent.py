@@ -1,5 +1,6 @@
 """The real daemon, running on a node of the lab."""
 
+import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
@@ -13,6 +14,7 @@ from lab.host import Host
 from lab.waiting import wait_until
 
 Report = dict[str, Any]
+CRASHED_CHECK = re.compile(r"The check \w+ crashed")
 
 
 def reasons(report: Report) -> list[str]:
@@ -54,6 +56,8 @@ class Agent:
         except subprocess.TimeoutExpired:
             self.process.kill()
             raise LabError(f"The agent ignored SIGTERM for 30 s:\n{self.output}") from None
+        if crash := CRASHED_CHECK.search(self.output):
+            raise LabError(f"{crash[0]}:\n{self.output}")
 
     @property
     def pid(self) -> int:
