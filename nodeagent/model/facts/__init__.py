@@ -56,7 +56,6 @@ class Facts(Value, frozen=True):
     routers: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)
     local_pod: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)
     readiness: Fact[Readiness] = Fact(problem=NOT_READ)
-    probe_counts: Fact[dict[str, ProbeCount]] = Fact(problem=NOT_READ)
 
     api_address: Fact[ApiAddress] = Fact(problem=NOT_READ)
     api_session: Fact[ApiSession] = Fact(problem=NOT_READ)
@@ -79,3 +78,6 @@ class Facts(Value, frozen=True):
     ovn_controller_log: Fact[Log] = Fact(problem=NOT_READ)
     # Its events have a CniFault as their kind, and namespace/pod as their subject.
     ovnkube_log: Fact[Log] = Fact(problem=NOT_READ)
+
+    # New fields go last, since a program may pass the released ones by position.
+    probe_counts: Fact[dict[str, ProbeCount]] = Fact(problem=NOT_READ)
