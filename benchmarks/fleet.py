@@ -88,7 +88,7 @@ def time_fleet(lab: Lab, via: str) -> float:
 
 async def measure(lab: Lab, page: str) -> None:
     runner = await serve_agents(lab, page)
-    print(f"nodeagent fleet: {AGENTS} agents, {len(DARK)} dark, pages of {len(page) >> 10} KiB. Target: under 30 s.")
+    print(f"nodeagent fleet: {AGENTS} agents, {len(DARK)} down, pages of {len(page) >> 10} KiB. Target: under 30 s.")
     for via in ("proxy", "direct"):
         runs = sorted([await asyncio.to_thread(time_fleet, lab, via) for _ in range(RUNS)])
         print(f"--via {via:<6}  {runs[RUNS // 2]:.1f} s (median of {RUNS}; {runs[0]:.1f} to {runs[-1]:.1f})")

@@ -51,7 +51,7 @@ class _FaultServer(UnixStreamServer):
             return "\n".join(f"{name:32}{fault.description}" for name, fault in fitting.items())
         if word == "heal":
             self._faults.close()
-            return "Healed. Findings from log lines and events stand for another minute."
+            return "Healed. Findings from log lines and events stay for another minute."
         self._faults.enter_context(inject(self._node, word))
         return f"{FAULTS[word].description}."
 

@@ -47,9 +47,11 @@ def measure(lab: Lab) -> Iterator[Figure]:
         "blackbox_exporter, one probe each 5 s", f"{blackbox.mib:.1f} MiB, {blackbox.millicores:.2f} millicores"
     )
     ratio = usual.mib / rivals.mib
-    yield Figure("RSS, 250 pods", f"{usual.mib:.1f} MiB, {ratio:.2f} times the two", "1.5 times", ratio <= 1.5)
+    yield Figure("RSS, 250 pods", f"{usual.mib:.1f} MiB, {ratio:.2f} times both exporters", "1.5 times", ratio <= 1.5)
     ratio = usual.millicores / rivals.millicores
-    yield Figure("Idle CPU", f"{usual.millicores:.2f} millicores, {ratio:.2f} times the two", "1.3 times", ratio <= 1.3)
+    yield Figure(
+        "Idle CPU", f"{usual.millicores:.2f} millicores, {ratio:.2f} times both exporters", "1.3 times", ratio <= 1.3
+    )
     yield Figure("Start, until the first verdict", f"{start_up:.2f} s")
 
     add_pods(lab.node, 9 * USUAL_PODS)

@@ -54,5 +54,5 @@ def wait_for_finding(agent: Agent, reason: str, interval: float = 0.002) -> None
 def spread(samples: Sequence[float]) -> str:
     middle, worst = statistics.median(samples), max(samples)
     if worst < 1:
-        return f"median {middle * 1000:.0f} ms, worst {worst * 1000:.0f} ms, of {len(samples)}"
-    return f"median {middle:.2f} s, worst {worst:.2f} s, of {len(samples)}"
+        return f"median {middle * 1000:.0f} ms, worst {worst * 1000:.0f} ms, {len(samples)} trials"
+    return f"median {middle:.2f} s, worst {worst:.2f} s, {len(samples)} trials"

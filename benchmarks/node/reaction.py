@@ -29,17 +29,21 @@ def measure(lab: Lab) -> Iterator[Figure]:
     with start_agent(lab) as agent:
         wait_until_every_check_passes(agent)
         yield _median_under(0.1, "`/diagnose`, healthy", [_fresh_report(agent) for _ in range(TRIALS)])
-        yield _median_under(0.05, "mp0 set down", [_mp0_change(lab, agent) for _ in range(TRIALS)])
-        yield _median_under(0.05, "The annotation changed", [_annotation_change(lab, agent) for _ in range(TRIALS)])
+        yield _median_under(0.05, "`ovn-k8s-mp0` set down", [_mp0_change(lab, agent) for _ in range(TRIALS)])
+        yield _median_under(
+            0.05, "The Node's subnet annotation changed", [_annotation_change(lab, agent) for _ in range(TRIALS)]
+        )
         chance = random.Random(1)
-        yield _all_under(8, "A silent blackhole", [_blackhole(lab, agent, chance) for _ in range(TRIALS)])
+        yield _all_under(
+            8, "Packets to the service VIP silently dropped", [_blackhole(lab, agent, chance) for _ in range(TRIALS)]
+        )
         with inject(node, "all-dark"):
-            yield _all_under(3, "`/diagnose`, everything dark", [_fresh_report(agent) for _ in range(5)])
+            yield _all_under(3, "`/diagnose`, no address answers", [_fresh_report(agent) for _ in range(5)])
     yield _median_under(0.05, "A harmful log line", [_log_line(lab) for _ in range(TRIALS)])
     clear_log(node)
     yield _median_under(1, "`nodeagent diagnose`, healthy", [_one_shot(lab, 0) for _ in range(TRIALS)])
     with inject(node, "all-dark"):
-        yield _all_under(4, "`nodeagent diagnose`, everything dark", [_one_shot(lab, 2) for _ in range(5)])
+        yield _all_under(4, "`nodeagent diagnose`, no address answers", [_one_shot(lab, 2) for _ in range(5)])
 
 
 def _median_under(limit: float, measure: str, samples: list[float]) -> Figure:

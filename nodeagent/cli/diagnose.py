@@ -24,7 +24,7 @@ from nodeagent.snapshot_file import encode_snapshot, read_snapshot
 @option("--from", "saved", type=click.File("rb"), metavar="FILE", help="Diagnose a saved snapshot, not this machine.")
 @node_options
 def command(output: str, save: str | None, saved: IO[bytes] | None, **options: Any) -> None:
-    """Look at this node once, and name what is wrong.
+    """Check this node once, and report what is wrong.
 
     Exit status: 0 ok, 1 warning, 2 critical, 3 unknown. With -o npd: 0 ok, 1 problem, 2 unknown.
     """

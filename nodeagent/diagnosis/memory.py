@@ -37,7 +37,7 @@ def record_findings(memory: Memory, findings: Iterable[Finding], time: float) ->
             )
     for reason, before in memory.standing.items():
         if reason not in standing:
-            summary = f"It had stood since {moment(before.since):%Y-%m-%dT%H:%M:%SZ}."
+            summary = f"It had been active since {moment(before.since):%Y-%m-%dT%H:%M:%SZ}."
             entries.append(HistoryEntry(moment(time), "cleared", reason, before.severity, summary))
     return _with_history(replace(memory, standing=standing), entries)
 
@@ -131,7 +131,7 @@ def _lost_upcalls(memory: Memory, snapshot: Snapshot) -> Memory:
         return memory
     lost = total - memory.lost_upcalls if memory.lost_upcalls is not None else 0
     if lost >= LOST_UPCALLS_WARNING:
-        summary = f"The datapath lost {lost} packets on their way to ovs-vswitchd between two looks."
+        summary = f"The datapath lost {lost} packets on their way to ovs-vswitchd between two readings."
         event = Event(snapshot.time, "warning", summary, {"lost": lost, "total": total})
         memory = _with_event(memory, Reason.OVSUpcallsLost, event)
     return replace(memory, lost_upcalls=total)

@@ -75,7 +75,7 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         findings=tuple(printable(name, _MAX_NAME) for name in labels("finding_severity", "reason")),
         reaches_vip=all(vips) if vips else None,
         problem="the agent cannot tell" if statuses == ["unknown"] else None,
-        detail=printable(f"these checks could not look: {listed(blind, 6)}") if blind else None,
+        detail=printable(f"these checks could not run: {listed(blind, 6)}") if blind else None,
     )
 
 

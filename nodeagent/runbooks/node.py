@@ -63,7 +63,7 @@ RUNBOOKS = {
         "The Node's UID or subnet changed while the machine ran.",
         "None by itself. It is how ManagementPortSubnetMismatch and ManagementPortStaleInOVN usually begin.",
         (on_cluster("See the Node's age.", "{kubectl} get node {node}"),),
-        (Step("Nothing to do unless another finding stands."),),
+        (Step("Nothing to do unless there is another finding."),),
         hop=None,
     ),
 }

@@ -50,9 +50,9 @@ _SEARCHED = (
 _OF_CNI = {harm.kind: harm for harm in (
     Harm(CniFault.POD_UNKNOWN, R.PodUnknownToCNI, "", "", "The CNI said that pod {pod} does not exist", subject="pod"),
     Harm(CniFault.NO_ANNOTATION, R.PodAnnotationMissing, "", "",
-         "The CNI waited in vain for the network annotation of pod {pod}", subject="pod"),
+         "The CNI timed out waiting for the network annotation of pod {pod}", subject="pod"),
     Harm(CniFault.PORT_NOT_BOUND, R.PodPortNotBound, "", "",
-         "The CNI waited in vain for ovn-controller to bind the port of pod {pod}", subject="pod"),
+         "The CNI timed out waiting for ovn-controller to bind the port of pod {pod}", subject="pod"),
     Harm(CniFault.SERVER_DOWN, R.CNIServerDown, "", "", "ovnkube-node did not answer the CNI",
          persists=Persists(lines=3, seconds=120)),
 )}

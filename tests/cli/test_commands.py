@@ -108,4 +108,4 @@ def test_the_laptops_commands_need_no_linux(nodeagent):
     assert on_macos("diagnose", "--from", "-", stdin=encode_snapshot(made(mp0(up=False))))[0] == 2
     assert "ServiceVIPUnreachable" in on_macos("logs", "-", stdin=b"dial tcp 172.30.0.1:443: i/o timeout\n")[1]
     assert ".kube/config" in on_macos("fleet")[2]
-    assert "looks at a Linux node" in on_macos("diagnose")[2]
+    assert "runs only on a Linux node" in on_macos("diagnose")[2]

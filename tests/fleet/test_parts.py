@@ -61,7 +61,7 @@ def test_an_agent_that_has_stopped_checking_is_not_believed():
 
 def test_an_agent_that_cannot_tell_says_which_checks_are_blind():
     verdict = read_verdict("w0", PAGE.replace(b"critical", b"unknown"), 1000)
-    assert (verdict.problem, verdict.detail) == ("the agent cannot tell", "these checks could not look: ovs_log")
+    assert (verdict.problem, verdict.detail) == ("the agent cannot tell", "these checks could not run: ovs_log")
 
 
 def test_no_damage_to_a_page_is_a_crash():

@@ -1,4 +1,4 @@
-"""Today's public interface, one line for each promise. At a release, add its output to released.txt."""
+"""Today's public interface, one line for each promise. At a release, its output becomes released.txt."""
 
 import ast
 import asyncio
