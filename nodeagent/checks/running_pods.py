@@ -1,19 +1,16 @@
 """Pods that have a network: are their addresses this node's, and can the host reach one?"""
 
-import ipaddress
-from functools import lru_cache
-
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import bare_address, require_host_networking
 from nodeagent.checks.management_port import need_management_port
+from nodeagent.checks.old_addresses import stray_pods
 from nodeagent.checks.outcomes import CannotLook, failing, need, need_if_present
 from nodeagent.checks.subjects import about_pods, about_probes
 from nodeagent.model import annotations
-from nodeagent.model.addresses import Network
-from nodeagent.model.facts import MANAGEMENT_PORT, Pod, Pods
+from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -29,7 +26,7 @@ def pod_addresses(snapshot: Snapshot) -> Outcome:
     if not subnets:
         raise CannotLook("the Node has no usable subnet to compare with")
     detail = f"{counted(len(pods.networked), 'pod')} inside {listed(subnets)}"
-    strays = _strays(pods, subnets)
+    strays = stray_pods(pods, subnets)
     if not strays:
         return verdict_against_node(snapshot, detail)
     first = strays[0]
@@ -45,22 +42,6 @@ def pod_addresses(snapshot: Snapshot) -> Outcome:
     summary = f"{who} outside this node's subnet {listed(subnets)}."
     outside = Observation(Reason.PodOutsideSubnet, "warning", summary, evidence, about=about_pods(strays))
     return verdict_against_node(snapshot, detail, outside)
-
-
-@lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
-def _strays(pods: Pods, subnets: tuple[Network, ...]) -> list[Pod]:
-    by_family: dict[int, Network] = {subnet.version: subnet for subnet in subnets}
-    candidates = (pod for pod in pods.networked if not pod.migratable)
-    strays = [pod for pod in candidates if any(_is_outside(text, by_family) for text in pod.addresses)]
-    return sorted(strays, key=lambda pod: pod.key)
-
-
-def _is_outside(text: str, by_family: dict[int, Network]) -> bool:
-    try:
-        ip = ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return ip.version in by_family and ip not in by_family[ip.version]
 
 
 @check(Layer.RUNNING_PODS, Reason.LocalPodUnreachable)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from nodeagent.checks.layout import is_openshift
 from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, causes_of, root_causes
+from nodeagent.diagnosis.commands import command_values
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
 from nodeagent.model.snapshot import Snapshot
@@ -48,7 +49,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
     }
     standing = snapshot.memory.standing.get(reason) if snapshot else None
     platform: Platform = "upstream" if snapshot and not is_openshift(snapshot) else "openshift"
-    values = {**evidence, "node": snapshot.node_name} if snapshot else evidence
+    values = {**evidence, **command_values(snapshot)} if snapshot else evidence
     return Finding(
         reason=reason,
         severity=observation.severity,

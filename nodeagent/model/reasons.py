@@ -33,7 +33,9 @@ class Reason(StrEnum):
     GatewayMACMismatch = auto()
     MasqueradeAddressMissing = auto()
 
-    # ovn-controller
+    # OVN's daemons
+    OVNDatabaseDown = auto()
+    OVNNorthdDown = auto()
     OVNControllerDown = auto()
     OVNControllerStalled = auto()
     OVNControllerDisconnected = auto()
@@ -52,6 +54,8 @@ class Reason(StrEnum):
     NodeSubnetInvalid = auto()
     NodeSubnetOverlap = auto()
     NodeRecreated = auto()
+    NodeCertificateExpired = auto()
+    NodeSubnetExhausted = auto()
 
     # ovn-k8s-mp0
     ManagementPortMissing = auto()
@@ -76,12 +80,16 @@ class Reason(StrEnum):
     ServiceVIPUnreachable = auto()
 
     # Pods
+    OVNKubeDown = auto()
+    MultusDown = auto()
+    NodeNetworkNotReady = auto()
     CNIServerDown = auto()
     PodUnknownToCNI = auto()
     PodAnnotationMissing = auto()
     PodPortNotBound = auto()
     PodOutsideSubnet = auto()
     LocalPodUnreachable = auto()
+    StalePodPorts = auto()
 
     # Control plane
     APIServerUnreachable = auto()

@@ -6,7 +6,12 @@ from nodeagent.runbooks.runbook import Place, Runbook, Step, restart_ovnkube
 _CUT_OFF = "The node and its pods cannot reach services or anything beyond the node."
 _SHOW_BRIDGE = Step("Confirm the bridge's state and addresses.", "ip addr show {bridge}")
 _REBUILD = (
-    Step("See why its set-up failed.", "journalctl -b -u ovs-configuration -n 50 --no-pager", only="openshift"),
+    Step(
+        "See why its set-up failed. Which of these units builds it depends on the installation.",
+        "journalctl -b -u ovs-configuration -u nmstate-configuration -u nmstate -u microshift-ovs-init"
+        " -n 50 --no-pager",
+        only="openshift",
+    ),
     Step("Reboot, which builds the bridge afresh (untried).", "systemctl reboot", disruptive=True, only="openshift"),
     restart_ovnkube("Restart ovnkube-node, which builds the bridge (untried).")._replace(only="upstream"),
 )
@@ -35,7 +40,11 @@ RUNBOOKS = {
         (Step("Confirm the bridge's ports.", "ovs-vsctl list-ports {bridge}"),),
         (
             Step(
-                "Put the uplink back (untried).", "nmcli connection up ovs-if-phys0", disruptive=True, only="openshift"
+                "Put the uplink back. If /etc/nmstate/openshift/applied exists, NMState built the bridge: bring up "
+                "the uplink's own profile instead (untried).",
+                "nmcli connection up ovs-if-phys0",
+                disruptive=True,
+                only="openshift",
             ),
             Step(
                 "Put the uplink back.",
@@ -43,7 +52,10 @@ RUNBOOKS = {
                 disruptive=True,
                 only="upstream",
             ),
-            restart_ovnkube("Restart ovnkube-node: the bridge's flows name the uplink by its old port number."),
+            restart_ovnkube(
+                "ovnkube then exits and starts again, to write the flows for the uplink's new port number. "
+                "If it does not, restart it."
+            ),
         ),
         hop=Place.BRIDGE,
     ),
@@ -76,7 +88,12 @@ RUNBOOKS = {
         "The gateway bridge's MAC differs from the one in the Node's l3-gateway-config, as after a bond failover.",
         "The bridge's flows and OVN's gateway router match on the old MAC, so service and egress traffic is lost.",
         (_SHOW_BRIDGE,),
-        (restart_ovnkube("Restart ovnkube-node, which reads the MAC only at start."),),
+        (
+            restart_ovnkube(
+                "ovnkube follows a new MAC by itself, except with a DPU and in releases from before December 2023. "
+                "If the mismatch lasts over a minute, restart it."
+            ),
+        ),
         hop=Place.BRIDGE,
     ),
     Reason.MasqueradeAddressMissing: Runbook(

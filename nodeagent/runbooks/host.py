@@ -57,7 +57,13 @@ RUNBOOKS = {
                 "Confirm it, and find what set it.", "sysctl {setting}; grep -r forward /etc/sysctl.conf /etc/sysctl.d"
             ),
         ),
-        (Step("Turn it on.", "sysctl -w {setting}=1"),),
+        (
+            Step("Remove what turned it off, or that will happen again."),
+            restart_ovnkube(
+                "Restart ovnkube-node, which turns it on at start. For IPv4, `sysctl -w` on the setting does the same. "
+                "Do not set IPv6's by hand: it opens all links to forwarding, and can cost the node its default route."
+            ),
+        ),
         hop=None,
     ),
     Reason.ReversePathFilterStrict: Runbook(

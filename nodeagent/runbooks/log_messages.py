@@ -157,7 +157,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 "nreasonably long|to quiesce|dynamic limit|queue overflow",
             ),
             Step("Compare the number of flows with their limit.", "ovs-appctl upcall/show"),
-            Step("See what the node is short of.", "grep . /proc/pressure/*"),
+            Step("See what the node is short of: CPU (r, id), memory (si, so) or disk (wa).", "vmstat 1 5"),
         ),
         remedy=(
             Step("Reserve more CPU and memory for the system, or take load off the node. This remedy is untried."),

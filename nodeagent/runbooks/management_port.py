@@ -1,6 +1,7 @@
 """ovn-k8s-mp0, the host's port into OVN."""
 
 from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.old_addresses import OLD_PODS_STEPS
 from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 _IMPACT = (
@@ -38,12 +39,7 @@ RUNBOOKS = {
         "started, usually because the Node was deleted and re-created. Setting the address by hand does not last.",
         _IMPACT,
         (_SHOW_ADDRESS,),
-        (
-            restart_ovnkube(
-                "Restart ovnkube-node, which reads its subnet only at start. "
-                "Then re-create the pods that hold old addresses."
-            ),
-        ),
+        (*OLD_PODS_STEPS, restart_ovnkube("Then restart ovnkube-node, which reads its subnet only at start.")),
         hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortStaleInOVN: Runbook(
@@ -53,7 +49,7 @@ RUNBOOKS = {
         (
             on_cluster(
                 "Confirm OVN's record. Before OpenShift 4.14, run ovn-nbctl in an ovnkube-master pod instead.",
-                "{kubectl} -n {ovn_namespace} exec $({kubectl} -n {ovn_namespace} get pod -o name -l app=ovnkube-node "
+                "{kubectl} -n {ovn_namespace} exec $({kubectl} -n {ovn_namespace} get pod -o name -l app={ovnkube_app} "
                 "--field-selector spec.nodeName={node}) -c nbdb -- ovn-nbctl lsp-get-addresses {port}",
                 only="openshift",
             ),

@@ -1,7 +1,7 @@
 """The Node object."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Runbook, Step, on_cluster
 
 _SHOW_SUBNET = on_cluster(
     "Confirm the annotation.",
@@ -23,7 +23,10 @@ RUNBOOKS = {
             Step(
                 "Restart the kubelet, which registers the Node at start.", "systemctl restart kubelet", disruptive=True
             ),
-            restart_ovnkube("Then restart ovnkube-node, as the subnet may have changed."),
+            Step(
+                "Then ask the agent again, before you restart ovnkube-node. If the Node has a new subnet, the pods "
+                "that hold old addresses must be deleted first."
+            ),
         ),
         hop=None,
     ),
@@ -41,7 +44,10 @@ RUNBOOKS = {
             on_cluster(
                 "Check that the control-plane pods, which allocate it, run.", "{kubectl} -n {ovn_namespace} get pods"
             ),
-            restart_ovnkube("Once it has one, restart ovnkube-node if the subnet differs from the old one."),
+            Step(
+                "Once it has one, ask the agent again. If the subnet differs from the old one, the pods that hold old "
+                "addresses must be deleted before ovnkube-node is restarted."
+            ),
         ),
         hop=None,
     ),

@@ -1,12 +1,21 @@
 """The OVS and OVN daemons, and the node's identity in OVN."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Place, Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube, restart_ovs
+from nodeagent.runbooks.runbook import (
+    Place,
+    Runbook,
+    Step,
+    list_ovnkube_pods,
+    on_cluster,
+    restart_controller,
+    restart_ovnkube,
+    restart_ovs,
+)
 
 _CONTROLLER_LOG = on_cluster(
     "Read ovn-controller's last lines.",
     "{kubectl} -n {ovn_namespace} logs -c ovn-controller --tail=50"
-    " $({kubectl} -n {ovn_namespace} get pod -l app=ovnkube-node --field-selector spec.nodeName={node} -o name)",
+    " $({kubectl} -n {ovn_namespace} get pod -l app={controller_app} --field-selector spec.nodeName={node} -o name)",
 )
 _PROCESS_STATE = Step(
     "See its state: T is stopped, D waits for a disk, R is busy.", "ps -o pid,stat,pcpu,wchan -C {daemon}"
@@ -38,14 +47,14 @@ RUNBOOKS = {
         "ovn-controller is not running.",
         "Installed flows keep working, but new pods, services and policies do not take effect on this node.",
         (list_ovnkube_pods("See whether its container is crashing."), _CONTROLLER_LOG),
-        (restart_ovnkube("Restart the ovnkube-node pod, which runs it."),),
+        (restart_controller("Restart the ovnkube-node pod, which runs it."),),
         hop=Place.OVN,
     ),
     Reason.OVNControllerStalled: Runbook(
         "ovn-controller is running but does not answer on its socket.",
         "Installed flows keep working, but new pods, services and policies wait.",
         (_PROCESS_STATE,),
-        (restart_ovnkube("If it is not merely busy, restart the ovnkube-node pod, which runs it."),),
+        (restart_controller("If it is not merely busy, restart the ovnkube-node pod, which runs it."),),
         hop=Place.OVN,
     ),
     Reason.OVNControllerDisconnected: Runbook(

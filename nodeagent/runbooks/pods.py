@@ -1,6 +1,7 @@
 """Pods on this node."""
 
 from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.old_addresses import DELETE_OLD_PODS, LIST_OLD_PODS
 from nodeagent.runbooks.runbook import Place, Runbook, Step, list_ovnkube_pods, on_cluster, restart_ovnkube
 
 _STUCK = "The pod stays in ContainerCreating."
@@ -25,7 +26,7 @@ RUNBOOKS = {
     ),
     Reason.PodAnnotationMissing: Runbook(
         "A pod has waited past its grace period for the k8s.ovn.org/pod-networks annotation. The controller's write "
-        "was lost, as when etcd times out, or the node's subnet has no free address.",
+        "was lost, as when etcd times out, or the network has no free address.",
         _STUCK,
         (_DESCRIBE,),
         (
@@ -42,15 +43,11 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.PodOutsideSubnet: Runbook(
-        "A running pod has an address from outside the Node's subnet, left from before the subnet changed.",
-        "The pod is cut off, and its address may now belong to a pod on another node.",
-        (
-            on_cluster(
-                "List the node's pods with their addresses.",
-                "{kubectl} get pods -A -o wide --field-selector spec.nodeName={node}",
-            ),
-        ),
-        (on_cluster("Re-create each such pod.", _DELETE, disruptive=True),),
+        "A pod has an address from outside the Node's subnet, left from before the subnet changed.",
+        "The pod is cut off, and its address may now belong to a pod on another node. Once ovnkube restarts, it exits "
+        "about a minute after each start until all such pods are gone, and no new pod gets a network.",
+        (LIST_OLD_PODS,),
+        (DELETE_OLD_PODS, restart_ovnkube("If ovnkube-node is crash-looping, restart it once they are gone.")),
         hop=None,
     ),
     Reason.LocalPodUnreachable: Runbook(
@@ -69,5 +66,16 @@ RUNBOOKS = {
             ),
         ),
         hop=Place.POD,
+    ),
+    Reason.StalePodPorts: Runbook(
+        "200 or more OVS ports or veths belong to pods that are gone: their sandboxes were not torn down.",
+        "ovs-vswitchd and ovn-controller work on every port, so their CPU use grows and new pods start ever slower.",
+        (
+            Step("Count the ports.", "ovs-vsctl list-ports br-int | wc -l"),
+            Step("Count the sandboxes and their network namespaces.", "crictl pods -q | wc -l; ls /run/netns | wc -l"),
+            Step("Look for errors in their teardown.", "journalctl -u crio -g 'destroy network' -n 20 --no-pager"),
+        ),
+        (Step("Drain the node and reboot it, which removes them all (untried).", disruptive=True),),
+        hop=None,
     ),
 }

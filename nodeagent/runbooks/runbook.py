@@ -8,10 +8,13 @@ from nodeagent.model.report import Scope
 
 Platform = Literal["openshift", "upstream"]
 
+RESTART_OVNKUBE = "{kubectl} -n {ovn_namespace} delete pod -l app={ovnkube_app} --field-selector spec.nodeName={node}"
+RESTART_CONTROLLER = RESTART_OVNKUBE.replace("ovnkube_app", "controller_app")
+
 
 class Step(NamedTuple):
     text: str
-    # Placeholders: {node}, {kubectl}, {ovn_namespace}, and any key of the finding's evidence. Never put one in quotes.
+    # Placeholders: {node}, those of steps.py, and any key of the finding's evidence. Never put one in quotes.
     command: str | None = None
     where: Literal["node", "cluster"] = "node"
     disruptive: bool = False
@@ -50,8 +53,12 @@ def on_cluster(text: str, command: str, *, disruptive: bool = False, only: Platf
 
 
 def restart_ovnkube(text: str) -> Step:
-    command = "{kubectl} -n {ovn_namespace} delete pod -l app=ovnkube-node --field-selector spec.nodeName={node}"
-    return on_cluster(text, command, disruptive=True)
+    return on_cluster(text, RESTART_OVNKUBE, disruptive=True)
+
+
+def restart_controller(text: str) -> Step:
+    """ovn-controller shares ovnkube's pod, except on MicroShift."""
+    return on_cluster(text, RESTART_CONTROLLER, disruptive=True)
 
 
 def restart_ovs(text: str) -> tuple[Step, Step]:

@@ -6,26 +6,44 @@ from collections.abc import Mapping
 
 from nodeagent.model.report import NextStep
 from nodeagent.model.text import CLIPPED, printable
-from nodeagent.runbooks.runbook import Platform, Runbook, Step
+from nodeagent.runbooks.old_addresses import DELETE_OLD_PODS, LIST_OLD_PODS, OLD_PODS_STEPS
+from nodeagent.runbooks.runbook import RESTART_CONTROLLER, RESTART_OVNKUBE, Platform, Runbook, Step
 
 _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
-    "openshift": {"kubectl": "oc", "ovn_namespace": "openshift-ovn-kubernetes"},
-    "upstream": {"kubectl": "kubectl", "ovn_namespace": "ovn-kubernetes"},
+    "openshift": {"kubectl": "oc", "ovn_namespace": "openshift-ovn-kubernetes", "multus_namespace": "openshift-multus"},
+    "upstream": {"kubectl": "kubectl", "ovn_namespace": "ovn-kubernetes", "multus_namespace": "kube-system"},
 }
 _PLACEHOLDER = re.compile(r"(?<!%)\{([a-z_]+)\}")  # %{...} is curl's own
+_USUAL_VALUES = {"ovnkube_app": "ovnkube-node", "controller_app": "ovnkube-node"}
+# Upstream, OVS and its tools are in a pod. crictl reaches them while the API is down.
+_OVS_TOOL = re.compile(r"(?:^|(?<=; ))(?=ovs-(?:vsctl|appctl|ofctl|dpctl) )")
+_IN_OVS_POD = "crictl exec $(crictl ps -q --name ovs-daemons) "
 
 
 def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object]) -> tuple[NextStep, ...]:
+    steps = [step for step in (*runbook.confirm, *runbook.remedy) if step.only in (None, platform)]
+    if "old_router" in values:
+        steps = _old_pods_first(steps) if values["old_router"] else _without_old_pods(steps)
     return tuple(
-        NextStep(step.text, fill_command(step, platform, values), step.where, step.disruptive)
-        for step in (*runbook.confirm, *runbook.remedy)
-        if step.only in (None, platform)
+        NextStep(step.text, fill_command(step, platform, values), step.where, step.disruptive) for step in steps
     )
+
+
+def _old_pods_first(steps: list[Step]) -> list[Step]:
+    """Whatever the finding, a restart of ovnkube starts a crash loop while pods hold old addresses."""
+    restarts = [index for index, step in enumerate(steps) if step.command in (RESTART_OVNKUBE, RESTART_CONTROLLER)]
+    if not restarts or DELETE_OLD_PODS in steps:
+        return steps
+    return [*steps[: restarts[0]], *OLD_PODS_STEPS, *steps[restarts[0] :]]
+
+
+def _without_old_pods(steps: list[Step]) -> list[Step]:
+    return [step for step in steps if step.command not in (LIST_OLD_PODS.command, DELETE_OLD_PODS.command)]
 
 
 def fill_command(step: Step, platform: Platform, values: Mapping[str, object]) -> str | None:
     """A value that is not known, or not whole, shows as its name in capitals, for the reader to replace."""
-    known = {**values, **_PLATFORM_VALUES[platform]}
+    known = {**_USUAL_VALUES, **values, **_PLATFORM_VALUES[platform]}
 
     def fill(placeholder: re.Match[str]) -> str:
         value = printable(str(known.get(placeholder[1], "")))
@@ -33,4 +51,7 @@ def fill_command(step: Step, platform: Platform, values: Mapping[str, object]) -
         is_usable = value and not value.startswith("-") and not value.endswith(CLIPPED)
         return shlex.quote(value) if is_usable else placeholder[1].upper()
 
-    return _PLACEHOLDER.sub(fill, step.command) if step.command else None
+    if step.command is None:
+        return None
+    command = _OVS_TOOL.sub(_IN_OVS_POD, step.command) if platform == "upstream" else step.command
+    return _PLACEHOLDER.sub(fill, command)

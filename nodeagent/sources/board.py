@@ -131,6 +131,13 @@ class Board:
         self.ovn_controller_log = Slot[facts.Log]()
         self.ovnkube_log = Slot[facts.Log]()
 
+        self.ovnkube = Slot[facts.Daemon]()
+        self.multus = Slot[facts.Daemon]()
+        self.northd = Slot[facts.Northd]()
+        self.northbound_database = Slot[facts.OvnDatabase]()
+        self.southbound_database = Slot[facts.OvnDatabase]()
+        self.unplugged_veths = Slot[int]()
+
         self.slots: dict[str, Slot[Any]] = {name: getattr(self, name) for name in Facts.__struct_fields__}
         self._cluster_clock_lead: float | None = None  # over the monotonic clock
 

@@ -19,6 +19,7 @@ from nodeagent.model.facts.kernel import Sysctls as Sysctls
 from nodeagent.model.facts.kubernetes import ApiAddress as ApiAddress
 from nodeagent.model.facts.kubernetes import ApiService as ApiService
 from nodeagent.model.facts.kubernetes import ApiSession as ApiSession
+from nodeagent.model.facts.kubernetes import Condition as Condition
 from nodeagent.model.facts.kubernetes import Node as Node
 from nodeagent.model.facts.kubernetes import NodeLookup as NodeLookup
 from nodeagent.model.facts.kubernetes import Pod as Pod
@@ -27,6 +28,12 @@ from nodeagent.model.facts.kubernetes import Pods as Pods
 from nodeagent.model.facts.kubernetes import TrackedObject as TrackedObject
 from nodeagent.model.facts.logs import Log as Log
 from nodeagent.model.facts.logs import LogEvent as LogEvent
+from nodeagent.model.facts.ovnkube import Container as Container
+from nodeagent.model.facts.ovnkube import FatalError as FatalError
+from nodeagent.model.facts.ovnkube import NetworkPod as NetworkPod
+from nodeagent.model.facts.ovnkube import Northd as Northd
+from nodeagent.model.facts.ovnkube import OvnDatabase as OvnDatabase
+from nodeagent.model.facts.ovnkube import Run as Run
 from nodeagent.model.facts.ovs import INTEGRATION_BRIDGE as INTEGRATION_BRIDGE
 from nodeagent.model.facts.ovs import OVN_CONTROLLER as OVN_CONTROLLER
 from nodeagent.model.facts.ovs import OVS_PROCESSES as OVS_PROCESSES
@@ -81,3 +88,10 @@ class Facts(Value, frozen=True):
 
     # New fields go last, since a program may pass the released ones by position.
     probe_counts: Fact[dict[str, ProbeCount]] = Fact(problem=NOT_READ)
+    # For these two, a dead one's `silent_for` counts from when it was seen to die, and is 0 if it was found dead.
+    ovnkube: Fact[Daemon] = Fact(problem=NOT_READ)
+    multus: Fact[Daemon] = Fact(problem=NOT_READ)
+    northd: Fact[Northd] = Fact(problem=NOT_READ)
+    northbound_database: Fact[OvnDatabase] = Fact(problem=NOT_READ)
+    southbound_database: Fact[OvnDatabase] = Fact(problem=NOT_READ)
+    unplugged_veths: Fact[int] = Fact(problem=NOT_READ)  # named as a pod's, and in no OVS bridge

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from nodeagent.model.facts.fact import Value
+from nodeagent.model.facts.ovnkube import NetworkPod
 
 
 class ApiAddress(Value, frozen=True):
@@ -18,12 +19,19 @@ class ApiSession(Value, frozen=True):
     credentials: str  # where they came from, never the secret itself
 
 
+class Condition(Value, frozen=True):
+    since: float
+    message: str
+
+
 class Node(Value, frozen=True):
     uid: str
     created_at: float  # cluster's clock
     resource_version: str = ""
     annotations: dict[str, str] = {}  # OVN's only, keys in full
     labels: dict[str, str] = {}  # roles, operating system, DPU and smart NIC, node.openshift.io/os_id
+
+    network_not_ready: Condition | None = None  # Ready is False, and the kubelet blames the network plugin
 
 
 class NodeLookup(Value, frozen=True):
@@ -54,6 +62,7 @@ class Pod(Value, frozen=True):
     addresses: tuple[str, ...] = ()  # bare, on the default network: from its annotation, else from its status
     migratable: bool = False  # a KubeVirt pod, which may keep another node's address
     check_target: bool = False  # OpenShift's network-check-target, and open to probes
+    prefix_length: int | None = None  # of its first address, from its annotation
 
     @property
     def key(self) -> str:
@@ -61,10 +70,12 @@ class Pod(Value, frozen=True):
 
 
 class Pods(Value, frozen=True, cache_hash=True):
-    """This node's pods, without the host-network, finished and deleted ones."""
+    """This node's pods. The first two groups leave out the host-network, finished and deleted ones."""
 
     networked: tuple[Pod, ...] = ()
     waiting: tuple[Pod, ...] = ()  # no sign yet that the sandbox has a network
+    leaving: tuple[str, ...] = ()  # namespace/name of those that are being deleted, and may still have a sandbox
+    network: tuple[NetworkPod, ...] = ()
 
 
 class PodEvent(Value, frozen=True):

@@ -1,0 +1,20 @@
+"""Pods that hold addresses of the node's earlier subnet. ovnkube cannot start while there is one."""
+
+from nodeagent.runbooks.runbook import on_cluster
+
+# A pod's annotation names its subnet's router. Finished pods do no harm, and a KubeVirt pod may keep any address.
+LIST_OLD_PODS = on_cluster(
+    "List the pods that hold addresses of the old subnet, and check the list.",
+    "{kubectl} get pods -A -l kubevirt.io!=virt-launcher"
+    " --field-selector spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+    " -o custom-columns='NS:.metadata.namespace,POD:.metadata.name,"
+    r"NET:.metadata.annotations.k8s\.ovn\.org/pod-networks'"
+    " | grep -Fw {old_router} | awk '{print $1, $2}' | tee old-pods.txt",
+)
+DELETE_OLD_PODS = on_cluster(
+    "Delete those pods before you restart ovnkube-node, or it crash-loops until they are gone. If they stay "
+    "Terminating because ovnkube is down, add --force (untried).",
+    "xargs -r -L1 -P20 {kubectl} delete pod --timeout=90s -n < old-pods.txt",
+    disruptive=True,
+)
+OLD_PODS_STEPS = (LIST_OLD_PODS, DELETE_OLD_PODS)
