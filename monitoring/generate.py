@@ -6,6 +6,7 @@ from pathlib import Path
 
 from monitoring.tables import checks_table, wakes_table
 from nodeagent.model.reasons import Reason
+from nodeagent.render.alerts import alerts_markdown
 from nodeagent.render.runbook import render_runbook
 
 HERE = Path(__file__).parent
@@ -21,10 +22,10 @@ metadata:
 spec:
 """
 _RUNBOOKS_HEAD = """\
-<!-- Generated from monitoring/alert-runbooks.md and nodeagent/runbooks/ by `make generate`. Do not edit. -->
+<!-- Generated from nodeagent/runbooks/ by `make generate`. Do not edit. -->
 # Runbooks
 
-One for each [alert](#alerts), then one for each [reason](#reasons). `nodeagent explain REASON` prints the same text.
+One for each [alert](#alerts), then one for each [reason](#reasons). `nodeagent explain NAME` prints the same text.
 """
 
 
@@ -50,7 +51,7 @@ def _prometheus_rule() -> str:
 
 
 def _runbooks() -> str:
-    alerts = _demoted((HERE / "alert-runbooks.md").read_text(), 1)
+    alerts = _demoted(alerts_markdown(), 1)
     index = " · ".join(f"[{reason}](#{reason.lower()})" for reason in sorted(Reason))
     reasons = [_demoted(render_runbook(reason), 2) for reason in Reason]
     return "\n".join([_RUNBOOKS_HEAD, "## Alerts\n", alerts, "## Reasons\n", f"{index}\n", *reasons])

@@ -87,6 +87,7 @@ class Reason(StrEnum):
     PodUnknownToCNI = auto()
     PodAnnotationMissing = auto()
     PodPortNotBound = auto()
+    CNIRequestFailed = auto()
     PodOutsideSubnet = auto()
     LocalPodUnreachable = auto()
     StalePodPorts = auto()

@@ -228,4 +228,23 @@ RUNBOOKS: dict[Reason, Runbook] = {
         remedy=(restart_ovnkube("Restart ovnkube-node, which sets the mapping at start. This remedy is untried."),),
         hop=None,
     ),
+    Reason.CNIRequestFailed: Runbook(
+        meaning=(
+            "A pod's network could not be set up, for a cause that has no reason of its own. The error comes from "
+            "OVN-Kubernetes, from Multus, or from the plugin of an additional network, and the summary says which."
+        ),
+        impact="The pod stays in ContainerCreating. Running pods are not affected.",
+        confirm=(
+            on_cluster(
+                "Read the whole error in the pod's Events. Its last words are the cause.",
+                "{kubectl} -n {namespace} describe pod {pod}",
+            ),
+            on_cluster(
+                "If it names an additional network, see that its definition exists and fits this node.",
+                "{kubectl} -n {namespace} get network-attachment-definitions -o yaml",
+            ),
+        ),
+        remedy=(Step("Correct what the error names. The kubelet tries again by itself, so no restart is needed."),),
+        hop=None,
+    ),
 }

@@ -103,7 +103,7 @@ def _searched(line: str, vips: Collection[str]) -> tuple[Harm, dict[str, str]] |
 
 def _cni_error(line: str) -> tuple[Harm, dict[str, str]] | None:
     fault = cni.classify_cni_error(line)
-    if fault is None:
+    if fault not in _OF_CNI:
         return None
     harm = _POD_GONE if fault is CniFault.POD_UNKNOWN and "waiting for pod after" in line else _OF_CNI[fault]
     if pod := cni.pod_of_request(line):

@@ -57,6 +57,7 @@ def test_a_new_installation_diagnoses_the_node(source, request, node, tmp_path):
     venv.create(environment)
     pip = (sys.executable, "-m", "pip", "--isolated", "--python", environment, "install", "--no-compile", "--no-index")
     run(*pip, f"--find-links={programs.folder('wheels')}", request.getfixturevalue(source))
+    assert "**Mitigation.**" in run(environment / "bin/nodeagent", "explain", "NodeAgentNodeFault", cwd="/")
 
     with inject(node, "mp0-down"):
         result = node.run("env", "-C", "/", environment / "bin/nodeagent", "diagnose", "-o", "json", check=False)

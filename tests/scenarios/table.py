@@ -35,6 +35,7 @@ NOT_IN_THE_LAB = {
     "MultusDown": "only runbooks so far",
     "NodeNetworkNotReady": "only runbooks so far",
     "StalePodPorts": "only runbooks so far",
+    "CNIRequestFailed": "only runbooks so far",
     "OVSDatapathUnsupported": "needs a kernel datapath",
     "OVSUpcallsLost": "needs a kernel datapath",
     "DuplicateChassisID": "only `fleet` sees it: tests/fleet",
