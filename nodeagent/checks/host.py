@@ -9,12 +9,11 @@ from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need
 from nodeagent.checks.subjects import about_families
 from nodeagent.model import topology
 from nodeagent.model.addresses import interface_address
-from nodeagent.model.facts import MANAGEMENT_PORT, SERVICE_TABLE, Link, Switch
+from nodeagent.model.facts import MANAGEMENT_PORT, SERVICE_TABLE, Kernel, Link, Switch
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 
-GENEVE_OVERHEAD = {4: 58, 6: 78}
 CONNTRACK_WARNING, CONNTRACK_FULL = 0.9, 0.99
 STRICT = 1
 
@@ -25,25 +24,35 @@ def _families(link: Link) -> set[int]:
 
 @check(Layer.HOST, Reason.MTUTooLarge)
 def mtu(snapshot: Snapshot) -> Outcome:
-    """The MTU of `ovn-k8s-mp0`, against the uplink's."""
+    """The MTU of `ovn-k8s-mp0`, against the links that carry pods' traffic to other nodes."""
     port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
-    if kernel.gateway_bridge is None:
-        raise NotApplicable("there is no gateway bridge to compare with")
-    narrowest = min((kernel.gateway_bridge, *kernel.uplinks), key=lambda link: link.mtu)
     # During an MTU migration the routes hold traffic below the port's own figure.
     route_limits = [route.mtu for route in topology.main_routes(kernel, MANAGEMENT_PORT) if route.mtu]
     in_effect = min([port.mtu, *route_limits])
-    # A single node, or a cluster with no overlay, has no tunnel and may use the whole MTU.
+    # A single node, or a cluster with no overlay, may use the whole MTU.
     switch = snapshot.facts.switch.value
-    overhead = GENEVE_OVERHEAD[min(_families(port), default=4)] if switch and _has_tunnels(switch) else 0
-    most = narrowest.mtu - overhead
+    is_tunnelled = switch is not None and _has_tunnels(switch) and topology.has_overlay(kernel, switch)
+    if switch and is_tunnelled and switch.encap_ips and not kernel.tunnel_ends:
+        raise CannotLook("the links with the tunnel addresses have not been looked up yet")
+    widths = _carrying_links(kernel, is_tunnelled)
+    if not widths:
+        raise NotApplicable("there is no gateway bridge to compare with")
+    name, width = min(widths.items(), key=lambda item: item[1])
+    most = width - (topology.geneve_overhead(port) if is_tunnelled else 0)
     if in_effect <= most:
-        return Outcome("ok", f"{in_effect} on {MANAGEMENT_PORT}, {narrowest.mtu} on {narrowest.name}")
-    summary = (
-        f"{MANAGEMENT_PORT} has MTU {in_effect}, but {narrowest.name} (MTU {narrowest.mtu}) has room for only {most}."
-    )
-    evidence: Evidence = {"expected": f"{most} at most", "actual": in_effect, "link": narrowest.name}
+        return Outcome("ok", f"{in_effect} on {MANAGEMENT_PORT}, {width} on {name}")
+    summary = f"{MANAGEMENT_PORT} has MTU {in_effect}, but {name} (MTU {width}) has room for only {most}."
+    evidence: Evidence = {"expected": f"{most} at most", "actual": in_effect, "link": name}
     return failing(Observation(Reason.MTUTooLarge, "warning", summary, evidence))
+
+
+def _carrying_links(kernel: Kernel, is_tunnelled: bool) -> dict[str, int]:
+    """Each one's MTU. Tunnels leave by the link with their address, which need not be the gateway's."""
+    gateway = topology.gateway_link(kernel) if kernel.gateway_bridge else None
+    widths = {end.interface: end.mtu for end in kernel.tunnel_ends if is_tunnelled and end.interface and end.mtu}
+    if gateway and (not widths or gateway.name in widths):
+        widths |= {link.name: link.mtu for link in (gateway, *kernel.uplinks)}
+    return widths
 
 
 @lru_cache(maxsize=1)
@@ -80,7 +89,8 @@ def reverse_path_filter(snapshot: Snapshot) -> Outcome:
     """The `rp_filter` sysctl of `ovn-k8s-mp0`."""
     port, kernel = need_management_port(snapshot), need(snapshot.facts.kernel)
     # Releases that loosen the filter are those with table 7 and a masquerade address on the bridge.
-    bridge_addresses = map(interface_address, kernel.gateway_bridge.addresses if kernel.gateway_bridge else ())
+    gateway = topology.gateway_link(kernel) if kernel.gateway_bridge else None
+    bridge_addresses = map(interface_address, gateway.addresses if gateway else ())
     loosens_it = any(ip.is_link_local for ip in bridge_addresses) and any(
         route.table == SERVICE_TABLE for route in kernel.routes
     )

@@ -2,11 +2,14 @@
 
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import literal_address, network
-from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Node, Probe, Switch
+from nodeagent.model.addresses import Address, Network, interface_address, literal_address, network
+from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 
 JOINING_PERIOD = 300.0
+# ovnkube itself waits up to 120 s for its certificate and 300 s for its gateway, after its image is pulled.
+SETTING_UP_PERIOD = 600.0
+MICROSHIFT_BRIDGE_MAC = "0a:59:00:00:00:01"
 NOT_OVN = "this is not an OVN-Kubernetes node"
 
 
@@ -17,8 +20,62 @@ def known_node(snapshot: Snapshot) -> Node | None:
 
 
 def is_dpu_host(snapshot: Snapshot) -> bool:
+    """Its label can have any name, so the annotation and the node's wiring count too."""
+    facts, node = snapshot.facts, known_node(snapshot)
+    if facts.switch.value and INTEGRATION_BRIDGE in facts.switch.value.bridges and facts.ovn_controller.value:
+        return False  # whatever it once was
+    if node and (annotations.has_label(node, "dpu-host") or annotations.DPU_HOST_ADDRESS in node.annotations):
+        return True
+    kernel = facts.kernel.value
+    if kernel is None or kernel.gateway_bridge or kernel.management_port is None or not facts.ovn_controller.absent:
+        return False
+    return kernel.gateway_interface is not None and holds_masquerade_address(kernel.gateway_interface)
+
+
+def is_dpu(snapshot: Snapshot) -> bool:
+    node, kernel, switch = known_node(snapshot), snapshot.facts.kernel.value, snapshot.facts.switch.value
+    if kernel and kernel.management_port and topology.own_addresses(kernel.management_port):
+        return False  # a DPU has only the representor of its host's mp0, with no address
+    return bool((switch and switch.dpu_host_name) or (node and annotations.has_label(node, "dpu")))
+
+
+def is_masquerade(ip: Address) -> bool:
+    return any(ip in subnet for subnet in topology.USUAL_MASQUERADE_SUBNETS)
+
+
+def holds_masquerade_address(link: Link) -> bool:
+    return any(is_masquerade(interface_address(text).ip) for text in link.addresses)
+
+
+def has_no_uplink_by_design(snapshot: Snapshot) -> bool:
+    """As on MicroShift, and with `--allow-no-uplink`: the host routes all traffic, by its other links."""
+    kernel, node = snapshot.facts.kernel.value, known_node(snapshot)
+    if kernel is None or kernel.gateway_bridge is None:
+        return False
+    if kernel.gateway_bridge.mac == MICROSHIFT_BRIDGE_MAC:
+        return True
+    gateway = annotations.gateway(node) if node else None
+    if gateway is None or gateway.mode != "local" or host_leaves_by_bridge(snapshot):
+        return False
+    # ovnkube records a dummy next hop when the default route was not on the bridge at its start.
+    dummies = {str(net[4]) for net in _masquerade_ranges(snapshot) if net.num_addresses > 4}
+    return dummies.issuperset(gateway.next_hops or ())
+
+
+def _masquerade_ranges(snapshot: Snapshot) -> list[Network]:
     node = known_node(snapshot)
-    return node is not None and annotations.has_label(node, "dpu-host")
+    return [*(annotations.masquerade_subnets(node) if node else ()), *topology.USUAL_MASQUERADE_SUBNETS]
+
+
+def host_leaves_by_bridge(snapshot: Snapshot) -> bool:
+    """Whether the default route, or the way to the API's own address, is through the gateway bridge."""
+    kernel, paths = snapshot.facts.kernel.value, snapshot.facts.api_paths.value
+    if kernel is None or kernel.gateway_bridge is None:
+        return False
+    name = kernel.gateway_bridge.name
+    if paths and any(probe and probe.interface == name for probe in (paths.direct, *paths.backends)):
+        return True
+    return any(route.destination.endswith("/0") for route in topology.main_routes(kernel, name))
 
 
 def is_ovn_node(snapshot: Snapshot) -> bool:
@@ -33,15 +90,27 @@ def is_ovn_node(snapshot: Snapshot) -> bool:
 
 
 def is_joining(snapshot: Snapshot) -> bool:
+    """Whether ovnkube has yet to set this new node up for the first time."""
     node, kernel = known_node(snapshot), current(snapshot.facts.kernel)
-    if node is None or kernel is None or snapshot.cluster_time - node.created_at >= JOINING_PERIOD:
+    if node is None or kernel is None:
         return False
-    if kernel.management_port and kernel.management_port.addresses:
-        return False
+    age = snapshot.cluster_time - node.created_at
+    has_port = bool(kernel.management_port and kernel.management_port.addresses)
     try:
-        return not annotations.node_subnets(node)
+        if not annotations.node_subnets(node):
+            return age < JOINING_PERIOD and not has_port
     except ValueError:
         return False
+    # The subnet comes at once. mp0 and the gateway wait for an image, a certificate and OVN.
+    is_set_up = has_port and annotations.gateway(node) is not None
+    return age < SETTING_UP_PERIOD and not is_set_up and _has_had_no_pod(snapshot)
+
+
+def _has_had_no_pod(snapshot: Snapshot) -> bool:
+    pods, switch = snapshot.facts.pods.value, snapshot.facts.switch.value
+    if (pods and pods.networked) or (switch and any(port.pod_uid for port in switch.interfaces)):
+        return False
+    return pods is not None or switch is not None
 
 
 def require_ovn(snapshot: Snapshot) -> None:
@@ -50,7 +119,7 @@ def require_ovn(snapshot: Snapshot) -> None:
     if node and annotations.SUBNETS not in node.annotations and _takes_no_subnet(node):
         raise NotApplicable("this node takes no OVN subnet")
     if is_joining(snapshot):
-        raise NotApplicable("the node has just joined and waits for its subnet")
+        raise NotApplicable("the node has just joined, and ovnkube is still setting it up")
     if not is_ovn_node(snapshot):
         raise CannotLook(f"{NOT_OVN}, as far as can be seen")
 
@@ -58,8 +127,7 @@ def require_ovn(snapshot: Snapshot) -> None:
 def require_host_networking(snapshot: Snapshot) -> None:
     """As `require_ovn`, for mp0 and the service path, which a DPU leaves to its host."""
     require_ovn(snapshot)
-    node = known_node(snapshot)
-    if node and annotations.has_label(node, "dpu"):
+    if is_dpu(snapshot):
         raise NotApplicable("on a DPU this belongs to its host")
 
 
@@ -100,14 +168,14 @@ def services_cross_management_port(snapshot: Snapshot) -> bool:
         return True
     if kernel is None or is_dpu_host(snapshot):
         return False
-    bridge, switch = kernel.gateway_bridge, snapshot.facts.switch.value
+    bridge, switch = kernel.gateway_bridge and topology.gateway_link(kernel), snapshot.facts.switch.value
     if bridge is None:
         return topology.gateway_bridge_name(known_node(snapshot), switch) is None or _has_local_bridge(switch)
     if not bridge.up:  # so it has no routes to go by
         return _has_local_bridge(switch)
     # Newer layouts always leave a service or masquerade route on the bridge.
     return not any(
-        route.mtu or any(network(route.destination).network_address in net for net in topology.USUAL_MASQUERADE_SUBNETS)
+        route.mtu or is_masquerade(network(route.destination).network_address)
         for route in topology.main_routes(kernel, bridge.name)
         if not route.destination.startswith("169.254.169.254/")  # a cloud's metadata service
     )
@@ -115,6 +183,11 @@ def services_cross_management_port(snapshot: Snapshot) -> bool:
 
 def _has_local_bridge(switch: Switch | None) -> bool:
     return switch is not None and topology.LOCAL_BRIDGE in switch.bridges
+
+
+def left_out(kernel: Kernel, link: Link) -> str:
+    """The end of a check's detail."""
+    return "; it has too many routes or addresses to read them all" if link.name in kernel.crowded_links else ""
 
 
 def failing_probes(snapshot: Snapshot) -> list[Probe]:

@@ -2,7 +2,7 @@
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
-from nodeagent.checks.layout import failing_probes, require_host_networking
+from nodeagent.checks.layout import failing_probes, left_out, require_host_networking
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
 from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import annotations, topology
@@ -108,10 +108,11 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
     port = need_management_port(snapshot)
     if not port.addresses:
         raise NotApplicable(f"{MANAGEMENT_PORT} has no address")
-    routes = main_routes(need(snapshot.facts.kernel), MANAGEMENT_PORT)
+    kernel = need(snapshot.facts.kernel)
+    routes = main_routes(kernel, MANAGEMENT_PORT)
     missing = [route for ip in topology.own_addresses(port) for route in _missing_routes(routes, ip)]
     if not missing:
-        return Outcome("ok", listed(route.destination for route in routes if route.gateway))
+        return Outcome("ok", listed(route.destination for route in routes if route.gateway) + left_out(kernel, port))
     summary = f"{MANAGEMENT_PORT} lacks {' and '.join(missing)}."
     evidence: Evidence = {
         "expected": listed(missing),

@@ -8,9 +8,11 @@ from nodeagent.model.addresses import Network, network
 from nodeagent.model.facts import Node
 
 PREFIX = "k8s.ovn.org/"
+_OPERATOR_PREFIX = "network.operator.openshift.io/"
 SUBNETS = PREFIX + "node-subnets"
 LEGACY_SUBNET = "ovn_host_subnet"
 CHASSIS_ID = PREFIX + "node-chassis-id"
+DPU_HOST_ADDRESS = PREFIX + "primary-dpu-host-addr"
 
 
 class _Subnets(msgspec.Struct):
@@ -22,6 +24,8 @@ class Gateway(msgspec.Struct, frozen=True, rename="kebab"):
     bridge_id: str = ""
     interface_id: str = ""
     mac_address: str = ""
+    ip_addresses: tuple[str, ...] | None = None
+    next_hops: tuple[str, ...] | None = None
 
     @property
     def bridge(self) -> str | None:
@@ -97,8 +101,8 @@ def masquerade_subnets(node: Node) -> list[Network]:
 
 
 def has_label(node: Node, name: str) -> bool:
-    """Whether it has the label under any prefix: those of the DPU labels are configurable."""
-    return any(key.rpartition("/")[2] == name for key in node.labels)
+    """Whether it has upstream's or OpenShift's label of this name. Under any other prefix it is a user's own."""
+    return any(node.labels.get(prefix + name, "false") != "false" for prefix in (PREFIX, _OPERATOR_PREFIX))
 
 
 def _text_map(node: Node, key: str) -> dict[str, str]:

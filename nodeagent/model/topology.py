@@ -20,6 +20,7 @@ from nodeagent.model.facts import (
 USUAL_GATEWAY_BRIDGES = ("br-ex", "breth0")
 # Releases up to OpenShift 4.5 name this as their gateway bridge, but it has no uplink and no address.
 LOCAL_BRIDGE = "br-local"
+GENEVE_OVERHEAD = {4: 58, 6: 78}
 USUAL_MASQUERADE_SUBNETS = (network("169.254.169.0/29"), network("169.254.0.0/17"), network("fd69::/112"))
 
 
@@ -32,9 +33,56 @@ def gateway_bridge_name(node: Node | None, switch: Switch | None) -> str | None:
     return None if name == LOCAL_BRIDGE else name
 
 
+def gateway_link(kernel: Kernel) -> Link | None:
+    """The link with the node's address, the masquerade address and the service route."""
+    return kernel.gateway_interface or kernel.gateway_bridge
+
+
 @lru_cache(maxsize=1)
-def uplinks(switch: Switch, bridge: str) -> tuple[Interface, ...]:
+def uplink_bridge(switch: Switch, bridge: str) -> str:
+    """The bridge with the physical ports. With a balance-slb bond it is another, behind a patch port."""
+    by_name = {port.name: port for port in switch.interfaces}
+    named = by_name.get(dict(switch.named_uplinks).get(bridge, ""))
+    peer = by_name.get(named.peer or "") if named and named.bridge == bridge else None
+    return peer.bridge if named and peer and peer.peer == named.name else bridge
+
+
+@lru_cache(maxsize=1)
+def physical_ports(switch: Switch, bridge: str) -> tuple[Interface, ...]:
     return tuple(port for port in switch.interfaces if port.bridge == bridge and port.type not in ("patch", "internal"))
+
+
+def uplinks(switch: Switch, bridge: str) -> tuple[Interface, ...]:
+    """Chosen as ovnkube does, as a VF's representor is a physical port too."""
+    behind = uplink_bridge(switch, bridge)
+    ports = physical_ports(switch, behind)
+    if behind != bridge:
+        return ports
+    if named := dict(switch.named_uplinks).get(bridge):
+        return tuple(port for port in ports if port.name == named)
+    by_type = tuple(port for port in ports if port.type == "system")
+    return by_type or tuple(port for port in ports if f"br{port.name}" == bridge) or ports
+
+
+def geneve_overhead(port: Link) -> int:
+    """The room that ovnkube demands beside mp0's MTU: IPv6's wherever the cluster has IPv6."""
+    return max(
+        (GENEVE_OVERHEAD[interface_address(text).version] for text in port.addresses), default=GENEVE_OVERHEAD[4]
+    )
+
+
+def has_overlay(kernel: Kernel, switch: Switch | None) -> bool:
+    """False where pods' traffic is routed between nodes as it is. Such a node still has Geneve ports."""
+    port, gateway = kernel.management_port, gateway_link(kernel)
+    if port is None:
+        return True
+    # In shared gateway mode ovnkube then keeps the host's way to pods in table 7, clear of the routes from BGP.
+    kept_apart = [network(route.destination) for route in kernel.routes if route.table == SERVICE_TABLE]
+    if any(ip.ip in destination for ip in own_addresses(port) for destination in kept_apart if destination.prefixlen):
+        return False
+    # A transit switch can also be lost to a fault, but then the MTU still leaves room for Geneve.
+    leaves_no_room = gateway is not None and port.mtu + geneve_overhead(port) > gateway.mtu
+    return not (switch and switch.lacks_transit_switch and leaves_no_room)
 
 
 def main_routes(kernel: Kernel, interface: str) -> list[Route]:
@@ -43,7 +91,8 @@ def main_routes(kernel: Kernel, interface: str) -> list[Route]:
 
 def service_ranges(kernel: Kernel) -> list[Network]:
     """The service range of each family, going by the routes that ovnkube adds."""
-    bridge_routes = main_routes(kernel, kernel.gateway_bridge.name) if kernel.gateway_bridge else []
+    gateway = gateway_link(kernel)
+    bridge_routes = main_routes(kernel, gateway.name) if gateway else []
     surest_first = (
         [route for route in bridge_routes if _by_masquerade_hop(route)],
         [route for route in kernel.routes if route.table == SERVICE_TABLE],

@@ -8,6 +8,7 @@ import uuid
 
 from lab.node.ovs import transact
 from lab.waiting import wait_until
+from nodeagent.model import topology
 from nodeagent.model.facts import Interface
 
 
@@ -47,6 +48,43 @@ def test_the_physical_bridge_is_found_among_other_mappings(host, watch):
     assert sources.value("switch").physical_bridge is None
     vsctl(host, ["set", "Open_vSwitch", ".", 'external_ids:ovn-bridge-mappings="exphysnet:br-ex1,physnet:breth0"'])
     sources.value("switch", lambda switch: switch.physical_bridge == "breth0")
+
+
+def test_tunnel_addresses_may_be_a_list(host, watch):
+    sources = watch(host.path("/"))
+    vsctl(host, ["set", "Open_vSwitch", ".", 'external_ids:ovn-encap-ip="192.0.2.7, 2001:DB8::7,none,192.0.2.7"'])
+    assert sources.value("switch", lambda switch: switch.encap_ips).encap_ips == ("192.0.2.7", "2001:db8::7")
+
+
+def test_a_balance_slb_bond_is_found_behind_its_patch_port(host, watch):
+    def uplinks(*names):
+        sources.value("switch", lambda switch: [port.name for port in topology.uplinks(switch, "br-ex")] == list(names))
+
+    sources = watch(host.path("/"))
+    vsctl(
+        host,
+        ["add-br", "br-ex"],
+        ["add-br", "br-phy"],
+        ["add-bond", "br-phy", "ovs-bond", "eno1", "eno2", "bond_mode=balance-slb"],
+        ["add-port", "br-ex", "to-phy"],
+        ["set", "Interface", "to-phy", "type=patch", "options:peer=to-ex"],
+        ["add-port", "br-phy", "to-ex"],
+        ["set", "Interface", "to-ex", "type=patch", "options:peer=to-phy"],
+        ["br-set-external-id", "br-ex", "bridge-uplink", "to-phy"],
+    )
+    uplinks("eno1", "eno2")
+    vsctl(host, ["set", "Interface", "to-ex", "options:peer=elsewhere"])
+    uplinks()
+
+
+def test_the_conntrack_zones_show_whether_there_is_a_transit_switch(host, watch):
+    sources = watch(host.path("/"))
+    vsctl(host, ["br-set-external-id", "br-int", "ct-zone-ovn_cluster_router_dnat", "1"], ["add-br", "br-ex"])
+    assert not sources.value("switch", lambda switch: "br-ex" in switch.bridges).lacks_transit_switch
+    vsctl(host, ["set", "Open_vSwitch", ".", "external_ids:ovn-is-interconn=true"])
+    sources.value("switch", lambda switch: switch.lacks_transit_switch)
+    vsctl(host, ["br-set-external-id", "br-int", "ct-zone-transit_switch_dnat", "7"])
+    sources.value("switch", lambda switch: not switch.lacks_transit_switch)
 
 
 def test_when_a_port_came_is_kept_over_a_restart_of_the_database(host, watch):

@@ -7,9 +7,10 @@ import pytest
 from pyroute2.netlink.marshal import Marshal
 from pyroute2.netlink.rtnl.rtmsg import rtmsg
 
-from nodeagent.model.facts import ApiPaths, Probe, Route
+from nodeagent.model.addresses import address
+from nodeagent.model.facts import ApiPaths, Probe, Route, Switch, TunnelEnd
 from nodeagent.sources.base import until
-from nodeagent.sources.kernel import queries
+from nodeagent.sources.kernel import queries, sieve
 from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.kernel.sysctls import read_sysctls
 
@@ -79,11 +80,65 @@ def test_other_programs_routes_are_not_parsed_and_hide_none_of_ours(ip, routes_p
     assert 0 < len(routes_parsed) < 200
 
 
-def test_routes_past_the_limit_are_refused_unparsed(ip, routes_parsed):
-    ip(*MAKE_MP0, *many_routes("proto static"))
-    with pytest.raises(OSError, match="over 2000 routes"):
-        queries.read_kernel(WANTED)
-    assert len(routes_parsed) < queries.MAX_ROUTES + 200
+@pytest.mark.parametrize("kind", ["proto static", "via 10.41.6.9", "mtu 1200", "table 7"])
+def test_a_crowd_of_routes_is_left_unparsed_and_hides_none_of_ours(ip, routes_parsed, kind):
+    ip(*MAKE_MP0, "route add 172.30.0.0/16 via 10.41.6.1", "route add default via 10.41.6.1 proto bgp")
+    wanted = WANTED._replace(vips=(address("172.30.0.1"),))
+    alone, _ = queries.read_kernel(wanted)
+    ip(*many_routes(kind))
+    crowded, _ = queries.read_kernel(wanted)
+    assert set(alone.routes) < set(crowded.routes)
+    assert (alone.crowded_links, crowded.crowded_links) == ((), (MP0,))
+    assert len(routes_parsed) < sieve.QUOTA + 200
+
+
+@pytest.mark.parametrize("prefix", [16, 32])
+def test_a_crowd_of_addresses_hides_none_of_ours(ip, prefix):
+    crowd = (f"address add 10.1.{n >> 8}.{n & 255}/{prefix} dev br-ex" for n in range(2500))
+    ours = ("198.51.100.7/24", "169.254.0.2/17")
+    ip("link add br-ex up type bridge", *crowd, *(f"address add {text} dev br-ex" for text in ours))
+    kernel, _ = queries.read_kernel(WANTED)
+    assert set(ours) < set(kernel.gateway_bridge.addresses)
+    assert len(kernel.gateway_bridge.addresses) < sieve.QUOTA + 10
+    assert kernel.crowded_links == ("br-ex",)
+
+
+async def test_follows_the_links_with_the_tunnel_addresses(ip, settings, board, start):
+    ip("link add fast up mtu 9000 type veth peer name far", "link set far up", "address add 192.0.2.7/24 dev fast")
+    board.switch.set(Switch(encap_ips=("192.0.2.7", "192.0.2.8", "2001:db8::7")), valid_for=None)
+    source = start(NetlinkSource(settings, board))
+    await sees(board, bool)
+    on_fast = TunnelEnd("192.0.2.7", "fast", 9000)
+    assert board.kernel.value.tunnel_ends == (on_fast, TunnelEnd("192.0.2.8"), TunnelEnd("2001:db8::7"))
+    await asyncio.sleep(1.5)  # the kernel announces a link's carrier up to a second late
+    assert await until(lambda: not source.busy, 30)
+    ip("address add 2001:db8::7/64 dev far nodad")
+    await sees(board, lambda kernel: kernel.tunnel_ends[2].interface == "far")
+    ip("link set fast mtu 1300")
+    await sees(board, lambda kernel: kernel.tunnel_ends[0].mtu == 1300)
+
+
+VF_MAC = "52:54:00:00:00:f0"
+ACCELERATED = WANTED._replace(uplinks=("p0",), gateway_ips=(address("198.51.100.7"),), gateway_mac=VF_MAC)
+
+
+@pytest.mark.parametrize(
+    ("commands", "wanted", "expected"),
+    [
+        (["address add 169.254.0.2/17 dev vf0"], WANTED, "vf0"),
+        (["address add 198.51.100.7/24 dev vf0"], ACCELERATED, "vf0"),
+        (["address add 198.51.100.7/24 dev vf0", f"link set br-ex address {VF_MAC}"], ACCELERATED, None),
+        (["address add 198.51.100.7/24 dev vf0", "address add 169.254.0.2/17 dev br-ex"], ACCELERATED, None),
+        (["address add 198.51.100.7/24 dev p0", f"link set p0 address {VF_MAC}"], ACCELERATED, None),
+    ],
+    ids=["by the masquerade address", "by the Node", "the bridge has the MAC", "the bridge masquerades", "an uplink"],
+)
+def test_finds_an_accelerated_gateway_interface(ip, commands, wanted, expected):
+    ip("link add br-ex type bridge", f"link add vf0 up address {VF_MAC} type veth peer name p0", "link set p0 up")
+    ip(*commands)
+    kernel, _ = queries.read_kernel(wanted)
+    assert (kernel.gateway_interface and kernel.gateway_interface.name) == expected
+    assert {route.interface for route in kernel.routes} - {"br-ex"} == {expected} - {None}
 
 
 def test_the_kernel_does_the_filtering(ip, monkeypatch):
@@ -150,14 +205,6 @@ async def test_a_change_lost_in_an_overflow_is_found(ip, settings, board, start)
     await sees(board, lambda kernel: len(kernel.routes) == 4)
     ip(f"link set {MP0} down")
     await sees(board, lambda kernel: not kernel.management_port.up)
-
-
-async def test_too_many_routes_are_refused_not_cut_short(ip, settings, board, start, monkeypatch):
-    monkeypatch.setattr(queries, "MAX_ROUTES", 2)
-    ip(*MAKE_MP0)
-    start(NetlinkSource(settings, board))
-    assert await until(lambda: board.kernel.settled, 30)
-    assert board.kernel.problem == f"netlink could not be read: there are over 2 routes through {MP0}"
 
 
 async def test_follows_the_route_to_the_vip(ip, settings, board, start):

@@ -16,6 +16,7 @@ from nodeagent.model.facts.kernel import Process as Process
 from nodeagent.model.facts.kernel import Processes as Processes
 from nodeagent.model.facts.kernel import Route as Route
 from nodeagent.model.facts.kernel import Sysctls as Sysctls
+from nodeagent.model.facts.kernel import TunnelEnd as TunnelEnd
 from nodeagent.model.facts.kubernetes import ApiAddress as ApiAddress
 from nodeagent.model.facts.kubernetes import ApiService as ApiService
 from nodeagent.model.facts.kubernetes import ApiSession as ApiSession

@@ -40,6 +40,14 @@ class Neighbour(Value, frozen=True):
     mac: str | None
 
 
+class TunnelEnd(Value, frozen=True):
+    """One of the node's tunnel addresses, and the link that holds it."""
+
+    address: str
+    interface: str | None = None  # None: no link does
+    mtu: int | None = None
+
+
 class Kernel(Value, frozen=True):
     management_port: Link | None = None
     gateway_bridge: Link | None = None
@@ -47,6 +55,9 @@ class Kernel(Value, frozen=True):
     routes: tuple[Route, ...] = ()  # through mp0, the gateway bridge and whichever link leads to the VIP
     router_neighbours: tuple[Neighbour, ...] = ()
     links_sought: tuple[str, ...] = ()  # of any other link these facts say nothing
+    tunnel_ends: tuple[TunnelEnd, ...] = ()
+    gateway_interface: Link | None = None  # a link that has the bridge's role on the host: an accelerated VF, say
+    crowded_links: tuple[str, ...] = ()  # with so many routes or addresses that those of no concern were left out
 
 
 class Sysctls(Value, frozen=True):

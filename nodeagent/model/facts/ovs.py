@@ -27,6 +27,7 @@ class Interface(Value, frozen=True):
     pod_uid: str | None = None
     installed: bool = False
     added_at: float | None = None  # None: it was there when the agent first looked
+    peer: str | None = None  # a patch port's other end
 
 
 class Switch(Value, frozen=True, cache_hash=True):
@@ -37,6 +38,10 @@ class Switch(Value, frozen=True, cache_hash=True):
     physical_bridge: str | None = None  # the one mapped to `physnet`
     bridges: tuple[str, ...] = ()
     interfaces: tuple[Interface, ...] = ()
+    encap_ips: tuple[str, ...] = ()  # where this node's tunnels end
+    named_uplinks: tuple[tuple[str, str], ...] = ()  # each bridge that has `bridge-uplink`, with its value
+    lacks_transit_switch: bool = False  # each node has its own OVN databases, and no logical switch joins them
+    dpu_host_name: str | None = None  # on a DPU, the Node that it serves
 
 
 class PortRecord(Value, frozen=True):

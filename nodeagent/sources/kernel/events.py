@@ -9,12 +9,14 @@ import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from nodeagent.model.addresses import Address
+
 _LINKS, _IPV4_ADDRESSES, _IPV4_ROUTES, _IPV4_RULES = 0x1, 0x10, 0x40, 0x80
 _IPV6_ADDRESSES, _IPV6_ROUTES, _IPV6_RULES = 0x100, 0x400, 0x40000
 _GROUPS = _LINKS | _IPV4_ADDRESSES | _IPV4_ROUTES | _IPV4_RULES | _IPV6_ADDRESSES | _IPV6_ROUTES | _IPV6_RULES
 _HEADER = struct.Struct("=4xH14xi")  # the message's type and, for a link or an address, the link's index
 _FIRST_ROUTE_TYPE = 24
-_IFLA_IFNAME, _RTA_OIF = 3, 4
+_IFA_ADDRESS, _IFLA_IFNAME, _RTA_OIF = 1, 3, 4
 _NOTICES_A_TURN = 200
 _ENOUGH_BYTES = 1024  # a link's name and a route's interface come early; the kernel drops the rest
 
@@ -26,10 +28,11 @@ class Doorbell:
         self._indexes: set[int] = set()
         self._marks: list[bytes] = []
 
-    def watch(self, names: Iterable[str], indexes: set[int]) -> None:
+    def watch(self, names: Iterable[str], indexes: set[int], addresses: Iterable[Address] = ()) -> None:
         self._indexes = indexes
         self._marks = [struct.pack("=H", _IFLA_IFNAME) + name.encode() + b"\0" for name in names]
         self._marks += [struct.pack("=HHi", 8, _RTA_OIF, index) for index in indexes]
+        self._marks += [struct.pack("=H", _IFA_ADDRESS) + ip.packed for ip in addresses]
 
     @contextmanager
     def listening(self) -> Iterator[None]:

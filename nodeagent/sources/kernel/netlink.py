@@ -1,9 +1,11 @@
 """mp0, the gateway bridge and their routes, read again whenever the kernel says that they changed."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
-from nodeagent.model import topology
+from nodeagent.model import annotations, topology
+from nodeagent.model.addresses import Address, literal_address
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
@@ -11,7 +13,7 @@ from nodeagent.sources.kernel.events import Doorbell
 from nodeagent.sources.kernel.queries import Wanted, interface_toward, read_kernel
 
 RESYNC_SECONDS = 300.0
-MAX_UPLINKS = 8
+MAX_UPLINKS = MAX_SOUGHT_ADDRESSES = 8
 _MAX_CACHED_ROUTES = 64
 _ROUTE_PATIENCE = 0.25
 
@@ -51,7 +53,7 @@ class NetlinkSource(PollingSource):
 
     async def _read(self) -> None:
         wanted = self._wanted
-        self._doorbell.watch(wanted.names, self._indexes)
+        self._doorbell.watch(wanted.names, self._indexes, wanted.held)
         try:
             kernel, indexes = await asyncio.to_thread(read_kernel, wanted)
         except OSError as error:
@@ -62,7 +64,7 @@ class NetlinkSource(PollingSource):
         if indexes - self._indexes:
             self.wake()  # a link's notices went unheard until its index was known
         self._indexes = indexes
-        self._doorbell.watch(wanted.names, indexes)
+        self._doorbell.watch(wanted.names, indexes, wanted.held)
         self.board.kernel.set(kernel, valid_for=self.valid_for)
 
     async def interface_toward(self, address: str) -> str | None:
@@ -90,11 +92,27 @@ class NetlinkSource(PollingSource):
 
     def _wanted_now(self) -> Wanted:
         lookup, switch, paths = self.board.node.value, self.board.switch.value, self.board.api_paths.value
-        configured = topology.gateway_bridge_name(lookup.node if lookup else None, switch)
+        node = lookup.node if lookup else None
+        configured = topology.gateway_bridge_name(node, switch)
         bridges = (configured,) if configured else topology.USUAL_GATEWAY_BRIDGES
         uplinks = [port.name for bridge in bridges for port in topology.uplinks(switch, bridge)] if switch else []
-        toward_vip = {probe.interface for probe in (paths.vips if paths else ()) if probe.interface}
-        return Wanted(bridges, tuple(sorted(uplinks)[:MAX_UPLINKS]), tuple(sorted(toward_vip - set(bridges))))
+        vips = paths.vips if paths else ()
+        gateway = (annotations.gateway(node) if node else None) or annotations.Gateway()
+        own_subnets = annotations.masquerade_subnets(node)[:MAX_SOUGHT_ADDRESSES] if node else ()
+        return Wanted(
+            bridges,
+            uplinks=tuple(sorted(uplinks)[:MAX_UPLINKS]),
+            toward_vip=tuple(sorted({probe.interface for probe in vips if probe.interface} - set(bridges))),
+            encap_ips=_addresses(switch.encap_ips if switch else ()),
+            vips=_addresses(probe.target.rpartition(":")[0].strip("[]") for probe in vips),
+            masquerade_subnets=tuple(dict.fromkeys((*own_subnets, *topology.USUAL_MASQUERADE_SUBNETS))),
+            gateway_ips=_addresses(text.partition("/")[0] for text in gateway.ip_addresses or ()),
+            gateway_mac=gateway.mac_address.lower(),
+        )
+
+
+def _addresses(texts: Iterable[str]) -> tuple[Address, ...]:
+    return tuple(filter(None, map(literal_address, texts)))[:MAX_SOUGHT_ADDRESSES]
 
 
 def _try_route(address: str) -> str | OSError:

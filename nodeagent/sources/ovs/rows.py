@@ -30,6 +30,7 @@ class Row(Struct):
     interfaces: Set | None = None
     mac: Set | None = None
     vips: Map | None = None
+    options: Map | None = None
 
 
 class _RowUpdate(Struct):

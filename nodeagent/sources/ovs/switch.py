@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Raw
 from msgspec.structs import replace
 
-from nodeagent.model.facts import OVSDB_SERVER, Daemon, Interface, Switch
+from nodeagent.model.addresses import literal_address
+from nodeagent.model.facts import INTEGRATION_BRIDGE, OVSDB_SERVER, Daemon, Interface, Switch
 from nodeagent.model.text import printable
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
@@ -21,24 +22,36 @@ DATABASE = "Open_vSwitch"
 # None of these changes by itself, as statistics do, so an idle node sends nothing.
 COLUMNS = {
     "Open_vSwitch": {"columns": ["external_ids"]},
-    "Bridge": {"columns": ["name", "ports"]},
+    "Bridge": {"columns": ["name", "ports", "external_ids"]},
     "Port": {"columns": ["interfaces"]},
-    "Interface": {"columns": ["name", "type", "error", "external_ids"]},
+    "Interface": {"columns": ["name", "type", "error", "external_ids", "options"]},
 }
 # Posting takes time in proportion to the ports, so the changes of this many seconds are posted together.
 GATHER_CHANGES = 0.1
 
-_IDENTITY_KEYS = ("system-id", "ovn-remote", "ovn-bridge-mappings")
+_IDENTITY_KEYS = (
+    "system-id",
+    "ovn-remote",
+    "ovn-bridge-mappings",
+    "ovn-encap-ip",
+    "ovn-is-interconn",
+    "host-k8s-nodename",
+)
+# ovn-controller notes a conntrack zone on br-int for each logical router and switch that this node takes part in.
+_ROUTER_ZONE, _TRANSIT_ZONE = "ct-zone-ovn_cluster_router_dnat", "ct-zone-transit_switch_dnat"
+_BRIDGE_KEYS = ("bridge-uplink", _ROUTER_ZONE, _TRANSIT_ZONE)
 _INTERFACE_KEYS = ("iface-id", "iface-id-ver", "ovn-installed")
 
 
 class _Bridge(NamedTuple):
     name: str
     ports: tuple[str, ...]
+    ids: dict[str, str]
 
 
 def _change_bridge(bridge: _Bridge, row: Row) -> _Bridge:
-    return _Bridge(printable(row.name or bridge.name), changed_set(bridge.ports, row.ports))
+    ids = changed_map(bridge.ids, row.external_ids, _BRIDGE_KEYS)
+    return _Bridge(printable(row.name or bridge.name), changed_set(bridge.ports, row.ports), ids)
 
 
 def _change_interface(interface: Interface, row: Row) -> Interface:
@@ -53,13 +66,14 @@ def _change_interface(interface: Interface, row: Row) -> Interface:
         iface_id=ids.get("iface-id"),
         pod_uid=ids.get("iface-id-ver"),
         installed=ids.get("ovn-installed") == "true",
+        peer=changed_map({"peer": interface.peer} if interface.peer else {}, row.options, ("peer",)).get("peer"),
     )
 
 
 class _Mirror:
     def __init__(self) -> None:
         self._identity = Table[dict[str, str]]({}, lambda ids, row: changed_map(ids, row.external_ids, _IDENTITY_KEYS))
-        self._bridges = Table(_Bridge("", ()), _change_bridge)
+        self._bridges = Table(_Bridge("", (), {}), _change_bridge)
         self._ports = Table[tuple[str, ...]]((), lambda interfaces, row: changed_set(interfaces, row.interfaces))
         self._interfaces = Table(Interface("", ""), _change_interface)
 
@@ -70,12 +84,19 @@ class _Mirror:
     def switch(self, earlier: Switch | None) -> Switch:
         identity = next(iter(self._identity), {})
         mappings = (mapping.strip().partition(":") for mapping in identity.get("ovn-bridge-mappings", "").split(","))
+        encap_ips = (literal_address(text.strip()) for text in identity.get("ovn-encap-ip", "").split(","))
+        zones = next((bridge.ids for bridge in self._bridges if bridge.name == INTEGRATION_BRIDGE), {})
+        is_own_zone = identity.get("ovn-is-interconn") == "true"
         return Switch(
             system_id=identity.get("system-id"),
             southbound_remote=identity.get("ovn-remote"),
             physical_bridge=next((bridge for network, _, bridge in mappings if network == "physnet" and bridge), None),
             bridges=tuple(sorted(bridge.name for bridge in self._bridges)),
             interfaces=tuple(sorted(self._placed_interfaces(earlier), key=attrgetter("name"))),
+            encap_ips=tuple(dict.fromkeys(str(ip) for ip in encap_ips if ip)),
+            named_uplinks=tuple(sorted((b.name, name) for b in self._bridges if (name := b.ids.get("bridge-uplink")))),
+            lacks_transit_switch=is_own_zone and _ROUTER_ZONE in zones and _TRANSIT_ZONE not in zones,
+            dpu_host_name=identity.get("host-k8s-nodename"),
         )
 
     def _placed_interfaces(self, earlier: Switch | None) -> list[Interface]:
