@@ -11,6 +11,7 @@ API_NAME = "api-int.lab.test"
 API_PORT = 6443
 MP0 = "ovn-k8s-mp0"
 CLUSTER_MTU = 1400
+GENEVE_PORT = 6081
 CONTROL_PLANE_MAC = "52:54:00:00:00:01"
 
 
@@ -22,6 +23,7 @@ class Family:
     services: Network
     masquerade: Network
     join: Network
+    transit: Network
     anywhere: Network
     # The first node's subnet, and the one it gets when it is re-created. Other nodes take those that follow.
     first_subnet: Network
@@ -30,6 +32,15 @@ class Family:
     @property
     def vip(self) -> Address:
         return self.services[1]
+
+    @property
+    def dns_vip(self) -> Address:
+        return self.services[10]
+
+    @property
+    def nft(self) -> str:
+        """The family's name in a rule of nftables."""
+        return "ip" if self.version == 4 else "ip6"
 
     @property
     def gateway(self) -> Address:
@@ -53,6 +64,7 @@ IPV4 = Family(
     services=ip_network("172.30.0.0/16"),
     masquerade=ip_network("169.254.0.0/17"),
     join=ip_network("100.64.0.0/16"),
+    transit=ip_network("100.88.0.0/16"),
     anywhere=ip_network("0.0.0.0/0"),
     first_subnet=ip_network("10.128.2.0/23"),
     first_new_subnet=ip_network("10.131.0.0/23"),
@@ -64,6 +76,7 @@ IPV6 = Family(
     services=ip_network("fd02::/112"),
     masquerade=ip_network("fd69::/112"),
     join=ip_network("fd98::/64"),
+    transit=ip_network("fd97::/64"),
     anywhere=ip_network("::/0"),
     first_subnet=ip_network("fd01:0:0:3::/64"),
     first_new_subnet=ip_network("fd01:0:0:300::/64"),

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
-from lab import programs
-from lab.control_plane import ControlPlane
+from lab import dns, programs
+from lab.control_plane import ControlPlane, objects
 from lab.errors import LabError
 from lab.host import PRIVATE_FOLDERS
-from lab.node import Node
+from lab.node import Node, ovn, residents, transit
 from lab.node.plan import Plan
 from lab.options import Options
 
@@ -43,11 +43,23 @@ class Lab:
 
     def _start(self) -> None:
         self.control_plane.launch()
+        central = None
+        if self.options.central_databases:
+            central = ovn.central_databases(self.control_plane, self.control_plane.addresses[0])
         for node in self.nodes:
-            node.boot()
+            node.peers = [peer for peer in self.nodes if peer is not node]
+            node.boot(central)
+            if self.options.tunnels and not central:
+                transit.join(node.ovn, node.plan, [peer.plan for peer in node.peers])
         self.control_plane.populate()
+        if self.options.canary:
+            dns.create_service(self.api, self.options.ip_families[0])
+            objects.create_namespace(self.api, residents.CANARY_NAMESPACE)
         for node in self.nodes:
             node.join()
+        if self.options.canary:
+            dns.publish(self.nodes)
+        for node in self.nodes:
             node.wait_until_healthy()
 
 

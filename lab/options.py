@@ -20,6 +20,16 @@ class Options:
     control_plane_node: bool = False
     # A /23 holds 509 pods.
     ipv4_prefix: int = 23
+    # Joins the nodes by Geneve. Without it each node takes itself for the only one.
+    tunnels: bool = False
+    # One set of OVN databases, on the control plane, as before OpenShift 4.14. Otherwise each node has its own.
+    central_databases: bool = False
+    # Pods' packets leave by the gateway router in "shared" mode, and by mp0 and the host in "local" mode.
+    gateway_mode: Literal["shared", "local"] = "shared"
+    # The gateway router has one SNAT row for the cluster's range, or, as on OpenShift, one for each pod.
+    snat: Literal["subnet", "pod"] = "subnet"
+    # Runs `nodeagent canary` and a DNS server on each node, both in pods.
+    canary: bool = False
 
     def __post_init__(self) -> None:
         if self.layout not in ("current", "old"):
@@ -28,6 +38,14 @@ class Options:
             raise LabError(f"The families are ipv4, ipv6 or dual, not {self.families}.")
         if not 1 <= self.nodes <= MAX_NODES:
             raise LabError(f"A lab has 1 to {MAX_NODES} nodes, not {self.nodes}.")
+        if self.gateway_mode not in ("shared", "local"):
+            raise LabError(f"The gateway mode is shared or local, not {self.gateway_mode}.")
+        if self.snat not in ("subnet", "pod"):
+            raise LabError(f"SNAT is by subnet or pod, not {self.snat}.")
+        if self.layout == "old" and (self.tunnels or self.canary or self.gateway_mode == "local"):
+            raise LabError("The lab's old layout has no tunnels, canary or local gateway mode.")
+        if self.central_databases and not self.tunnels:
+            raise LabError("Central databases need a lab with tunnels.")
 
     @property
     def ip_families(self) -> tuple[Family, ...]:

@@ -7,6 +7,7 @@ import threading
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler
 from socketserver import UnixStreamServer
+from typing import Any
 
 import click
 
@@ -15,6 +16,7 @@ from lab.cluster import Lab
 from lab.errors import LabError
 from lab.faults import FAULTS, inject
 from lab.node import Node
+from lab.options import MAX_NODES
 
 _HELP = """
 You are root on w0, a node with real Open vSwitch and OVN and no link to your machine's network.
@@ -23,6 +25,7 @@ The agent is running. Your own files are here too, but /etc, /run, /var/lib and 
   curl localhost:9068/diagnose    ask the daemon (or take one look: nodeagent diagnose)
   fault                           list the named faults
   fault NAME                      break the node, for example: fault flow-loop
+  fault status                    show the verdict of each node's agent
   fault heal                      undo every named fault
   ip, ovs-vsctl, ovs-ofctl, ovn-nbctl, ovn-sbctl, kubectl, oc    break it by hand
   exit                            end the lab and all that runs in it
@@ -33,7 +36,7 @@ PS1='\\h# '
 kubectl() {{ command kubectl --kubeconfig {kubeconfig} "$@"; }}
 oc() {{ kubectl "$@"; }}
 fault() {{ curl -sS --unix-socket {socket} --data-raw "$*" http://lab/; }}
-complete -W '{names} heal' fault
+complete -W '{names} status heal' fault
 """
 
 
@@ -49,6 +52,9 @@ class _FaultServer(UnixStreamServer):
         if not word:
             fitting = {name: fault for name, fault in FAULTS.items() if fault.fits(self._node.plan.options)}
             return "\n".join(f"{name:32}{fault.description}" for name, fault in fitting.items())
+        if word == "status":
+            answers = (node.run("curl", "-s", "localhost:9068/diagnose") for node in (self._node, *self._node.peers))
+            return "\n".join(answer.stdout.partition("\n")[0] for answer in answers)
         if word == "heal":
             self._faults.close()
             return "Healed. Findings from log lines and events stay for another minute."
@@ -73,13 +79,21 @@ class _FaultRequest(BaseHTTPRequestHandler):
 @click.command()
 @click.option("--layout", type=click.Choice(["current", "old"]), default="current", show_default=True)
 @click.option("--families", type=click.Choice(list(FAMILIES)), default="ipv4", show_default=True)
+@click.option("--nodes", type=click.IntRange(1, MAX_NODES), default=1, show_default=True)
+@click.option("--gateway-mode", type=click.Choice(["shared", "local"]), default="shared", show_default=True)
+@click.option("--snat", type=click.Choice(["subnet", "pod"]), default="pod", show_default=True)
+@click.option("--central-databases", is_flag=True, help="One set of OVN databases for all nodes.")
+@click.option("--canary/--no-canary", default=True, show_default=True, help="The canary's pods, and cluster DNS.")
 @click.pass_context
-def main(context: click.Context, layout: str, families: str) -> None:
-    """Start a lab and the agent, and open a shell on the node."""
+def main(context: click.Context, /, **options: Any) -> None:
+    """Start a lab with the agent on each node, and open a shell on the first."""
+    current = options["layout"] == "current"
+    options |= {"tunnels": current, "canary": current and options["canary"]}
     click.echo("Starting Open vSwitch, OVN, etcd and kube-apiserver in private namespaces.")
     try:
-        lab = context.with_resource(Lab(layout=layout, families=families, api_servers=2, control_plane_node=True))
-        context.with_resource(lab.node.agent("--log-window", "1m")).wait_until_informed()
+        lab = context.with_resource(Lab(**options, api_servers=2, control_plane_node=True))
+        for agent in [context.with_resource(node.agent("--log-window", "1m")) for node in lab.nodes]:
+            agent.wait_until_informed()
     except LabError as error:
         raise click.ClickException(str(error)) from error
     socket, startup = str(lab.folder / "faults.sock"), lab.folder / "bashrc"

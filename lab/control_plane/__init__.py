@@ -40,6 +40,8 @@ class ControlPlane(Host):
     def launch(self) -> None:
         """Start the daemons without waiting for the API, which takes seconds that the nodes can use."""
         self.ip(f"link add lan address {CONTROL_PLANE_MAC} type bridge mcast_snooping 0", "link set lan up")
+        # The bridge's rules must see packets of the size that they would have on a wire.
+        self.run("ethtool", "-K", "lan", "tso", "off", "gso", "off")
         for family in self.options.ip_families:
             addresses = [family.gateway, *(family.api_server(index) for index in range(self.options.api_servers))]
             self.ip(*(f"address add {address}/{family.machines.prefixlen} dev lan" for address in addresses))

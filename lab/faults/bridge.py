@@ -31,6 +31,11 @@ def delete_machine_routes(node: Node, undo: ExitStack) -> None:
             node.ip(f"route delete {destination} dev {BRIDGE}")
 
 
+def delete_default_route(node: Node, undo: ExitStack) -> None:
+    _repair_later(node, undo)
+    node.ip(*(f"route delete {family.anywhere} dev {BRIDGE}" for family in node.plan.families))
+
+
 def detach_uplink(node: Node, undo: ExitStack) -> None:
     _repair_later(node, undo)
     node.ovs.vsctl(["del-port", BRIDGE, UPLINK])
@@ -66,6 +71,7 @@ FAULTS = {
     ),
     "uplink-unplugged": Fault("The uplink loses its carrier", "UplinkDown", unplug_uplink, symptoms=(VIP, API)),
     "api-route-gone": Fault("The routes to other machines are deleted", "APIServerRouteMissing", delete_machine_routes),
+    "default-route-gone": Fault("The default route is deleted", "DefaultRouteMissing", delete_default_route),
     "uplink-detached": Fault("The uplink is taken off br-ex", "UplinkDetached", detach_uplink, symptoms=(VIP, API)),
     "uplink-holds-address": Fault(
         "The uplink gets the node's address too", "UplinkHoldsAddress", give_address_to_uplink, symptoms=(API,)

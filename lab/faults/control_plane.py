@@ -6,9 +6,10 @@ from functools import partial
 
 from lab.addresses import API_PORT
 from lab.control_plane import objects
+from lab.daemon import Daemon
 from lab.faults import pods
-from lab.faults.fault import VIP, Fault
-from lab.faults.firewall import filter_from_node
+from lab.faults.fault import API, VIP, Fault
+from lab.faults.firewall import filter_from_node, silence
 from lab.node import Node
 from lab.node.pod import Pod
 from lab.waiting import wait_until
@@ -30,7 +31,7 @@ def firewall_api(node: Node, undo: ExitStack) -> None:
 
 def refuse_second_backend(node: Node, undo: ExitStack) -> None:
     backend = node.control_plane.addresses[1]
-    protocol = "ip" if backend.version == 4 else "ip6"
+    protocol = node.plan.families[0].nft
     filter_from_node(node, undo, f"{protocol} daddr {backend} tcp dport {API_PORT} reject with tcp reset")
 
 
@@ -39,6 +40,37 @@ def freeze_second_backend(node: Node, undo: ExitStack) -> None:
     server.freeze()
     undo.callback(wait_until, server.ready, "the API server to be ready")
     undo.callback(server.thaw)
+
+
+def stop_second_server(node: Node, undo: ExitStack) -> None:
+    """It stays among the Service's endpoints, as it does until its lease ends."""
+    _kill(node.control_plane.api_servers[1:], undo)
+
+
+def stop_everything(node: Node, undo: ExitStack) -> None:
+    """The machines stay up, and refuse connections."""
+    _reconnect_later(node, undo)
+    _kill(node.control_plane.api_servers, undo)
+    if node.plan.options.central_databases:
+        _kill([node.ovn.southbound], undo)
+
+
+def power_off(node: Node, undo: ExitStack) -> None:
+    """Its addresses answer nothing, not even a neighbour's request. The gateway and the switch stay up."""
+    _reconnect_later(node, undo)
+    for each in (node, *node.peers):
+        silence(each, undo, node.control_plane.addresses)
+
+
+def _kill(daemons: list[Daemon], undo: ExitStack) -> None:
+    for daemon in daemons:
+        daemon.kill()
+        undo.callback(daemon.start)
+
+
+def _reconnect_later(node: Node, undo: ExitStack) -> None:
+    for peer in node.peers:
+        undo.callback(wait_until, peer.ovn.controller_is_connected, f"{peer.name}'s ovn-controller to connect")
 
 
 def freeze_etcd(node: Node, undo: ExitStack) -> None:
@@ -98,6 +130,17 @@ FAULTS = {
     "api-backend-frozen": Fault(
         "One of two API servers is frozen", "APIServerBackendDown", freeze_second_backend, {"api_servers": 2}
     ),
+    "api-server-stopped": Fault(
+        "One of two API servers is stopped",
+        "APIServerBackendDown",
+        stop_second_server,
+        {"api_servers": 2},
+        has_own_test=True,
+    ),
+    "control-plane-stopped": Fault(
+        "Every API server is stopped, and a central southbound database", API, stop_everything, has_own_test=True
+    ),
+    "control-plane-off": Fault("The control plane's machines are off", API, power_off, has_own_test=True),
     "etcd-frozen": Fault("etcd is frozen", "EtcdUnavailable", freeze_etcd),
     "kubernetes-endpoints-recreated": Fault(
         "The kubernetes Endpoints are deleted and created again",

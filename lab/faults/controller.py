@@ -4,7 +4,7 @@ import uuid
 from contextlib import ExitStack
 
 from lab.faults import switch
-from lab.faults.fault import VIP, Fault
+from lab.faults.fault import VIP, WITH_PEERS, Fault
 from lab.faults.provoking import keep_provoking
 from lab.node import Node
 from lab.waiting import wait_until
@@ -31,6 +31,11 @@ def remove_tunnel_address(node: Node, undo: ExitStack) -> None:
 def take_peers_tunnel_address(node: Node, undo: ExitStack) -> None:
     switch.add_peer(node, undo)
     _configure(node, undo, "ovn-encap-ip", str(switch.peer_address(node)))
+
+
+def use_foreign_tunnel_address(node: Node, undo: ExitStack) -> None:
+    """As when the node got a new address, and OVS kept the old."""
+    _configure(node, undo, "ovn-encap-ip", str(node.plan.families[0].machines[98]))
 
 
 def change_chassis_id(node: Node, undo: ExitStack) -> None:
@@ -78,6 +83,13 @@ FAULTS = {
     "encap-ip-missing": Fault("OVS loses its tunnel address", "OVNControllerUnconfigured", remove_tunnel_address),
     "encap-ip-taken": Fault(
         "OVS gets another chassis's tunnel address", "OVNChassisConflict", take_peers_tunnel_address
+    ),
+    "encap-ip-wrong": Fault(
+        "OVS gets a tunnel address that no machine has",
+        "EncapAddressWrong",
+        use_foreign_tunnel_address,
+        WITH_PEERS,
+        symptoms=("TunnelsUnreachable",),
     ),
     "version-mismatch": Fault("ovn-northd seems to be of another release", "OVNVersionMismatch", mismatch_versions),
     "bridge-mapping-missing": Fault(

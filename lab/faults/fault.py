@@ -14,6 +14,12 @@ API = "APIServerUnreachable"
 ROUTER = "ManagementPortUnreachable"
 LOCAL_POD = "LocalPodUnreachable"
 SERVICE_ROUTE = "ServiceRouteMissing"
+POD_VIP = "PodCannotReachVIP"
+DNS = "ClusterDNSUnreachable"
+
+# Labs that many faults need.
+WITH_PEERS: dict[str, object] = {"nodes": 3, "tunnels": True}
+WITH_CANARY: dict[str, object] = {"canary": True}
 
 
 @dataclass(frozen=True)
@@ -33,4 +39,8 @@ class Fault:
     has_own_test: bool = False
 
     def fits(self, options: Options) -> bool:
-        return all(getattr(options, name) == value for name, value in self.needs.items())
+        """A fault that is tested on three nodes can be made on any number above one."""
+        return all(
+            options.nodes > 1 if name == "nodes" else getattr(options, name) == value
+            for name, value in self.needs.items()
+        )

@@ -3,9 +3,10 @@
 import json
 from contextlib import ExitStack
 
+from lab import dns
 from lab.addresses import MP0
 from lab.faults.fault import LOCAL_POD, ROUTER, Fault
-from lab.node import Node, logical, mp0, registration
+from lab.node import Node, logical, mp0, registration, transit
 from lab.node.plan import Plan
 
 
@@ -47,14 +48,21 @@ def _annotate_subnet(node: Node, undo: ExitStack, value: str | None) -> None:
 
 def _move_node(node: Node, plan: Plan) -> None:
     node.pods.remove([node.check_target])
+    node.residents.move_out()
     _move_cluster(node, plan, mp0_as_recorded=node.plan)
     mp0.configure(node, node.ovs, plan)
     node.add_check_target(plan)
+    if plan.options.canary:
+        node.residents.move_in(plan)
+        dns.publish([node, *node.peers])
 
 
 def _move_cluster(node: Node, plan: Plan, mp0_as_recorded: Plan) -> None:
     node.register(plan)
     node.ovn.nbctl(*logical.subnet(plan, mp0_as_recorded))
+    if plan.options.tunnels and plan.interconnect:
+        for peer in node.peers:
+            peer.ovn.nbctl(*transit.reroute(plan))
     # ovn-controller logs a port's addresses only when it binds the port.
     node.ovs.vsctl(["remove", "Interface", MP0, "external_ids", "iface-id"])
     node.ovn.wait_for_flows()

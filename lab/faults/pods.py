@@ -46,8 +46,7 @@ def add_outside_subnet(node: Node, undo: ExitStack) -> Pod:
 
 
 def silence_check_target(node: Node, undo: ExitStack) -> Pod:
-    inside = ("nsenter", f"--net=/run/netns/{node.check_target.interface}")
-    filter_input(node, undo, ["meta l4proto tcp drop"], prefix=inside)
+    filter_input(node, undo, ["meta l4proto tcp drop"], prefix=node.check_target.inside)
     return node.check_target
 
 

@@ -5,13 +5,12 @@ import socket
 import struct
 from contextlib import ExitStack
 
-from lab.addresses import Address
+from lab.addresses import GENEVE_PORT, Address
 from lab.faults.fault import Fault
 from lab.faults.provoking import keep_provoking, until_logged
 from lab.node import Node, health, ovs
 from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG
 
-_GENEVE_PORT = 6081
 _ETHERNET_IN_GENEVE = 0x6558
 # The kernel refuses a size below what is in use, and others write meanwhile.
 _SPARE_BLOCKS = 256
@@ -35,6 +34,8 @@ def add_peer(node: Node, undo: ExitStack) -> None:
 def duplicate_tunnel(node: Node, undo: ExitStack) -> None:
     add_peer(node, undo)
     settings = ["type=geneve", "options:key=flow", "options:csum=true", f'options:remote_ip="{peer_address(node)}"']
+    if node.plan.options.tunnels:
+        settings.append(f'options:local_ip="{node.plan.address}"')
     node.ovs.vsctl(["add-port", "br-int", "ovn-twin-0"], ["set", "Interface", "ovn-twin-0", *settings])
     undo.callback(node.ovs.vsctl, ["del-port", "ovn-twin-0"])
 
@@ -46,7 +47,7 @@ def send_stray_geneve(node: Node, undo: ExitStack) -> None:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     sender = undo.enter_context(node.control_plane.call(lambda: socket.socket(family, socket.SOCK_DGRAM)))
     packet = struct.pack("!HHI", 0, _ETHERNET_IN_GENEVE, 1 << 8) + bytes(60)
-    keep_provoking(undo, lambda: sender.sendto(packet, (str(address), _GENEVE_PORT)))
+    keep_provoking(undo, lambda: sender.sendto(packet, (str(address), GENEVE_PORT)))
 
 
 def lower_flow_limit(node: Node, undo: ExitStack) -> None:

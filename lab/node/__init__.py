@@ -12,11 +12,13 @@ from lab.agent import Agent
 from lab.container_log import ContainerLog
 from lab.control_plane import ControlPlane
 from lab.host import Host
-from lab.node import gateway, health, logical, mp0, registration
-from lab.node.ovn import Ovn
+from lab.node import gateway, health, local_gateway, logical, mp0, registration
+from lab.node.ovn import Databases, Ovn
 from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG, Ovs
 from lab.node.plan import Plan
+from lab.node.pod import Pod
 from lab.node.pods import Pods
+from lab.node.residents import Residents
 from lab.waiting import wait_until
 
 
@@ -28,8 +30,10 @@ class Node(Host):
         self.api = control_plane.api
         self.api_path = f"/api/v1/nodes/{plan.name}"
         self.active_faults: list[str] = []
+        # The lab's other nodes.
+        self.peers: list[Node] = []
 
-    def boot(self) -> None:
+    def boot(self, central: Databases | None = None) -> None:
         """All that needs no API."""
         plan = self.plan
         pod_logs = f"/var/log/pods/openshift-ovn-kubernetes_ovnkube-node-{secrets.token_hex(3)[:5]}_{uuid.uuid4()}"
@@ -37,13 +41,16 @@ class Node(Host):
         self.ovnkube_log = ContainerLog(self.path(f"{pod_logs}/{ovnkube}/0.log"))
         self.controller_log = ContainerLog(self.path(f"{pod_logs}/ovn-controller/0.log"))
         self.ovs = Ovs(self)
-        self.ovn = Ovn(self, plan, self.controller_log)
+        self.ovn = Ovn(self, plan, self.controller_log, central)
         self.pods = Pods(self, plan, self.api, self.ovs, self.ovn, self.ovnkube_log)
+        self.residents = Residents(self, self.pods, self.ovn)
         self._prepare_host()
         self.ovs.start(plan, self.ovn.remote)
         gateway.configure(self, self.ovs, plan)
         mp0.configure(self, self.ovs, plan)
         mp0.add_rules(self, plan)
+        if plan.local_gateway:
+            local_gateway.add_masquerade(self, plan)
         self.ovn.start()
         self.ovn.nbctl(*logical.network(plan), *logical.subnet(plan, plan))
         self.ovnkube_log.append_klog("I", "ovnkube.go:137", f"Node {self.name} is ready for pods")
@@ -51,6 +58,12 @@ class Node(Host):
     def join(self) -> None:
         self.register(self.plan)
         self.add_check_target(self.plan)
+        if self.plan.options.canary:
+            self.residents.move_in(self.plan)
+
+    @property
+    def canary(self) -> Pod:
+        return self.residents.canary
 
     def register(self, plan: Plan) -> None:
         """Create the Node, deleting it first if it exists."""
@@ -86,10 +99,16 @@ class Node(Host):
         targets += [(address, API_PORT) for address in self.control_plane.addresses]
         for address, port in targets:
             wait_until(partial(health.answers_tcp, self, address, port), f"{self.name} to reach {address}")
+        if self.plan.options.tunnels:
+            # Peers' faults are theirs to heal. The first packet to a peer is lost while OVS resolves its address.
+            for subnet in (subnet for peer in self.peers if not peer.active_faults for subnet in peer.plan.subnets):
+                wait_until(partial(health.answers_ping, self, subnet[2]), f"{self.name} to reach its peer {subnet[2]}")
+        if self.plan.options.canary:
+            self.residents.wait_until_healthy()
 
     def forget(self) -> None:
         """Remove extra pods, the agent's state and past log lines, so that the next agent sees no history."""
-        self.pods.remove([pod for pod in self.pods.all if pod is not self.check_target])
+        self.pods.remove([pod for pod in self.pods.all if pod not in (self.check_target, *self.residents.pods)])
         shutil.rmtree(self.path("/var/lib/nodeagent"), ignore_errors=True)
         for log in (self.path(VSWITCHD_LOG), self.path(DATABASE_LOG), self.ovnkube_log.path):
             log.write_text("")

@@ -2,6 +2,7 @@
 
 from lab.addresses import CLUSTER_MTU, Family, cidr, derived_mac
 from lab.host import Host
+from lab.node import local_gateway
 from lab.node.ovs import DATAPATH, Ovs
 from lab.node.plan import Plan
 
@@ -48,6 +49,8 @@ def add_flows(ovs: Ovs, plan: Plan) -> None:
     if not plan.old_layout:
         actions = f"actions=mod_dl_dst:{plan.gateway_router_mac},NORMAL"
         ovs.add_flows(BRIDGE, [f"priority=500,in_port=LOCAL,{_to_services(f)},{actions}" for f in plan.families])
+    if plan.local_gateway:
+        ovs.add_flows(BRIDGE, local_gateway.flows(plan))
 
 
 def _to_services(family: Family) -> str:

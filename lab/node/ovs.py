@@ -1,6 +1,7 @@
 """Open vSwitch on a node."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from lab import programs
@@ -21,6 +22,11 @@ def database(host: Host, name: str, schema: str, socket: str, *options: str) -> 
     host.run("ovsdb-tool", "create", file, programs.folder("ovn") / "root/usr/share" / schema)
     command = ["ovsdb-server", file, f"--remote=punix:{socket}", *_LOGGING, *options]
     return Daemon(host, name, command, lambda: succeeds(host, "ovsdb-client", "list-dbs", f"unix:{socket}"))
+
+
+def entries(column: str, values: Mapping[str, object]) -> list[str]:
+    """Arguments of `set` or `create` that put the values in a map."""
+    return [f"{column}:{json.dumps(key)}={json.dumps(str(value))}" for key, value in values.items()]
 
 
 def succeeds(host: Host, *command: str) -> bool:
@@ -55,8 +61,10 @@ class Ovs:
             "ovn-bridge-datapath-type": "netdev",
             "ovn-bridge-mappings": "physnet:br-ex,locnet:br-local" if plan.old_layout else "physnet:br-ex",
         }
-        if not plan.old_layout:
+        if plan.interconnect:
             identity["ovn-is-interconn"] = "true"
+        if plan.options.tunnels:
+            identity["ovn-set-local-ip"] = "true"
         commands = [
             ["init"],
             ["set", "Open_vSwitch", ".", *(f'external_ids:{key}="{value}"' for key, value in identity.items())],

@@ -26,6 +26,19 @@ class Plan:
         return self.options.layout == "old"
 
     @property
+    def local_gateway(self) -> bool:
+        return self.options.gateway_mode == "local"
+
+    @property
+    def interconnect(self) -> bool:
+        return not (self.old_layout or self.options.central_databases)
+
+    @property
+    def node_id(self) -> int:
+        """Its place on the join switch and the transit switch."""
+        return self.index + 2
+
+    @property
     def families(self) -> tuple[Family, ...]:
         return self.options.ip_families
 
@@ -49,12 +62,21 @@ class Plan:
         return [self.subnet(family) for family in self.families]
 
     @property
+    def possible_subnets(self) -> list[Network]:
+        """Those before and after a re-creation."""
+        return [subnet for recreated in (False, True) for subnet in replace(self, recreated=recreated).subnets]
+
+    @property
     def chassis_id(self) -> str:
         return str(uuid.uuid5(uuid.NAMESPACE_DNS, self.name))
 
     @property
     def management_port(self) -> str:
         return f"k8s-{self.name}"
+
+    @property
+    def gateway_router(self) -> str:
+        return f"GR_{self.name}"
 
     @property
     def mp0_mac(self) -> str:

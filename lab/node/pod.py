@@ -50,6 +50,11 @@ class Pod:
         """The name of its OVS port, and of its namespace in /run/netns."""
         return self.sandbox[:15]
 
+    @property
+    def inside(self) -> tuple[str, ...]:
+        """Put before a command on the pod's node, it runs the command on the pod's network."""
+        return ("nsenter", f"--net=/run/netns/{self.interface}")
+
     def manifest(self, labels: dict[str, str], annotated: bool) -> Object:
         annotations = {"k8s.ovn.org/pod-networks": json.dumps({"default": self._network()})} if annotated else {}
         return {
@@ -61,8 +66,8 @@ class Pod:
             },
         }
 
-    def running_status(self) -> Object:
-        status = self._status("Running", True, {"running": {"startedAt": timestamp()}}, timestamp())
+    def running_status(self, age: float = 0, ready: bool = True) -> Object:
+        status = self._status("Running", ready, {"running": {"startedAt": timestamp(age)}}, timestamp(age))
         addresses = [{"ip": str(address)} for address in self.addresses]
         return status | {"podIP": addresses[0]["ip"], "podIPs": addresses}
 

@@ -1,7 +1,7 @@
 """A node's pods. The lab plays the parts of the kubelet, ovnkube and the CNI plugin."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count, islice
 
 from lab.addresses import CLUSTER_MTU
@@ -9,8 +9,9 @@ from lab.container_log import ContainerLog
 from lab.control_plane.api import Api
 from lab.errors import LabError
 from lab.host import Host
+from lab.node import logical
 from lab.node.ovn import Ovn
-from lab.node.ovs import Ovs
+from lab.node.ovs import Ovs, entries
 from lab.node.plan import Plan
 from lab.node.pod import Pod, timestamp
 
@@ -35,13 +36,15 @@ class Pods:
         app: str = "web",
         namespace: str = "default",
         plan: Plan | None = None,
+        labels: Mapping[str, str] | None = None,
+        age: float = 0,
     ) -> list[Pod]:
         """Add running pods. Unless `wired`, they exist only in the API. `plan` gives them another node subnet."""
-        pods = self._create(number, app, namespace, plan or self._plan, annotated=True)
+        pods = self._create(number, app, namespace, plan or self._plan, annotated=True, labels=labels)
         if wired:
             self.wire(pods)
         for pod in pods:
-            self._api.patch(f"{pod.path}/status", {"status": pod.running_status()})
+            self._api.patch(f"{pod.path}/status", {"status": pod.running_status(age)})
         return pods
 
     def add_stuck(self, number: int = 1, *, annotated: bool, age: float = 600) -> list[Pod]:
@@ -87,7 +90,7 @@ class Pods:
             self._api.delete(pod.path)
         if wired := [pod for pod in leaving if pod.wired]:
             self._ovs.vsctl(*(["--if-exists", "del-port", pod.interface] for pod in wired))
-            self._ovn.nbctl(*(["--if-exists", "lsp-del", pod.logical_port] for pod in wired))
+            self._ovn.nbctl(*(command for pod in wired for command in _removal_commands(pod)))
             self._host.ip(*(f"netns delete {pod.interface}" for pod in wired))
         self.all = [pod for pod in self.all if pod not in leaving]
 
@@ -100,14 +103,24 @@ class Pods:
         if known_to_ovn:
             self._ovn.nbctl(*(command for pod in pods for command in _logical_port_commands(pod)))
 
-    def _create(self, number: int, app: str, namespace: str, plan: Plan, annotated: bool) -> list[Pod]:
+    def _create(
+        self,
+        number: int,
+        app: str,
+        namespace: str,
+        plan: Plan,
+        annotated: bool,
+        labels: Mapping[str, str] | None = None,
+    ) -> list[Pod]:
         taken = {pod.offset for pod in self.all}
         if _FIRST_OFFSET + len(taken) + number > plan.subnets[0].num_addresses:
             raise LabError(f"{plan.subnets[0]} has no room for {number} more pods. Give the lab a shorter ipv4_prefix.")
         free = (offset for offset in count(_FIRST_OFFSET) if offset not in taken)
         pods = [Pod(namespace, f"{app}-{secrets.token_hex(4)}", plan, offset) for offset in islice(free, number)]
         for pod in pods:
-            created = self._api.create(f"/api/v1/namespaces/{namespace}/pods", pod.manifest({"app": app}, annotated))
+            created = self._api.create(
+                f"/api/v1/namespaces/{namespace}/pods", pod.manifest(dict(labels or {"app": app}), annotated)
+            )
             pod.uid = created["metadata"]["uid"]
             self.all.append(pod)
         return pods
@@ -127,12 +140,19 @@ def port_commands(pod: Pod, interface: str) -> list[list[str]]:
     ]
 
 
-def _logical_port_commands(pod: Pod) -> list[list[str]]:
+def _logical_port_commands(pod: Pod) -> logical.Commands:
+    identity = entries("external_ids", {"namespace": pod.namespace, "pod": "true"})
     return [
         ["lsp-add", pod.plan.name, pod.logical_port],
         ["lsp-set-addresses", pod.logical_port, " ".join([pod.mac, *map(str, pod.addresses)])],
         ["lsp-set-options", pod.logical_port, f"iface-id-ver={pod.uid}"],
+        ["set", "Logical_Switch_Port", pod.logical_port, *identity],
+        *(logical.add_snat(pod.plan, pod.addresses) if pod.plan.options.snat == "pod" else []),
     ]
+
+
+def _removal_commands(pod: Pod) -> logical.Commands:
+    return [["--if-exists", "lsp-del", pod.logical_port], *logical.delete_snat(pod.plan, pod.addresses)]
 
 
 def _plumbing(pod: Pod) -> str:

@@ -2,7 +2,7 @@
 
 import json
 
-from lab.addresses import API_NAME, API_PORT, IPV4, IPV6
+from lab.addresses import API_NAME, API_PORT, IPV4, IPV6, cidr
 from lab.control_plane import API_URL
 from lab.control_plane.api import Object
 from lab.control_plane.pki import Authority
@@ -57,8 +57,11 @@ def annotations(plan: Plan) -> dict[str, str]:
         values["node-masquerade-subnet"] = {"ipv4": str(IPV4.masquerade), "ipv6": str(IPV6.masquerade)}
         values["host-cidrs"] = [plan.address_cidr(family) for family in plan.families]
         values["node-encap-ips"] = [str(plan.address)]
-        values["node-id"] = str(plan.index + 2)
-        values["zone-name"] = plan.name
+        values["node-id"] = str(plan.node_id)
+        values["zone-name"] = plan.name if plan.interconnect else "global"
+    if plan.interconnect:
+        transit = {f"ipv{family.version}": cidr(family.transit, plan.node_id) for family in plan.families}
+        values["node-transit-switch-port-ifaddr"] = transit
     return {f"k8s.ovn.org/{key}": text if isinstance(text, str) else json.dumps(text) for key, text in values.items()}
 
 
@@ -66,7 +69,7 @@ def _gateway_config(plan: Plan) -> Object:
     addresses = [plan.address_cidr(family) for family in plan.families]
     next_hops = [str(family.gateway) for family in plan.families]
     config = {
-        "mode": "shared",
+        "mode": plan.options.gateway_mode,
         "interface-id": f"br-ex_{plan.name}",
         "mac-address": plan.uplink_mac,
         "ip-addresses": addresses,

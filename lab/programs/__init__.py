@@ -23,6 +23,7 @@ class Packages(Protocol):
 GROUPS: dict[str, Packages] = {
     "ovn": DebianPackages(("openvswitch-switch", "openvswitch-common", "ovn-central", "ovn-host", "ovn-common")),
     "network-tools": DebianPackages(("ethtool", "nftables", "iproute2", "iputils-ping")),
+    "dns": DebianPackages(("dnsmasq-base",)),
     "kubernetes": CondaPackages(("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16")),
     "prometheus": DebianPackages(("prometheus",)),
     "faketime": DebianPackages(("libfaketime",)),
@@ -34,7 +35,7 @@ GROUPS: dict[str, Packages] = {
     # Debian 12's podman is older than Quadlet.
     "quadlet": CondaPackages(("podman==5.8.2",)),
 }
-LAB_GROUPS = ("ovn", "network-tools", "kubernetes")
+LAB_GROUPS = ("ovn", "network-tools", "dns", "kubernetes")
 
 
 def cache() -> Path:

@@ -23,7 +23,7 @@ def test_another_nodes_port_is_not_read(node, watch):
 
 
 def test_only_the_apis_backends_are_read_and_only_while_the_api_does_not_tell(node, watch):
-    per_node = f"Service_default/kubernetes_TCP_node_router+switch_{node.name}"
+    per_node = f"Service_default/kubernetes_TCP_node_switch_{node.name}"
     others = {per_node: "[fd02::1]:443", "Service_default/web_TCP_cluster": "[fd02::9]:443"}
     for name, vip in others.items():
         node.ovn.nbctl(["lb-add", name, vip, "[fd00::2]:6443,[fd00::3]:6443"], ["ls-lb-add", node.name, name])

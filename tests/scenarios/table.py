@@ -22,7 +22,7 @@ class Scenario(NamedTuple):
 def scenario(*faults, causes=None, symptoms=(), **options):
     """Unless `causes` says otherwise, each fault is a cause."""
     needs = {name: value for fault in faults for name, value in FAULTS[fault].needs.items()}
-    options = {name: value for name, value in (needs | options).items() if value not in ("current", "ipv4")}
+    options = {name: value for name, value in (needs | options).items() if value not in ("current", "ipv4", "shared")}
     return Scenario(faults, causes or tuple(FAULTS[fault].reason for fault in faults), symptoms, options)
 
 
