@@ -9,6 +9,7 @@ from lab.daemon import Daemon
 from lab.host import Host
 from lab.node import ovs
 from lab.node.plan import Plan
+from lab.waiting import wait_until
 
 _PORTS = {"nb": 9641, "sb": 9642}
 _CONSOLE_PATTERN = "-vPATTERN:console:%D{%Y-%m-%dT%H:%M:%S.###Z}|%05N|%c%T|%p|%m"
@@ -72,8 +73,9 @@ class Ovn:
         self.controller = Daemon(host, "ovn-controller", controller, self.controller_is_connected, controller_log)
 
     def start(self) -> None:
-        for daemon in (*self.databases.daemons, self.controller):
+        for daemon in self.databases.daemons:
             daemon.start()
+        wait_until(self._controller_has_started, f"ovn-controller to install flows on {self._host.name}", timeout=120)
 
     def nbctl(self, *commands: Sequence[object]) -> None:
         """Change the logical network, and wait until the node's flows follow."""
@@ -90,6 +92,11 @@ class Ovn:
 
     def wait_for_flows(self) -> None:
         self.nbctl(["sync"])
+
+    def _controller_has_started(self) -> bool:
+        """OVN 23.03's controller sometimes crashes while it first registers, before any flow. It is started again."""
+        self.controller.launch()
+        return "flow_count=0" not in self._host.run("ovs-ofctl", "dump-aggregate", "br-int").stdout
 
     def controller_is_connected(self) -> bool:
         status = self._host.run("ovn-appctl", "-t", "ovn-controller", "connection-status", check=False)
