@@ -64,7 +64,10 @@ class Residents:
             self.pods = []
 
     def wait_until_healthy(self) -> None:
-        self.dns_server.start()
+        if self.dns in self._all.all:
+            self.dns_server.start()
+        if self.canary not in self._all.all:  # a real kubelet runs the shipped one instead
+            return
         self.canary_process.start()
         host, family = self._host, self.canary.plan.families[0]
         wait_until(
