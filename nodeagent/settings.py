@@ -26,6 +26,7 @@ class Settings:
     pod_grace: float = 120.0
     state_dir: Path = Path("/var/lib/nodeagent")
     one_shot: bool = False  # sources look once and need not set up watches
+    canary_namespace: str = "nodeagent"
 
     def host_path(self, path: str | PurePosixPath) -> Path:
         return under_root(self.host_root, path)

@@ -12,6 +12,7 @@ from nodeagent.model.snapshot import Snapshot
 NOW = 1_767_607_200.0
 MP0 = f.MANAGEMENT_PORT
 BRIDGE_MAC = "52:54:00:aa:00:07"
+CANARY = f.CanaryPod("nodeagent", "nodeagent-canary-x7", "uid-canary", ("10.41.6.5",))
 
 POD_ROUTES = f"""
 10.40.0.0/14 via 10.41.6.1 dev {MP0}
@@ -53,6 +54,10 @@ def silent(target, interface="br-ex", phase="connect"):
     return f.Probe(target, phase, f"{phase} timed out after 1 s", interface, {phase: 1.0})
 
 
+def from_pod(target, detail="connect timed out after 1 s", failed_phase=None):
+    return f.Probe(target, failed_phase, detail, seconds={failed_phase or "connect": 0.001}, vantage="pod")
+
+
 def pod(name, *addresses, age=3600, **fields):
     fields.setdefault("annotated", bool(addresses))
     return f.Pod("shop", name, f"uid-{name}", NOW - age, addresses=addresses, **fields)
@@ -91,6 +96,13 @@ def node():
         ),
         "routers": (answered("10.41.6.1", MP0, "echo reply"),),
         "local_pod": (answered("10.41.6.4:8080", MP0, "connected"),),
+        "canary_pod": CANARY,
+        "canary": f.Canary(
+            CANARY,
+            (answered("10.41.6.5:9068", MP0, "connected"),),
+            from_pod("172.30.0.1:443", "connected"),
+            (from_pod("172.30.0.10:53", "DNS reply"),),
+        ),
         "readiness": f.Readiness("api-int.test:6443"),
         "api_address": f.ApiAddress("api-int.test", 6443, "/etc/kubernetes/apiserver-url.env"),
         "api_session": f.ApiSession("api-int.test:6443", "the pod's service account"),

@@ -97,7 +97,8 @@ class Agent:
         facts = assessment.snapshot.facts
         # The counters move all the time, and are saved on the slow beat.
         memory = replace(assessment.memory, revision=None, lost_upcalls=None)
-        before, self._worth_saving = self._worth_saving, (memory, facts.node.value, facts.api_service.value)
+        kept = memory, facts.node.value, facts.api_service.value, facts.canary_pod.value
+        before, self._worth_saving = self._worth_saving, kept
         if self._worth_saving != before:
             self._unsaved.set()
         self._on_assessment(assessment)
@@ -121,7 +122,8 @@ class Agent:
 
     def _state(self) -> State:
         board, memory = self._observer.board, self._observer.memory
-        return State(FORMAT, self.settings.node_name, time.time(), memory, board.node.fact(), board.api_service.fact())
+        last_known = board.node.fact(), board.api_service.fact(), board.canary_pod.fact()
+        return State(FORMAT, self.settings.node_name, time.time(), memory, *last_known)
 
 
 def _log_change(entry: HistoryEntry) -> None:

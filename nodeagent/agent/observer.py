@@ -27,6 +27,8 @@ class Observer:
             self.board.node.recall(stored.node.value, stored.node.age + stored.age)
         if stored and stored.api_service.value:
             self.board.api_service.recall(stored.api_service.value, stored.api_service.age + stored.age)
+        if stored and stored.canary_pod.value:
+            self.board.canary_pod.recall(stored.canary_pod.value, stored.canary_pod.age + stored.age)
         self.sources = all_sources(settings, self.board)
         self.in_cluster = may_send(settings)
         # A dark address takes a probe and its retry.

@@ -17,6 +17,7 @@ from nodeagent.sources.kubernetes import kubernetes_sources
 from nodeagent.sources.logs import has_ovs_log, log_sources
 from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
 from nodeagent.sources.probes.api_paths import ApiPathSource
+from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.local_pod import LocalPodSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from nodeagent.sources.probes.router import RouterSource
@@ -36,6 +37,7 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         ReadinessSource(settings, board, netlink.interface_toward),
         RouterSource(settings, board),
         LocalPodSource(settings, board),
+        CanarySource(settings, board, netlink.interface_toward),
         *ovs_sources(settings, board),
         *log_sources(settings, board),
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from nodeagent.model.facts import ApiService, Fact, NodeLookup, Value
+from nodeagent.model.facts import ApiService, CanaryPod, Fact, NodeLookup, Value
 from nodeagent.model.snapshot import Memory
 from nodeagent.settings import Settings
 
@@ -28,6 +28,7 @@ class State(_Header, frozen=True):
     memory: Memory = Memory()
     node: Fact[NodeLookup] = Fact()
     api_service: Fact[ApiService] = Fact()
+    canary_pod: Fact[CanaryPod] = Fact()
 
     @property
     def age(self) -> float:

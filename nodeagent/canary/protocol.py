@@ -3,7 +3,9 @@
 import re
 from typing import Literal, NamedTuple, Self, TypedDict
 
-PORT = 9068
+from nodeagent.model.addresses import CANARY_PORT
+
+PORT = CANARY_PORT
 VERSION = 1  # raised when an older agent would misread the answer
 PROBE_AT_MOST_EVERY = 1.0
 MAX_NAME_SERVERS = 3  # as many as the C library uses

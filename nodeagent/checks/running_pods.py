@@ -58,4 +58,7 @@ def local_pod(snapshot: Snapshot) -> Outcome:
     known = snapshot.facts.pods.value
     targets = frozenset(pod.key for pod in (known.networked if known else ()) if bare_address(failed) in pod.addresses)
     about = replace(about_probes(probe for probe in probes if not probe.ok), pods=targets)
-    return failing(Observation(Reason.LocalPodUnreachable, "critical", summary, {"target": failed.target}, about=about))
+    evidence: Evidence = {"target": failed.target, "namespace": "openshift-network-diagnostics"}
+    if targets:
+        evidence["pod"] = min(targets).partition("/")[2]
+    return failing(Observation(Reason.LocalPodUnreachable, "critical", summary, evidence, about=about))

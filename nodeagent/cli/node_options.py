@@ -39,6 +39,7 @@ _OPTIONS = (
     option("--probe-timeout", type=DURATION, default="1s", help="For each attempt."),
     option("--log-window", type=DURATION, default="10m", help="How long a log line or an event counts."),
     option("--pod-grace", type=DURATION, default="2m", help="How long a pod may wait for its network."),
+    option("--canary-namespace", default=Settings.canary_namespace, help="Where the canary's pods run."),
     option("--state-dir", type=PATH, default="/var/lib/nodeagent", help="Where `run` keeps what it has seen."),
 )
 

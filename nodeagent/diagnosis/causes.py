@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
-from nodeagent.checks.layout import services_cross_management_port
+from msgspec.structs import replace
+
+from nodeagent.checks.canary import dns_is_on_this_node, dns_is_shared_outage
+from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.model.reasons import Reason as R
-from nodeagent.model.report import Observation
+from nodeagent.model.report import Observation, Subject
 from nodeagent.model.snapshot import Snapshot
 
 LAYER = {reason: index for index, reason in enumerate(R)}
@@ -39,19 +42,44 @@ def services_use_the_bridge(cause: Observation, snapshot: Snapshot | None) -> bo
     return snapshot is not None and not services_cross_management_port(snapshot)
 
 
+def pods_leave_by_the_host(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return snapshot is not None and is_local_gateway(snapshot)
+
+
+def dns_is_elsewhere(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return snapshot is not None and not dns_is_on_this_node(snapshot) and not dns_is_shared_outage(snapshot)
+
+
+def pods_share_the_failure(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """A packet that the host could not even route shows nothing about the way of a pod's."""
+    return cause.evidence.get("phase") != "route" or pods_leave_by_the_host(cause, snapshot)
+
+
+def only_pods_are_cut_off(cause: Observation, snapshot: Snapshot | None) -> bool:
+    paths = current(snapshot.facts.api_paths) if snapshot else None
+    return bool(snapshot and paths and all(vip.ok for vip in paths.vips) and not dns_is_shared_outage(snapshot))
+
+
 class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
     when: Condition = always
     intended: bool = False  # the cause is no fault, so that as `info` it explains symptoms that are `info` too
+    any_packet: bool = False  # the cause is a fault of the pod's way, so that it holds for its other packets too
+
+    def reach_of(self, cause: Observation) -> Subject:
+        return replace(cause.about, packets=frozenset()) if self.any_packet else cause.about
 
 
 _VIP = (R.ServiceVIPUnreachable,)
 _THROUGH_MP0 = (R.ManagementPortUnreachable, R.LocalPodUnreachable)
 PROBES_THROUGH_OVN = (*_VIP, *_THROUGH_MP0)
+_POD_VIP, _DNS = (R.PodCannotReachVIP,), (R.ClusterDNSUnreachable,)
+_FROM_PODS = (*_POD_VIP, *_DNS)
 _OFF_NODE = (*_VIP, R.APIServerUnreachable, R.APIServerRouteMissing, R.APIServerNameUnresolved, R.APIServerBackendDown)
 _MP0_GONE = (R.ManagementPortMissing, R.ManagementPortDown, R.ManagementPortAddressMissing)
 _BRIDGE_GONE = (R.GatewayBridgeMissing, R.GatewayBridgeDown)
+_UPLINK_OUT = (*_BRIDGE_GONE, R.UplinkDetached, R.UplinkDown, R.UplinkHoldsAddress, R.GatewayMACMismatch)
 _OVS_OUT = (R.OVSDown, R.OVSStalled)
 _CONTROLLER_OUT = (R.OVNControllerDown, R.OVNControllerStalled, R.OVNControllerDisconnected)
 _NO_SUBNET = (R.NodeNotFound, R.NodeSubnetMissing, R.NodeSubnetInvalid)
@@ -99,6 +127,19 @@ RULES = (
     Rule((R.APIServerRouteMissing,), (*_VIP, R.APIServerNameUnresolved)),
     Rule((R.ForwardingDisabled,), _VIP, services_use_mp0),
     Rule((R.ConntrackFull,), (*_OFF_NODE, *_THROUGH_MP0), critical),
+    # What the canary cannot reach
+    Rule(_OVS_OUT, _FROM_PODS, stops_the_datapath),
+    Rule((*_DROPS, R.ConntrackFull), _FROM_PODS, critical),
+    Rule((*_CONTROLLER_OUT, *_NO_FLOWS, R.OVNChassisConflict, R.DuplicateInterfaceID, *_NO_SUBNET), _FROM_PODS),
+    Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN), _FROM_PODS),
+    Rule((R.PodOutsideSubnet,), (*_FROM_PODS, R.LocalPodUnreachable)),
+    Rule((*_UPLINK_OUT, R.OVNBridgeMappingMissing), _POD_VIP),
+    Rule(_UPLINK_OUT, _DNS, dns_is_elsewhere),
+    Rule((R.ForwardingDisabled, R.APIServerRouteMissing), _POD_VIP, pods_leave_by_the_host),
+    Rule((R.ManagementPortRouteMissing, R.ManagementPortMACMismatch), _POD_VIP, pods_leave_by_the_host),
+    Rule(_VIP, _POD_VIP, pods_share_the_failure),
+    Rule((R.APIServerUnreachable,), _POD_VIP, critical),
+    Rule(_POD_VIP, _DNS, only_pods_are_cut_off, any_packet=True),
     # Control plane
     Rule((R.APIServerUnreachable,), _VIP, critical),
     Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
@@ -118,14 +159,14 @@ for _rule in RULES:
 def causes_of(symptom: Observation, observations: Iterable[Observation], snapshot: Snapshot | None) -> set[R]:
     """Those that a rule allows and that are about the same thing. None, if a part of the symptom is left over."""
     causes = [
-        cause
+        (cause.reason, about)
         for cause in observations
         for rule in _RULES_BETWEEN.get((cause.reason, symptom.reason), ())
         if (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
-        and cause.about.overlaps(symptom.about)
+        and (about := rule.reach_of(cause)).overlaps(symptom.about)
         and rule.when(cause, snapshot)
     ]
-    return {cause.reason for cause in causes} if symptom.about.is_within([cause.about for cause in causes]) else set()
+    return {reason for reason, _ in causes} if symptom.about.is_within([about for _, about in causes]) else set()
 
 
 def root_causes(

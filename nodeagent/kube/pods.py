@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable
 from ipaddress import ip_address
+from typing import Literal
 
 import msgspec
 
@@ -10,6 +11,7 @@ from nodeagent.kube.objects import Metadata, Object, Query, Time, Wire
 from nodeagent.model.facts import Pod, Pods
 
 _CHECK_TARGET = ("openshift-network-diagnostics", "network-check-target")
+_CANARY = "nodeagent-canary"
 _FINISHED = ("Succeeded", "Failed")
 _SANDBOX_CONDITIONS = ("PodReadyToStartContainers", "PodHasNetwork")  # the second is its earlier name
 # Any other reason to wait, such as a missing image, arises only once the sandbox is there.
@@ -25,6 +27,7 @@ class _Annotations(Wire, frozen=True):
 
 class _Labels(Wire, frozen=True):
     app: str = ""
+    name: str = msgspec.field(default="", name="app.kubernetes.io/name")
     kubevirt: str = msgspec.field(default="", name="kubevirt.io")
 
 
@@ -89,6 +92,12 @@ class _Status(Wire, frozen=True):
         )
 
     @property
+    def readiness(self) -> Literal["running", "waiting"]:
+        """Not by the Ready condition, which a broken network or a silent kubelet takes away."""
+        runs = self.phase == "Running" and all(each.state.running is not None for each in self.container_statuses)
+        return "running" if runs else "waiting"
+
+    @property
     def scheduled_at(self) -> float | None:
         for condition in self.conditions:
             if condition.type == "PodScheduled" and condition.status == "True" and condition.last_transition_time:
@@ -127,6 +136,7 @@ class PodObject(Object, frozen=True):
             annotated=bool(assigned),
             addresses=assigned or self.status.addresses,
             migratable=metadata.labels.kubevirt == "virt-launcher",
+            canary=self.status.readiness if metadata.labels.name == _CANARY else None,
             check_target=is_check_target and network.role != "infrastructure-locked",
         )
         return pod, self.status.has_network

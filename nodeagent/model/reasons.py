@@ -78,6 +78,8 @@ class Reason(StrEnum):
     ManagementPortUnreachable = auto()
     APIServerNameUnresolved = auto()
     ServiceVIPUnreachable = auto()
+    PodCannotReachVIP = auto()
+    ClusterDNSUnreachable = auto()
 
     # Pods
     OVNKubeDown = auto()

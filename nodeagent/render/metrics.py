@@ -133,11 +133,14 @@ def _findings(report: Report) -> Iterator[Metric]:
 
 def _probes(facts: Facts) -> Iterator[Metric]:
     paths = current(facts.api_paths)
+    canary = current(facts.canary)
     by_kind: dict[str, Iterable[Probe | None]] = {
         "service_vip": paths.vips if paths else (),
         "api_server": (*paths.backends, paths.direct) if paths else (),
         "management_port": current(facts.routers) or (),
-        "local_pod": current(facts.local_pod) or (),
+        "local_pod": (*(current(facts.local_pod) or ()), *(canary.reach if canary else ())),
+        "pod_service_vip": (canary.vip,) if canary else (),
+        "pod_dns": canary.dns if canary else (),
     }
     # Keyed, because the direct address can also be a backend, and a series may appear only once.
     probes = {(kind, probe.target): probe for kind, group in by_kind.items() for probe in group if probe}

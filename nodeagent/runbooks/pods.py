@@ -51,14 +51,13 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.LocalPodUnreachable: Runbook(
-        "The host gets neither a connection nor a refusal from this node's network-check-target pod.",
+        "The host gets neither a connection nor a refusal from this node's canary or network-check-target pod.",
         "The kubelet's probes take the same path, so pods here may turn unready or be restarted.",
         (Step("Confirm it. A refusal is a pass.", "curl -gsSm 3 --noproxy '*' http://{target}/"),),
         (
             on_cluster(
                 "Re-create that pod, in case only its own port is broken.",
-                "{kubectl} -n openshift-network-diagnostics delete pod -l app=network-check-target"
-                " --field-selector spec.nodeName={node}",
+                _DELETE,
                 disruptive=True,
             ),
             restart_ovnkube(

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from msgspec.structs import replace
+
 from nodeagent.model import facts
 from nodeagent.model.facts import Fact, Facts, Probe
 from nodeagent.model.text import duration
@@ -97,6 +99,10 @@ def _outcomes(probes: tuple[Probe | None, ...]) -> object:
     return [(probe.target, probe.failed_phase, probe.interface) for probe in probes if probe]
 
 
+def _canary_outcomes(canary: facts.Canary) -> object:
+    return _outcomes((*canary.reach, canary.vip, *canary.dns)), replace(canary, reach=(), vip=None, dns=())
+
+
 class Board:
     """A slot for each field of `Facts`."""
 
@@ -108,6 +114,8 @@ class Board:
         self.api_paths = Slot[facts.ApiPaths](lambda paths: _outcomes((*paths.vips, paths.direct, *paths.backends)))
         self.routers = Slot[tuple[Probe, ...]](_outcomes)
         self.local_pod = Slot[tuple[Probe, ...]](_outcomes)
+        self.canary_pod = Slot[facts.CanaryPod]()
+        self.canary = Slot[facts.Canary](_canary_outcomes)
         self.readiness = Slot[facts.Readiness]()
         self.probe_counts = Slot[dict[str, facts.ProbeCount]](list)
 

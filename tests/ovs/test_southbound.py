@@ -43,3 +43,18 @@ def test_only_the_apis_backends_are_read_and_only_while_the_api_does_not_tell(no
     sources.value("southbound", lambda southbound: southbound.load_balancers == expected)
     node.ovn.nbctl(*(["lb-del", name] for name in others))
     sources.value("southbound", lambda southbound: list(southbound.load_balancers) == [node.plan.vip])
+
+
+def test_the_backends_of_cluster_dns_are_those_on_the_nodes_switch(node, watch):
+    on_switch, on_router = (
+        f"Service_openshift-dns/dns-default_UDP_node_{at}_{node.name}" for at in ("switch", "router")
+    )
+    vip = "172.30.0.10:53"
+    for name, backends in ((on_switch, "10.128.0.9:5353"), (on_router, "10.128.0.9:5353,10.129.0.9:5353")):
+        node.ovn.nbctl(["lb-add", name, vip, backends, "udp"], ["ls-lb-add", node.name, name])
+    sources = watch(node.path("/"))
+    assert sources.value("southbound").dns_backends == {vip: ("10.128.0.9:5353",)}
+    node.ovn.nbctl(["set", "Load_Balancer", on_switch, f'vips={{"{vip}"=""}}'])
+    sources.value("southbound", lambda southbound: southbound.dns_backends == {vip: ()})
+    node.ovn.nbctl(["lb-del", on_switch], ["lb-del", on_router])
+    sources.value("southbound", lambda southbound: southbound.dns_backends == {})

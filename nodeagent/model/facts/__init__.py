@@ -3,6 +3,8 @@
 Times are seconds since the epoch, by the node's clock unless a field says that the cluster's clock applies.
 """
 
+from nodeagent.model.facts.canary import Canary as Canary
+from nodeagent.model.facts.canary import CanaryPod as CanaryPod
 from nodeagent.model.facts.fact import NOT_READ as NOT_READ
 from nodeagent.model.facts.fact import Fact as Fact
 from nodeagent.model.facts.fact import Value as Value
@@ -96,3 +98,6 @@ class Facts(Value, frozen=True):
     northbound_database: Fact[OvnDatabase] = Fact(problem=NOT_READ)
     southbound_database: Fact[OvnDatabase] = Fact(problem=NOT_READ)
     unplugged_veths: Fact[int] = Fact(problem=NOT_READ)  # named as a pod's, and in no OVS bridge
+
+    canary_pod: Fact[CanaryPod] = Fact(problem=NOT_READ)
+    canary: Fact[Canary] = Fact(problem=NOT_READ)

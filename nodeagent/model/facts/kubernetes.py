@@ -63,6 +63,7 @@ class Pod(Value, frozen=True):
     migratable: bool = False  # a KubeVirt pod, which may keep another node's address
     check_target: bool = False  # OpenShift's network-check-target, and open to probes
     prefix_length: int | None = None  # of its first address, from its annotation
+    canary: Literal["running", "waiting"] | None = None  # None unless it has the canary's label
 
     @property
     def key(self) -> str:

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from nodeagent.model.facts.fact import Value
+from nodeagent.model.facts.probes import Probe
 
 INTEGRATION_BRIDGE = "br-int"
 VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb-server", "ovn-controller")
@@ -28,6 +29,7 @@ class Interface(Value, frozen=True):
     installed: bool = False
     added_at: float | None = None  # None: it was there when the agent first looked
     peer: str | None = None  # a patch port's other end
+    ip_addresses: str | None = None  # a pod's, as ovnkube wrote them: with prefix lengths and commas
 
 
 class Switch(Value, frozen=True, cache_hash=True):
@@ -52,3 +54,7 @@ class PortRecord(Value, frozen=True):
 class Southbound(Value, frozen=True):
     management_port: PortRecord | None = None
     load_balancers: dict[str, tuple[str, ...]] = {}  # the API's VIPs only, each with its backends
+    dns_backends: dict[str, tuple[str, ...]] = {}  # of cluster DNS's VIPs, as this node's pods get them
+
+    def lacks_dns(self, queries: tuple[Probe, ...]) -> bool:
+        return all(self.dns_backends.get(query.target) == () for query in queries)

@@ -39,6 +39,10 @@ class ApiPaths(Value, frozen=True):
     direct: Probe | None = None  # the configured address, where there is one
     backends: tuple[Probe, ...] = ()
 
+    @property
+    def all(self) -> list[Probe]:
+        return [probe for probe in (*self.vips, self.direct, *self.backends) if probe]
+
 
 class Readiness(Value, frozen=True):
     target: str

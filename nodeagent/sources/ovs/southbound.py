@@ -9,6 +9,7 @@ from nodeagent.model.facts import PortRecord, Southbound
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
+from nodeagent.sources.ovs.dns_balancers import DnsBalancers
 from nodeagent.sources.ovs.peer import PeerSource
 from nodeagent.sources.ovs.rows import Table, apply_updates, changed_map, changed_set
 from nodeagent.sources.ovs.rpc import Command, Connection, Refused
@@ -28,6 +29,7 @@ class SouthboundSource(PeerSource):
         self.beat = INTERVALS_IN_A_BEAT * settings.interval
         self._ports = Table[tuple[str, ...]]((), lambda entries, row: changed_set(entries, row.mac))
         self._balancers = Table[dict[str, str]]({}, lambda vips, row: changed_map(vips, row.vips))
+        self._dns = DnsBalancers(settings.node_name, self._post_unless_conversing)
         self._conversing = False
 
     async def converse(self, connection: Connection) -> None:
@@ -40,6 +42,7 @@ class SouthboundSource(PeerSource):
             port = topology.management_port_id(self.settings.node_name)
             await self._monitor(connection, PORTS, "mac", [["logical_port", "==", port]])
         await self._follow_balancers(connection)
+        await self._dns.follow(connection, DATABASE)
         self._conversing = False
         self._post()
 
@@ -62,6 +65,9 @@ class SouthboundSource(PeerSource):
 
     def _take(self, updates: Raw) -> None:
         apply_updates(updates, {PORTS: self._ports, BALANCERS: self._balancers})
+        self._post_unless_conversing()
+
+    def _post_unless_conversing(self) -> None:
         # Half an answer would settle the slot, and the search for the API would go on without the backends.
         if not self._conversing:
             self._post()
@@ -73,4 +79,6 @@ class SouthboundSource(PeerSource):
         backends = {
             vip: tuple(filter(None, targets.split(","))) for vips in self._balancers for vip, targets in vips.items()
         }
-        self.board.southbound.set(Southbound(record, backends), valid_for=self.valid_for)
+        self.board.southbound.set(
+            Southbound(record, backends, dns_backends=self._dns.backends()), valid_for=self.valid_for
+        )

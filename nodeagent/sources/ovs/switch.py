@@ -40,7 +40,7 @@ _IDENTITY_KEYS = (
 # ovn-controller notes a conntrack zone on br-int for each logical router and switch that this node takes part in.
 _ROUTER_ZONE, _TRANSIT_ZONE = "ct-zone-ovn_cluster_router_dnat", "ct-zone-transit_switch_dnat"
 _BRIDGE_KEYS = ("bridge-uplink", _ROUTER_ZONE, _TRANSIT_ZONE)
-_INTERFACE_KEYS = ("iface-id", "iface-id-ver", "ovn-installed")
+_INTERFACE_KEYS = ("iface-id", "iface-id-ver", "ovn-installed", "ip_addresses")
 
 
 class _Bridge(NamedTuple):
@@ -55,7 +55,8 @@ def _change_bridge(bridge: _Bridge, row: Row) -> _Bridge:
 
 
 def _change_interface(interface: Interface, row: Row) -> Interface:
-    known = zip(_INTERFACE_KEYS, (interface.iface_id, interface.pod_uid, interface.installed and "true"), strict=True)
+    values = interface.iface_id, interface.pod_uid, interface.installed and "true", interface.ip_addresses
+    known = zip(_INTERFACE_KEYS, values, strict=True)
     ids = changed_map({key: value for key, value in known if isinstance(value, str)}, row.external_ids, _INTERFACE_KEYS)
     return replace(
         interface,
@@ -67,6 +68,7 @@ def _change_interface(interface: Interface, row: Row) -> Interface:
         pod_uid=ids.get("iface-id-ver"),
         installed=ids.get("ovn-installed") == "true",
         peer=changed_map({"peer": interface.peer} if interface.peer else {}, row.options, ("peer",)).get("peer"),
+        ip_addresses=ids.get("ip_addresses"),
     )
 
 

@@ -1,0 +1,141 @@
+"""What a pod on this node can reach, by the canary's word."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from nodeagent.checks.declaring import Layer, check
+from nodeagent.checks.layout import bare_address
+from nodeagent.checks.management_port import need_management_port
+from nodeagent.checks.outcomes import CannotLook, NotTried, current, failing, need
+from nodeagent.checks.subjects import about_probes
+from nodeagent.model import topology
+from nodeagent.model.addresses import CANARY_PORT, join_host_port, literal_address
+from nodeagent.model.facts import MANAGEMENT_PORT, NOT_READ, ApiPaths, Canary, Probe
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Evidence, Observation, Outcome, Subject
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import listed
+
+FROM_PODS = "traffic from pods"
+
+
+@check(Layer.PROBES, Reason.LocalPodUnreachable, tries=FROM_PODS)
+def canary(snapshot: Snapshot) -> Outcome:
+    """A connection to this node's canary pod, and its answer."""
+    seen = _need_canary(snapshot)
+    if failed := [probe for probe in seen.reach if not probe.ok]:
+        need_management_port(snapshot)
+        probe = failed[0]
+        summary = f"The canary pod at {probe.target} is unreachable through {MANAGEMENT_PORT}: {probe.detail}."
+        evidence = _evidence(seen, probe)
+        return failing(
+            Observation(Reason.LocalPodUnreachable, "critical", summary, evidence, about=_about(seen, failed))
+        )
+    vip = _need_answer(seen)
+    detail = f"{seen.pod.key} answers at {listed(probe.target for probe in seen.reach)}"
+    untried = sorted(about_probes(seen.reach).families - about_probes((vip, *seen.dns)).families)
+    if untried:
+        detail += f"; it has no IPv{untried[0]} target"
+    return Outcome("ok", detail, not_tried=tuple(f"IPv{version} {FROM_PODS}" for version in untried))
+
+
+@check(Layer.PROBES, Reason.PodCannotReachVIP, tries=FROM_PODS)
+def pod_service_vip(snapshot: Snapshot) -> Outcome:
+    """A connection from the canary pod to the service VIP, and each minute an HTTPS request."""
+    seen = _need_canary(snapshot)
+    probe = _need_answer(seen)
+    if probe.ok:
+        return Outcome("ok", f"{probe.target} reached from the canary pod: {probe.detail}")
+    paths = current(snapshot.facts.api_paths)
+    if seen.api_was_down and (paths is None or any(each.ok for each in paths.all)):
+        raise CannotLook("the canary last tried while no API server answered")
+    summary = f"Pods on this node cannot reach the service VIP {probe.target}: {probe.detail}."
+    evidence = _evidence(seen, probe) | {"phase": str(probe.failed_phase), "from_the_host": _from_the_host(paths)}
+    return failing(Observation(Reason.PodCannotReachVIP, "critical", summary, evidence, about=_about(seen, [probe])))
+
+
+def _from_the_host(paths: ApiPaths | None) -> str:
+    if paths is None:
+        return "not known"
+    if any(probe.ok for probe in paths.vips):
+        return "the VIP answers"
+    return "only the API's own address answers" if any(probe.ok for probe in paths.all) else "no API server answers"
+
+
+@check(Layer.PROBES, Reason.ClusterDNSUnreachable, tries=FROM_PODS)
+def pod_dns(snapshot: Snapshot) -> Outcome:
+    """A query from the canary pod to cluster DNS. Any reply passes."""
+    seen = _need_canary(snapshot)
+    _need_answer(seen)
+    if not seen.dns:
+        return Outcome("skipped", "the canary's /etc/resolv.conf has no name server", not_tried=("cluster DNS",))
+    if not seen.dns_fails:
+        return Outcome("ok", listed(f"{probe.target}: {probe.detail}" for probe in seen.dns))
+    probe, southbound = seen.dns[0], current(snapshot.facts.southbound)
+    evidence = _evidence(seen, probe)
+    if southbound and probe.target in southbound.dns_backends:
+        evidence["backends"] = listed(southbound.dns_backends[probe.target]) or "none"
+    shared = _shared_cause(snapshot, seen)
+    targets = listed(each.target for each in seen.dns)
+    summary = f"Pods on this node get no reply from cluster DNS at {targets}: {shared or probe.detail}."
+    unreachable = Observation(Reason.ClusterDNSUnreachable, "critical", summary, evidence, about=_about(seen, seen.dns))
+    return failing(replace(unreachable, scope="control-plane") if shared else unreachable)
+
+
+def _shared_cause(snapshot: Snapshot, seen: Canary) -> str | None:
+    """Why the DNS pods are at fault, and not this node."""
+    southbound = current(snapshot.facts.southbound)
+    if seen.dns_had_no_backends or (southbound and southbound.lacks_dns(seen.dns)):
+        return "OVN's load balancer has no backends, so no DNS pod is ready"
+    return "the query is refused, so no DNS server is listening" if seen.dns_refused else None
+
+
+def dns_is_shared_outage(snapshot: Snapshot) -> bool:
+    seen = snapshot.facts.canary.value
+    return bool(seen and seen.dns_fails and _shared_cause(snapshot, seen))
+
+
+def dns_is_on_this_node(snapshot: Snapshot) -> bool:
+    """Whether the canary's queries need not leave the node, as on OpenShift, which prefers the local DNS pod."""
+    seen, southbound, kernel = snapshot.facts.canary.value, snapshot.facts.southbound.value, snapshot.facts.kernel.value
+    if not (seen and southbound and kernel and kernel.management_port):
+        return False
+    subnets = [own.network for own in topology.own_addresses(kernel.management_port)]
+    backends = [Probe(backend) for probe in seen.dns for backend in southbound.dns_backends.get(probe.target, ())]
+    addresses = [literal_address(bare_address(backend)) for backend in backends]
+    return bool(addresses) and all(ip and any(ip in subnet for subnet in subnets) for ip in addresses)
+
+
+def _need_canary(snapshot: Snapshot) -> Canary:
+    fact, pod = snapshot.facts.canary, snapshot.facts.canary_pod
+    if fact.absent or pod.absent:
+        raise NotTried(pod.problem if pod.absent else fact.problem)
+    if fact.problem == NOT_READ:
+        raise NotTried("no canary was asked")
+    seen = need(fact)
+    if pod.value not in (None, seen.pod):
+        raise NotTried(f"the canary {seen.pod.key} has just been replaced")
+    return seen
+
+
+def _need_answer(seen: Canary) -> Probe:
+    if seen.vip is None:
+        raise CannotLook(seen.not_tried) if seen.silent else NotTried(seen.not_tried)
+    return seen.vip
+
+
+def _evidence(seen: Canary, probe: Probe) -> Evidence:
+    address = literal_address(bare_address(probe))
+    own = (text for text in seen.pod.addresses if address and (":" in text) == (address.version == 6))
+    source = next(own, seen.pod.addresses[0])
+    return {
+        "target": probe.target,
+        "namespace": seen.pod.namespace,
+        "pod": seen.pod.name,
+        "canary": join_host_port(source, CANARY_PORT),
+    }
+
+
+def _about(seen: Canary, probes: Iterable[Probe]) -> Subject:
+    return replace(about_probes(probes), pods=frozenset({seen.pod.key}), ports=frozenset({seen.pod.iface_id}))

@@ -1,0 +1,65 @@
+"""What the canary pod cannot reach."""
+
+from nodeagent.model.reasons import Reason
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
+
+_ASK = Step(
+    "Ask the canary again. A `failed_phase` of null is a pass.", "curl -gsSm 5 --noproxy '*' http://{canary}/probe"
+)
+_FLEET = on_cluster("See whether pods on other nodes fail too.", "nodeagent fleet")
+_RECREATE = on_cluster(
+    "Re-create the canary, in case only its own pod is broken. No workload depends on it.",
+    "{kubectl} -n {namespace} delete pod {pod}",
+    disruptive=True,
+)
+
+RUNBOOKS = {
+    Reason.PodCannotReachVIP: Runbook(
+        "The canary pod gets no answer from the `kubernetes` Service's address. A pod's packets cross OVN's routers "
+        "and NAT, and in local gateway mode the host's firewall, so they can fail while the host's pass.",
+        "Pods on this node see `dial tcp ...:443: i/o timeout`, and probably reach nothing outside the pod network.",
+        (
+            _ASK,
+            Step("See what this node does with the packet.", "nodeagent trace {namespace}/{pod} {target}"),
+            Step(
+                "In local gateway mode, look for a rule that drops forwarded packets, or a missing masquerade rule.",
+                "nft list ruleset | grep -E 'hook forward|drop|reject|masquerade'",
+            ),
+            _FLEET,
+        ),
+        (
+            _RECREATE,
+            restart_ovnkube(
+                "If the new one fails too and no firewall rule of yours is to blame, restart ovnkube-node, which "
+                "writes the node's routes and NAT rules again (untried)."
+            ),
+        ),
+        hop=Place.VIP_FROM_PODS,
+    ),
+    Reason.ClusterDNSUnreachable: Runbook(
+        "The canary pod gets no reply from any name server in its /etc/resolv.conf. When OVN's load balancer has no "
+        "backends, or the query is refused, the DNS pods are at fault and the finding's scope is `control-plane`.",
+        "Pods on this node cannot resolve names, inside the cluster or outside it.",
+        (
+            _ASK,
+            on_cluster(
+                "See whether the DNS pods are ready, and on which nodes.",
+                "{kubectl} -n openshift-dns get pods -o wide -l dns.operator.openshift.io/daemonset-dns=default",
+                only="openshift",
+            ),
+            on_cluster(
+                "See whether the DNS pods are ready, and on which nodes.",
+                "{kubectl} -n kube-system get pods -o wide -l k8s-app=kube-dns",
+                only="upstream",
+            ),
+            Step("See what this node does with the query.", "nodeagent trace --udp {namespace}/{pod} {target}"),
+            _FLEET,
+        ),
+        (
+            Step("If no DNS pod is ready, repair those pods. Restarting this node's networking will not help."),
+            _RECREATE,
+            restart_ovnkube("If DNS pods are ready and only this node fails, restart ovnkube-node (untried)."),
+        ),
+        hop=Place.DNS,
+    ),
+}

@@ -1,0 +1,153 @@
+"""Whose fault it is when the canary fails, and when it only was not tried."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+
+from nodeagent.diagnosis.assess import assess
+from nodeagent.model.facts import Fact
+from tests.made_up import (
+    API_DARK,
+    CANARY,
+    MP0,
+    MP0_DARK,
+    NOW,
+    VIP_DARK,
+    absent,
+    annotated,
+    answered,
+    bridge,
+    check,
+    edit,
+    facts,
+    from_pod,
+    gateway_config,
+    last_seen,
+    made,
+    node,
+    report,
+    silent,
+    story,
+    vip,
+)
+
+DNS = "172.30.0.10:53"
+CHECKS = ("canary", "pod_service_vip", "pod_dns")
+NO_VIP = edit("canary", vip=from_pod("172.30.0.1:443", failed_phase="connect"))
+NO_DNS = edit("canary", dns=(from_pod(DNS, "query timed out after 1 s", "echo"),))
+UNREACHABLE = edit("canary", reach=(silent("10.41.6.5:9068", MP0),), vip=None, dns=(), not_tried="gone", silent=True)
+DUAL = replace(CANARY, addresses=("10.41.6.5", "fd01::5"))
+
+
+def dns_backends(*backends):
+    return edit("southbound", dns_backends={DNS: backends})
+
+
+@pytest.mark.parametrize(
+    ("step", "reason"),
+    [(NO_VIP, "PodCannotReachVIP"), (NO_DNS, "ClusterDNSUnreachable"), (UNREACHABLE, "LocalPodUnreachable")],
+)
+def test_it_fires_as_this_nodes_fault_and_clears(step, reason):
+    broken = assess(made(step, dns_backends("10.41.6.7:5353")))
+    assert (story(broken.report), broken.report.node_status) == ([f"{reason} critical"], "critical")
+    steps = broken.report.findings[0].next_steps
+    commands = " ".join(step.command or "" for step in steps)
+    assert not steps[0].disruptive and not re.findall(r"\b[A-Z_]{4,}\b", commands)
+    assert f"-n nodeagent delete pod {CANARY.name}" in commands
+    healed = assess(replace(node(), memory=broken.memory, time=NOW + 5)).report
+    assert (healed.status, story(healed), healed.history[-1].change) == ("ok", [], "cleared")
+
+
+def test_one_name_server_is_enough():
+    both = (from_pod(DNS, failed_phase="echo"), from_pod("169.254.20.10:53", "DNS reply"))
+    assert story(report(edit("canary", dns=both))) == []
+
+
+def test_a_pod_that_reaches_nothing_is_one_fault():
+    assert story(report(NO_VIP, NO_DNS)) == ["PodCannotReachVIP critical", "ClusterDNSUnreachable < PodCannotReachVIP"]
+
+
+def test_it_is_a_symptom_while_no_api_server_answers():
+    verdict = report(API_DARK, NO_VIP, edit("canary", api_was_down=True))
+    assert "PodCannotReachVIP < APIServerUnreachable" in story(verdict)
+    assert verdict.node_status in ("ok", "unknown")
+
+
+def test_a_dead_api_does_not_explain_dns():
+    assert "ClusterDNSUnreachable critical" in story(report(API_DARK, NO_VIP, NO_DNS))
+
+
+def test_a_failure_from_before_the_api_came_back_is_not_held_against_the_node():
+    verdict = report(NO_VIP, edit("canary", api_was_down=True))
+    assert (story(verdict), check(verdict, "pod_service_vip").status) == ([], "unknown")
+
+
+def test_the_hosts_failure_explains_the_pods_only_if_its_packet_left():
+    assert story(report(VIP_DARK, NO_VIP))[1:] == ["PodCannotReachVIP < ServiceVIPUnreachable"]
+    assert "PodCannotReachVIP critical" in story(report(vip(silent("172.30.0.1:443", None, "route")), NO_VIP))
+
+
+def test_the_hosts_forwarding_matters_in_local_gateway_mode():
+    steps = NO_VIP, edit("sysctls", ipv4_forwarding=False), annotated(l3_gateway_config=gateway_config(mode="local"))
+    assert "PodCannotReachVIP < ForwardingDisabled" in story(report(*steps))
+    assert "PodCannotReachVIP critical" in story(report(*steps[:2]))
+
+
+@pytest.mark.parametrize(("backend", "explained"), [("10.41.8.7:5353", True), ("10.41.6.7:5353", False)])
+def test_the_gateway_bridge_explains_dns_only_when_queries_leave_the_node(backend, explained):
+    verdict = report(bridge(up=False), NO_DNS, dns_backends(backend))
+    assert ("ClusterDNSUnreachable < GatewayBridgeDown" in story(verdict)) == explained
+
+
+def test_a_silent_router_explains_an_unreachable_canary():
+    assert story(report(MP0_DARK, UNREACHABLE))[1:] == ["LocalPodUnreachable < ManagementPortUnreachable"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [dns_backends()],
+        [dns_backends("10.41.6.7:5353"), edit("canary", dns_had_no_backends=True)],
+        [absent("southbound"), edit("canary", dns_refused=True)],
+    ],
+    ids=["no backends", "they have just come back", "refused"],
+)
+def test_dns_without_servers_leaves_the_node_alone(steps):
+    verdict = report(NO_DNS, *steps)
+    assert (story(verdict), verdict.node_status) == (["ClusterDNSUnreachable critical"], "ok")
+    assert verdict.findings[0].scope == "control-plane"
+    assert "ClusterDNSUnreachable critical" in story(report(NO_VIP, NO_DNS, *steps))
+
+
+def test_an_old_copy_of_the_load_balancer_excuses_nothing():
+    assert report(NO_DNS, dns_backends(), last_seen("southbound", 600)).node_status == "critical"
+
+
+@pytest.mark.parametrize(
+    ("steps", "status"),
+    [
+        ([absent("canary", "canary_pod")], "skipped"),
+        ([UNREACHABLE, absent("canary_pod")], "skipped"),
+        ([UNREACHABLE, facts(canary_pod=replace(CANARY, uid="another"))], "skipped"),
+        ([edit("canary", vip=None, dns=(), not_tried="it is starting")], "skipped"),
+        ([facts(canary=Fact(problem="not read"))], "skipped"),
+        ([edit("canary", vip=None, dns=(), not_tried="it does not answer", silent=True)], "unknown"),
+        ([NO_VIP, last_seen("canary", 60)], "unknown"),
+    ],
+    ids=["absent", "just deleted", "just replaced", "starting", "an old snapshot", "frozen", "stale"],
+)
+def test_a_canary_that_cannot_be_asked_is_no_fault(steps, status):
+    verdict = report(*steps)
+    assert (verdict.status, story(verdict)) == ("ok", [])
+    assert {check(verdict, name).status for name in CHECKS} == {status}
+    assert "traffic from pods" in verdict.not_tried
+
+
+def test_dual_stack_names_the_family_without_a_target():
+    reach = (answered("10.41.6.5:9068", MP0), answered("[fd01::5]:9068", MP0))
+    dual = facts(canary_pod=DUAL), edit("canary", pod=DUAL, reach=reach)
+    assert "IPv6 traffic from pods" in report(*dual).not_tried
+    assert not any("from pods" in what for what in report().not_tried)
+    ipv6_dns = edit("canary", dns=(from_pod("[fd02::a]:53", "DNS reply"),))
+    assert not any("from pods" in what for what in report(*dual, ipv6_dns).not_tried)
