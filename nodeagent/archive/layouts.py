@@ -13,16 +13,13 @@ SOSREPORT_TIMES = ("sos_commands/date/date_--utc", "sos_commands/systemd/timedat
 
 # People rename and repack these, so the root is told by what lies under it. The deepest match counts.
 _UNDER_ROOT: dict[Kind, str] = {
-    SOSREPORT: r"(?:sos_commands|sos_strings|sos_reports|sos_logs)/.+",
+    SOSREPORT: r"(?:sos_(?:commands|strings|reports|logs)|var/(?:log|lib)|etc/(?:openvswitch|kubernetes)|proc/sys)/.+",
     MUST_GATHER: (
         r"(?:cluster-scoped-resources|host_service_logs|network_logs|pod_network_connectivity_check)/.+"
         r"|namespaces/[^/]+/(?:core|pods)/.+|nodes/[^/]+/[^/]+_logs_kubelet(?:\.gz)?|timestamp|gather\.logs"
     ),
 }
-_HOST_FILES = r"(?:var/(?:log|lib)|etc/(?:openvswitch|kubernetes)|proc/sys)/.+|etc/hostname|hostname"
-_PATTERNS: list[tuple[Kind, re.Pattern[str]]] = [
-    (kind, re.compile(f"(.*)/({names})", re.DOTALL)) for kind, names in (*_UNDER_ROOT.items(), (SOSREPORT, _HOST_FILES))
-]
+_PATTERNS = [(kind, re.compile(f"(.*)/({names})", re.DOTALL)) for kind, names in _UNDER_ROOT.items()]
 _GO_TIME = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ?([+-]\d\d:?\d\d)", re.MULTILINE)
 _DATE = re.compile(r"\b([A-Z][a-z]{2}) +(\d\d?) (\d\d:\d\d:\d\d) UTC (\d{4})")
 _TIMEDATECTL = re.compile(r"Universal time: \w+ (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
@@ -36,10 +33,8 @@ class Location(NamedTuple):
 
 def locate(path: str) -> Location | None:
     """One path proves little: any folder may hold a var/log or a `timestamp`."""
-    for kind, pattern in _PATTERNS:
-        if match := pattern.fullmatch(path):
-            return Location(kind, match[1], match[2])
-    return None
+    found = (Location(kind, match[1], match[2]) for kind, pattern in _PATTERNS if (match := pattern.fullmatch(path)))
+    return max(found, key=lambda location: len(location.root), default=None)
 
 
 def collection_times(text: str) -> list[float]:

@@ -11,11 +11,12 @@ from nodeagent.model.text import counted, listed, printable
 
 MOST_NAMES = 5
 MOST_CONFLICTS = 10
+_ASK_THE_AGENT = "`curl localhost:9068/diagnose` on the node"
 _COLOURS = {"critical": "red", "warning": "yellow", "unknown": "yellow", "ok": "green"}
 
 
-def render_table(report: FleetReport, *, colour: bool = False) -> str:
-    sections = [list(_headline(report)), list(_table(report, colour)), list(_remarks(report))]
+def render_table(report: FleetReport, *, colour: bool = False, for_details: str = _ASK_THE_AGENT) -> str:
+    sections = [list(_headline(report)), list(_table(report, colour)), list(_remarks(report, for_details))]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -50,7 +51,7 @@ def _row(group: Group) -> tuple[str, str, str, str, str]:
     return group.status, str(len(group.nodes)), group.reason or group.problem or "-", since, names
 
 
-def _remarks(report: FleetReport) -> Iterator[str]:
+def _remarks(report: FleetReport, for_details: str) -> Iterator[str]:
     for conflict in report.conflicts[:MOST_CONFLICTS]:
         yield f"{conflict.reason}: {conflict.summary}"
     if len(report.conflicts) > MOST_CONFLICTS:
@@ -62,4 +63,4 @@ def _remarks(report: FleetReport) -> Iterator[str]:
     yield from map(printable, report.notes)
     # Only a name of ours goes into a command that someone may paste.
     if known := [group.reason for group in report.groups if group.reason in Reason.__members__]:
-        yield f"Next: `nodeagent explain {known[0]}`, and `curl localhost:9068/diagnose` on the node."
+        yield f"Next: `nodeagent explain {known[0]}`, and {for_details}."

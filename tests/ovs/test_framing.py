@@ -9,7 +9,7 @@ import pytest
 
 from nodeagent.sources.ovs.framing import MAX_MESSAGE, Framer
 from nodeagent.sources.ovs.rpc import CHUNK
-from nodeagent.sources.ovs.switch import _Mirror
+from nodeagent.sources.ovs.switch import Mirror
 
 AWKWARD = '{}[]"\\\\,: \né€u'
 
@@ -63,7 +63,7 @@ def test_an_endless_message_is_refused_at_the_limit(filler):
 def test_mangled_rows_are_taken_or_refused():
     chance, taken = random.Random(2), 0
     shapes = ["u", ["uuid", "u"], ["set", []], ["set", [["uuid", "u"], "v"]], ["set", "u"], ["map", [["iface-id", ""]]]]
-    mirror = _Mirror()
+    mirror = Mirror()
     for _ in range(5000):
         column = chance.choice(["name", "type", "error", "external_ids", "ports", "interfaces"])
         row = {column: chance.choice([*shapes, random_value(chance, 2)])}

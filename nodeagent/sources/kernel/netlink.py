@@ -1,19 +1,16 @@
 """mp0, the gateway bridge and their routes, read again whenever the kernel says that they changed."""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
 
-from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, literal_address
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.events import Doorbell
-from nodeagent.sources.kernel.queries import Wanted, interface_toward, read_kernel
+from nodeagent.sources.kernel.queries import interface_toward, read_kernel
+from nodeagent.sources.kernel.reading import Wanted, wanted_for
 
 RESYNC_SECONDS = 300.0
-MAX_UPLINKS = MAX_SOUGHT_ADDRESSES = 8
 _MAX_CACHED_ROUTES = 64
 _ROUTE_PATIENCE = 0.25
 
@@ -92,27 +89,7 @@ class NetlinkSource(PollingSource):
 
     def _wanted_now(self) -> Wanted:
         lookup, switch, paths = self.board.node.value, self.board.switch.value, self.board.api_paths.value
-        node = lookup.node if lookup else None
-        configured = topology.gateway_bridge_name(node, switch)
-        bridges = (configured,) if configured else topology.USUAL_GATEWAY_BRIDGES
-        uplinks = [port.name for bridge in bridges for port in topology.uplinks(switch, bridge)] if switch else []
-        vips = paths.vips if paths else ()
-        gateway = (annotations.gateway(node) if node else None) or annotations.Gateway()
-        own_subnets = annotations.masquerade_subnets(node)[:MAX_SOUGHT_ADDRESSES] if node else ()
-        return Wanted(
-            bridges,
-            uplinks=tuple(sorted(uplinks)[:MAX_UPLINKS]),
-            toward_vip=tuple(sorted({probe.interface for probe in vips if probe.interface} - set(bridges))),
-            encap_ips=_addresses(switch.encap_ips if switch else ()),
-            vips=_addresses(probe.target.rpartition(":")[0].strip("[]") for probe in vips),
-            masquerade_subnets=tuple(dict.fromkeys((*own_subnets, *topology.USUAL_MASQUERADE_SUBNETS))),
-            gateway_ips=_addresses(text.partition("/")[0] for text in gateway.ip_addresses or ()),
-            gateway_mac=gateway.mac_address.lower(),
-        )
-
-
-def _addresses(texts: Iterable[str]) -> tuple[Address, ...]:
-    return tuple(filter(None, map(literal_address, texts)))[:MAX_SOUGHT_ADDRESSES]
+        return wanted_for(lookup.node if lookup else None, switch, paths)
 
 
 def _try_route(address: str) -> str | OSError:

@@ -8,15 +8,15 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyroute2.iproute.linux import IPRoute
 from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.rtnl.marshal import MarshalRtnl
 
-from nodeagent.model import topology
-from nodeagent.model.addresses import Address, Network, address, interface_address, router_of
-from nodeagent.model.facts import MANAGEMENT_PORT, Kernel, Link, Neighbour, Route, TunnelEnd
+from nodeagent.model.addresses import Address, address, interface_address, router_of
+from nodeagent.model.facts import Kernel, Link, Neighbour, Route
+from nodeagent.sources.kernel.reading import Reading, Wanted
 from nodeagent.sources.kernel.sieve import Sieve
 
 _FAMILIES = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
@@ -26,30 +26,6 @@ _RTM_F_FIB_MATCH = 0x2000  # the route as it stands in its table, which for a lo
 # No route; or one of the types unreachable, prohibit and blackhole.
 _NO_WAY = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EACCES, errno.EINVAL, errno.EOPNOTSUPP)
 _MAX_LINK_NAME = 15
-
-
-class Wanted(NamedTuple):
-    bridges: tuple[str, ...]  # the first that exists is the gateway bridge
-    uplinks: tuple[str, ...]
-    toward_vip: tuple[str, ...]
-    encap_ips: tuple[Address, ...] = ()
-    vips: tuple[Address, ...] = ()
-    masquerade_subnets: tuple[Network, ...] = topology.USUAL_MASQUERADE_SUBNETS
-    gateway_ips: tuple[Address, ...] = ()  # these two as the Node records them
-    gateway_mac: str = ""
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((MANAGEMENT_PORT, *self.bridges, *self.uplinks, *self.toward_vip)))
-
-    @property
-    def masquerade_ips(self) -> tuple[Address, ...]:
-        return tuple(subnet[2] for subnet in self.masquerade_subnets)
-
-    @property
-    def held(self) -> tuple[Address, ...]:
-        """The addresses for which it matters which link has them."""
-        return (*self.encap_ips, *self.gateway_ips, *self.masquerade_ips)
 
 
 class _Skimmer(MarshalRtnl):  # type: ignore[misc]
@@ -93,58 +69,19 @@ def interface_toward(destination: str) -> str:
         return socket.if_indextoname(route.get("oif"))
 
 
-class _Reading:
+class _Reading(Reading):
     def __init__(self, netlink: Any, wanted: Wanted) -> None:
+        super().__init__(wanted)
         self.indexes: dict[str, int] = {}
         self._netlink = netlink
-        self._wanted = wanted
-        self._links: dict[str, Link] = {}
-        self._crowded: set[str] = set()
-        masquerade = (net[host] for net in wanted.masquerade_subnets for host in (1, 4) if host < net.num_addresses)
-        self._sought = {*wanted.held, *wanted.vips, *masquerade}
 
-    def kernel(self) -> Kernel:
-        wanted, links = self._wanted, self._links
-        for name in wanted.names:
-            if len(name.encode()) <= _MAX_LINK_NAME:  # OVS takes longer ones
-                self._find(ifname=name)
-        port = links.get(MANAGEMENT_PORT)
-        self._sought.update(ip.ip for ip in (topology.own_addresses(port) if port else ()))
-        bridge = next((links[name] for name in wanted.bridges if name in links), None)
-        gateway = self._gateway_interface(bridge)
-        routed = {MANAGEMENT_PORT, *wanted.toward_vip, *(link.name for link in (bridge, gateway) if link)}
-        routes = tuple(route for name in links if name in routed for route in self._routes(name))
-        return Kernel(
-            management_port=port,
-            gateway_bridge=bridge,
-            uplinks=tuple(links[name] for name in wanted.uplinks if name in links),
-            routes=routes,
-            router_neighbours=tuple(_router_neighbours(self._netlink, port, self.indexes[port.name])) if port else (),
-            links_sought=tuple(dict.fromkeys((*wanted.names, *([gateway.name] if gateway else ())))),
-            tunnel_ends=tuple(map(self._tunnel_end, wanted.encap_ips)),
-            gateway_interface=gateway,
-            crowded_links=tuple(sorted(self._crowded)),
-        )
+    def link_named(self, name: str) -> Link | None:
+        return self._find(ifname=name) if len(name.encode()) <= _MAX_LINK_NAME else None  # OVS takes longer ones
 
-    def _gateway_interface(self, bridge: Link | None) -> Link | None:
-        """The holder of the masquerade address; where that is lost, of the address and MAC that the Node records."""
-        wanted = self._wanted
-        if bridge and (bridge.mac == wanted.gateway_mac or any(_holds(bridge, ip) for ip in wanted.masquerade_ips)):
-            return None
-        for ip in (*wanted.masquerade_ips, *wanted.gateway_ips):
-            link = self._holder(ip)
-            is_apart = link and link.name not in (MANAGEMENT_PORT, "lo", *wanted.bridges, *wanted.uplinks)
-            if link and is_apart and (ip in wanted.masquerade_ips or link.mac == wanted.gateway_mac):
-                return link
-        return None
+    def router_neighbours(self, port: Link) -> Iterator[Neighbour]:
+        return _router_neighbours(self._netlink, port, self.indexes[port.name])
 
-    def _tunnel_end(self, ip: Address) -> TunnelEnd:
-        link = self._holder(ip)
-        return TunnelEnd(str(ip), link.name, link.mtu) if link else TunnelEnd(str(ip))
-
-    def _holder(self, ip: Address) -> Link | None:
-        if known := next((link for link in self._links.values() if _holds(link, ip)), None):
-            return known
+    def link_holding(self, ip: Address) -> Link | None:
         try:
             [route] = self._netlink.route("get", dst=str(ip), dst_len=ip.max_prefixlen, flags=_RTM_F_FIB_MATCH)
         except NetlinkError as error:
@@ -168,7 +105,7 @@ class _Reading:
             if entry["family"] in _FAMILIES
         )
         self.indexes[name] = index
-        link = self._links[name] = Link(
+        return Link(
             name=name,
             up=bool(message["flags"] & _IFF_UP),
             carrier=bool(message["flags"] & _IFF_LOWER_UP),
@@ -176,9 +113,8 @@ class _Reading:
             mtu=message.get("mtu"),
             addresses=tuple(text for text in addresses if not text.startswith("fe80:")),
         )
-        return link
 
-    def _routes(self, name: str) -> Iterator[Route]:
+    def routes_through(self, name: str) -> Iterator[Route]:
         for family, anywhere in _FAMILIES.items():
             dump = self._dump(name, self._netlink.route, family=family, oif=self.indexes[name], type=_RTN_UNICAST)
             for message in dump:
@@ -189,18 +125,14 @@ class _Reading:
                     yield Route(destination, name, message.get("gateway"), message.get("table"), mtu)
 
     def _dump(self, name: str, request: Any, **selection: int) -> list[Any]:
-        sieve = self._netlink.marshal.sieve = Sieve(self._sought)
+        sieve = self._netlink.marshal.sieve = Sieve(self.sought)
         try:
             kept = [message for message in request("dump", dump_filter=None, **selection) if message["is_kept"]]
         finally:
             self._netlink.marshal.sieve = None
         if sieve.left_out:
-            self._crowded.add(name)
+            self.crowded.add(name)
         return kept
-
-
-def _holds(link: Link, ip: Address) -> bool:
-    return any(text.startswith(f"{ip}/") for text in link.addresses)
 
 
 def _router_neighbours(netlink: Any, port: Link, index: int) -> Iterator[Neighbour]:

@@ -1,5 +1,7 @@
 """The kernel settings that OVN-Kubernetes depends on."""
 
+from collections.abc import Callable
+
 from nodeagent.model.facts import MANAGEMENT_PORT, Sysctls
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
@@ -18,24 +20,6 @@ class SysctlSource(PollingSource):
             self.board.sysctls.fail(f"cannot read {error.filename}: {error.strerror}")
 
 
-def read_sysctls() -> Sysctls:
-    ipv4 = _read(f"ipv4/conf/{MANAGEMENT_PORT}/forwarding")
-    ipv6 = _read("ipv6/conf/all/forwarding")
-    if ipv6 == 0:
-        ipv6 = _read(f"ipv6/conf/{MANAGEMENT_PORT}/force_forwarding") or _read(
-            f"ipv6/conf/{MANAGEMENT_PORT}/forwarding"
-        )
-    own_filter = _read(f"ipv4/conf/{MANAGEMENT_PORT}/rp_filter")
-    return Sysctls(
-        ipv4_forwarding=None if ipv4 is None else bool(ipv4),
-        ipv6_forwarding=None if ipv6 is None else bool(ipv6),
-        # The kernel goes by the greater of the two.
-        reverse_path_filter=None if own_filter is None else max(own_filter, _read("ipv4/conf/all/rp_filter") or 0),
-        conntrack_count=_read("netfilter/nf_conntrack_count"),
-        conntrack_max=_read("netfilter/nf_conntrack_max"),
-    )
-
-
 def _read(name: str) -> int | None:
     """Not under --host-root: any mount of /proc shows the reader's own network namespace."""
     try:
@@ -43,3 +27,20 @@ def _read(name: str) -> int | None:
             return int(file.read(32))
     except FileNotFoundError:
         return None
+
+
+def read_sysctls(read: Callable[[str], int | None] = _read) -> Sysctls:
+    """`read` takes a path under /proc/sys/net."""
+    ipv4 = read(f"ipv4/conf/{MANAGEMENT_PORT}/forwarding")
+    ipv6 = read("ipv6/conf/all/forwarding")
+    if ipv6 == 0:
+        ipv6 = read(f"ipv6/conf/{MANAGEMENT_PORT}/force_forwarding") or read(f"ipv6/conf/{MANAGEMENT_PORT}/forwarding")
+    own_filter = read(f"ipv4/conf/{MANAGEMENT_PORT}/rp_filter")
+    return Sysctls(
+        ipv4_forwarding=None if ipv4 is None else bool(ipv4),
+        ipv6_forwarding=None if ipv6 is None else bool(ipv6),
+        # The kernel goes by the greater of the two.
+        reverse_path_filter=None if own_filter is None else max(own_filter, read("ipv4/conf/all/rp_filter") or 0),
+        conntrack_count=read("netfilter/nf_conntrack_count"),
+        conntrack_max=read("netfilter/nf_conntrack_max"),
+    )

@@ -1,5 +1,6 @@
 """The rows of a local southbound database that concern this node's management port and the way to the API."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec import Raw
@@ -18,6 +19,12 @@ DATABASE = "OVN_Southbound"
 PORTS, BALANCERS = "Port_Binding", "Load_Balancer"
 # Changes and a death are seen at once. Only a freeze waits for the beat, and a frozen database does not change.
 INTERVALS_IN_A_BEAT = 3
+
+
+def port_record(entries: Iterable[str]) -> PortRecord | None:
+    """An entry of a port's `mac` column reads "MAC ADDRESS...", or is a keyword such as "unknown"."""
+    split = (entry.split() for entry in sorted(entries))
+    return next((PortRecord(words[0].lower(), tuple(words[1:])) for words in split if words and ":" in words[0]), None)
 
 
 class SouthboundSource(PeerSource):
@@ -73,9 +80,7 @@ class SouthboundSource(PeerSource):
             self._post()
 
     def _post(self) -> None:
-        entries = (entry.split() for port in self._ports for entry in sorted(port))
-        # An entry reads "MAC ADDRESS...", or is a keyword such as "unknown".
-        record = next((PortRecord(e[0].lower(), tuple(e[1:])) for e in entries if e and ":" in e[0]), None)
+        record = port_record(entry for port in self._ports for entry in port)
         backends = {
             vip: tuple(filter(None, targets.split(","))) for vips in self._balancers for vip, targets in vips.items()
         }

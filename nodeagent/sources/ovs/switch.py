@@ -72,7 +72,7 @@ def _change_interface(interface: Interface, row: Row) -> Interface:
     )
 
 
-class _Mirror:
+class Mirror:
     def __init__(self) -> None:
         self._identity = Table[dict[str, str]]({}, lambda ids, row: changed_map(ids, row.external_ids, _IDENTITY_KEYS))
         self._bridges = Table(_Bridge("", (), {}), _change_bridge)
@@ -123,7 +123,7 @@ class SwitchSource(PeerSource):
 
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.ovsdb_server, board.switch)
-        self._mirror = _Mirror()
+        self._mirror = Mirror()
         self._changed = False
 
     async def converse(self, connection: Connection) -> None:
@@ -136,7 +136,7 @@ class SwitchSource(PeerSource):
         if connection.is_monitoring(DATABASE):
             await connection.ask(Command.ECHO)
         else:
-            self._mirror = _Mirror()
+            self._mirror = Mirror()
             await connection.monitor(DATABASE, DATABASE, COLUMNS, take)
         self.board.ovsdb_server.set(Daemon("answering"), valid_for=self.valid_for)
         self._post()
