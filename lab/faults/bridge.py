@@ -49,6 +49,8 @@ def give_address_to_uplink(node: Node, undo: ExitStack) -> None:
 
 
 def change_mac(node: Node, undo: ExitStack) -> None:
+    # The gateway router learns the wrong MAC from the host's ARP requests, and would go on sending to it.
+    undo.callback(node.ovn.sbctl, ["--all", "destroy", "MAC_Binding"])
     _repair_later(node, undo)
     gateway.configure(node, node.ovs, node.plan, mac="02:00:00:00:0e:ad")
 
@@ -84,6 +86,6 @@ FAULTS = {
         "MasqueradeAddressMissing",
         delete_masquerade_address,
         {"layout": "current"},
-        symptoms=(SERVICE_ROUTE, VIP),
+        symptoms=(SERVICE_ROUTE,),  # the default route still takes the host to the VIP
     ),
 }
