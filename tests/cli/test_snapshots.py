@@ -49,9 +49,16 @@ def test_what_an_earlier_release_saved_opens_whole(stored):
     snapshot = read(stored.read_bytes())
     assert json.loads(msgspec.json.encode(snapshot)) == json.loads(stored.read_text())["snapshot"]
     report = assess(snapshot).report
-    assert {"ManagementPortSubnetMismatch", "OVSTranslationLoop", "PodAnnotationMissing", "EndpointsRecreated"} <= {
-        finding.reason for finding in report.findings
-    }
+    assert made_up.story(report) == [
+        "ManagementPortSubnetMismatch critical",
+        "PodAnnotationMissing critical",
+        "OVSTranslationLoop warning",
+        "EndpointsRecreated warning",
+        "ManagementPortUnreachable < ManagementPortSubnetMismatch",
+        "LocalPodUnreachable < ManagementPortSubnetMismatch",
+        "PodOutsideSubnet < ManagementPortSubnetMismatch",
+        "NodeRecreated info",
+    ]
     assert [check.name for check in report.checks if check.status == "unknown"] == []
 
 
