@@ -54,10 +54,10 @@ def test_what_an_earlier_release_saved_opens_whole(stored):
         "PodAnnotationMissing critical",
         "OVSTranslationLoop warning",
         "EndpointsRecreated warning",
+        "NodeRecreated info",
         "ManagementPortUnreachable < ManagementPortSubnetMismatch",
         "LocalPodUnreachable < ManagementPortSubnetMismatch",
         "PodOutsideSubnet < ManagementPortSubnetMismatch",
-        "NodeRecreated info",
     ]
     assert [check.name for check in report.checks if check.status == "unknown"] == []
 
