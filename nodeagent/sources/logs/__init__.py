@@ -6,7 +6,8 @@ from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
-from nodeagent.sources.logs.digests import CniDigest, DaemonDigest
+from nodeagent.sources.logs.digests import DaemonDigest
+from nodeagent.sources.logs.ovnkube import OvnkubeDigest
 from nodeagent.sources.logs.places import OVNKUBE, places
 from nodeagent.sources.logs.source import ControllerLogSource, LogSource
 
@@ -16,8 +17,8 @@ def log_sources(settings: Settings, board: Board) -> list[Source]:
         LogSource(settings, board, board.vswitchd_log, DaemonDigest(VSWITCHD, settings)),
         LogSource(settings, board, board.ovsdb_log, DaemonDigest(OVSDB_SERVER, settings)),
         ControllerLogSource(settings, board, board.ovn_controller_log, DaemonDigest(OVN_CONTROLLER, settings)),
-        # It is chatty, and matters only once a pod's grace period is over, so a look every interval is enough.
-        LogSource(settings, board, board.ovnkube_log, CniDigest(OVNKUBE, settings), prompt=False),
+        # It is chatty, and nothing in it is urgent to the second, so a look every interval is enough.
+        LogSource(settings, board, board.ovnkube_log, OvnkubeDigest(OVNKUBE, settings), prompt=False),
     ]
 
 

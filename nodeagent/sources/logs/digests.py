@@ -23,6 +23,8 @@ _REMEMBERED = 4096  # characters before a piece, in which a summary of dropped l
 
 
 class Digest(ABC):
+    outlives_restarts = False  # whether what a container logged still counts after its next start
+
     def __init__(self, writer: str, settings: Settings) -> None:
         self.writer = writer
         self.window = settings.log_window

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from nodeagent.sources.logs.digests import Digest
-from nodeagent.sources.logs.places import Place, earlier_files
+from nodeagent.sources.logs.places import Place, earlier_files, last_start
 from nodeagent.sources.logs.tail import Tail
 
 # Rotation leaves the path empty for a moment.
@@ -65,12 +65,26 @@ class LogFiles:
             return
         since = time.time() - self._digest.window
         tail = Tail(path, since)
-        if not (self.tails and self.tails[-1].path == path):
+        if not self._goes_on_in(path):
             self.close()
             self._digest.clear()
+            if self._digest.outlives_restarts:
+                self._open_last_start(path, since)
             if tail.offset == 0:
                 self._open_rotated(path, since)
         self.tails.append(tail)
+
+    def _goes_on_in(self, path: Path) -> bool:
+        """Whether this file follows the one that is being read, with nothing between them."""
+        present = self.tails[-1].path if self.tails else None
+        return present == path or (
+            self._digest.outlives_restarts and present is not None and present == last_start(path)
+        )
+
+    def _open_last_start(self, path: Path, since: float) -> None:
+        with suppress(OSError):
+            if earlier := last_start(path):
+                self.tails.append(Tail(earlier, since))
 
     def _open_rotated(self, path: Path, since: float) -> None:
         """The window can reach back into the file that was last rotated away."""

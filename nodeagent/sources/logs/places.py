@@ -7,12 +7,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
+from nodeagent.model.facts.ovnkube import OVNKUBE_NAMESPACES
 from nodeagent.settings import Settings, under_root
 
 OVNKUBE = "ovnkube"
 POD_LOGS = "/var/log/pods"
-# Anyone may name a pod ovnkube-node in a namespace of their own.
-_NAMESPACES = ("openshift-ovn-kubernetes", "ovn-kubernetes")
 
 
 class File(NamedTuple):
@@ -61,7 +60,8 @@ class Container(NamedTuple):
 
     def _pod_folders(self) -> list[Path]:
         top = under_root(self.root, POD_LOGS)
-        prefixes = tuple(f"{namespace}_{self.pod}-" for namespace in _NAMESPACES)
+        # Anyone may name a pod ovnkube-node in a namespace of their own.
+        prefixes = tuple(f"{namespace}_{self.pod}-" for namespace in OVNKUBE_NAMESPACES)
         return [top / name for name in _listing(top) if name.startswith(prefixes)]
 
     def _container_folders(self, pods: list[Path]) -> list[Path]:
@@ -79,7 +79,8 @@ def places(writer: str, settings: Settings) -> tuple[Place, ...]:
         return (Container(root, "ovnkube-node", (writer,)), *files)
     if writer == OVNKUBE:
         files = (File(root, f"/var/log/ovn-kubernetes/ovnkube{kind}.log") for kind in ("-controller-with-node", ""))
-        return (Container(root, "ovnkube-node", ("ovnkube-controller", "ovnkube-node")), *files)
+        microshift = Container(root, "ovnkube-master", ("ovnkube-master",))
+        return (Container(root, "ovnkube-node", ("ovnkube-controller", "ovnkube-node")), microshift, *files)
     usual = File(root, f"/var/log/openvswitch/{writer}.log"), Container(root, "ovs-node", ("ovs-daemons",))
     if settings.ovs_log is None:
         return usual
@@ -87,6 +88,11 @@ def places(writer: str, settings: Settings) -> tuple[Place, ...]:
     if writer == VSWITCHD:
         return (File(Path("/"), str(given)),)
     return (File(Path("/"), str(given.parent / f"{OVSDB_SERVER}.log")), *usual)
+
+
+def last_start(current: Path) -> Path | None:
+    """The log of the container's start before this one, which the kubelet keeps."""
+    return current.with_stem(str(int(current.stem) - 1)) if current.stem.isdecimal() and int(current.stem) else None
 
 
 def earlier_files(current: Path) -> Iterator[Path]:

@@ -1,0 +1,56 @@
+"""What is kept of ovnkube's log: the CNI's errors, its trouble with addresses, and why it last exited."""
+
+import time
+from collections import deque
+
+from msgspec.structs import replace
+
+from nodeagent.logs import ovnkube
+from nodeagent.logs.matching import lines_with
+from nodeagent.logs.times import leading_time
+from nodeagent.model.facts import LogEvent
+from nodeagent.sources.logs.digests import CniDigest
+
+MAX_EXITS = 100
+ONE_EXIT = 2.0  # seconds within which fatal lines belong together
+STOP_TAKES = 30.0  # the kubelet's patience. Errors within it are those of an orderly stop
+
+
+class OvnkubeDigest(CniDigest):
+    outlives_restarts = True
+
+    def clear(self) -> None:
+        super().clear()
+        self._last_exit: LogEvent | None = None
+        self._exits: deque[float] = deque(maxlen=MAX_EXITS)
+        self._told_to_stop = 0.0
+
+    def read(self, lines: str) -> None:
+        super().read(lines)
+        for _, line in lines_with(lines, *ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY):
+            now = time.time()
+            when = leading_time(line, now) or now
+            if message := ovnkube.recognise(line):
+                self._take(message, when)
+            elif ovnkube.STOPPING in line:
+                self._told_to_stop = when
+            elif ovnkube.READY in line and self._last_exit:
+                self._last_exit = replace(self._last_exit, healed=True)
+
+    def events(self) -> tuple[LogEvent, ...]:
+        """The last exit outlasts the window for as long as ovnkube has not come up again."""
+        last, now = self._last_exit, time.time()
+        recent = [when for when in self._exits if abs(now - when) < self.window]
+        if last is None or (last.healed and not recent):
+            return super().events()
+        exits = replace(last, count=len(recent) or 1, first_seen=min(recent, default=last.last_seen))
+        return (*super().events(), exits)
+
+    def _take(self, message: ovnkube.Message, when: float) -> None:
+        kind = message.trouble.kind
+        if not message.fatal:
+            self._events.add(LogEvent(kind, "", 1, when, when, message.text), self.window)
+        elif abs(when - self._told_to_stop) > STOP_TAKES:
+            if not self._exits or abs(when - self._exits[-1]) > ONE_EXIT:
+                self._exits.append(when)
+            self._last_exit = LogEvent(ovnkube.FATAL, "", 1, when, when, message.text, {"kind": kind})
