@@ -1,5 +1,7 @@
 """A snapshot as one versioned file."""
 
+import json
+import re
 from typing import IO
 
 import msgspec
@@ -11,6 +13,9 @@ from nodeagent.model.snapshot import Snapshot
 KIND = "nodeagent-snapshot"
 FORMAT = 1
 MAX_BYTES = 16 << 20
+
+# As it was written; or as a tool has laid it out anew, with its keys in any order.
+_OPENINGS = (re.compile(rf'\{{\s*"kind"\s*:\s*"{KIND}"'), re.compile(r"^[ \t]*\{", re.MULTILINE))
 
 
 class _Header(msgspec.Struct):
@@ -39,6 +44,7 @@ def read_snapshot(file: IO[bytes], name: str) -> Snapshot:
             f"{name} is not UTF-8 text; if it is packed or was saved as UTF-16, convert it back"
         ) from error
     try:
+        text = _without_banners(text, name)
         header = msgspec.json.decode(text, type=_Header)
         if header.kind != KIND:
             raise foreign
@@ -47,7 +53,16 @@ def read_snapshot(file: IO[bytes], name: str) -> Snapshot:
                 f"{name} has format {header.format}, from a newer nodeagent; this one reads up to {FORMAT}"
             )
         return msgspec.json.decode(text, type=_File).snapshot
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         if KIND not in text:
             raise foreign from error
         raise InputError(f"{name} is truncated or damaged: {error}") from error
+
+
+def _without_banners(text: str, name: str) -> str:
+    """`oc debug` and `ssh` print lines of their own before and after a command's output."""
+    start = next((found.start() for opening in _OPENINGS if (found := opening.search(text))), 0)
+    _, end = json.JSONDecoder().raw_decode(text, max(text.find("{", start), 0))
+    if _OPENINGS[0].search(text, end):
+        raise InputError(f"{name} holds more than one snapshot; save each in a file of its own")
+    return text[start:end]

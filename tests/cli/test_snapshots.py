@@ -71,6 +71,28 @@ def test_an_editors_changes_do_not_matter():
     assert read(codecs.BOM_UTF8 + indented) == read(GOOD)
 
 
+BEFORE = (
+    b"Temporary namespace openshift-debug-x7k2p is created for debugging node...\n"
+    b'Warning: would violate PodSecurity: {"hostNetwork": true}\n'
+    b"Starting pod/n7-debug-4fz9q ...\nTo use host binaries, run `chroot /host`\n"
+)
+AFTER = b"\nRemoving debug pod ...\nerror: non-zero exit code from debug container\n"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        BEFORE + GOOD + AFTER,
+        (BEFORE + GOOD + AFTER).replace(b"\n", b"\r\n"),
+        b'{"level": "warning"}\n\x1b[0m' + GOOD.strip() + AFTER.strip(),
+        BEFORE + json.dumps(json.loads(GOOD), indent=2, sort_keys=True).encode() + AFTER,
+    ],
+    ids=["plain", "through a terminal", "on the same line", "laid out anew"],
+)
+def test_the_banners_of_oc_debug_do_not_matter(data):
+    assert read(data) == read(GOOD)
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
@@ -82,8 +104,23 @@ def test_an_editors_changes_do_not_matter():
         (GOOD + b" " * MAX_BYTES, "over 16 MiB"),
         (gzip.compress(GOOD), "packed"),
         (GOOD.decode().encode("utf-16"), "UTF-16"),
+        (BEFORE + AFTER, "not a nodeagent snapshot"),
+        (BEFORE + GOOD[:900] + AFTER, "truncated or damaged"),
+        (GOOD + GOOD, "more than one snapshot"),
     ],
-    ids=["truncated", "empty", "foreign", "a report", "newer", "oversized", "gzip", "utf-16"],
+    ids=[
+        "truncated",
+        "empty",
+        "foreign",
+        "a report",
+        "newer",
+        "oversized",
+        "gzip",
+        "utf-16",
+        "only banners",
+        "cut off between banners",
+        "two",
+    ],
 )
 def test_is_refused_with_the_cause(data, cause):
     with pytest.raises(InputError, match=cause):
