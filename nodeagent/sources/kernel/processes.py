@@ -6,8 +6,6 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-import psutil
-
 from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, Process, Processes
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
@@ -17,9 +15,20 @@ from nodeagent.sources.board import Board
 SEARCH_SECONDS = 30.0
 
 
-class _Found(NamedTuple):
-    process: psutil.Process
-    started_after_boot: float
+_TICKS_A_SECOND, _PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
+_MAX_BYTES = 8 << 10
+_GONE_OR_HIDDEN = (FileNotFoundError, ProcessLookupError, PermissionError)
+
+
+class _Stat(NamedTuple):
+    """Of /proc/PID/stat. psutil can read another /proc only by moving the whole program there."""
+
+    pid: int
+    name: str
+    state: str
+    cpu_ticks: int
+    start_ticks: int
+    resident_pages: int
 
 
 class ProcessSource(PollingSource):
@@ -28,8 +37,8 @@ class ProcessSource(PollingSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.processes)
         hosts_own = settings.host_path("/proc")
-        self._proc = psutil.PROCFS_PATH = str(hosts_own) if os.path.exists(hosts_own / "1") else "/proc"
-        self._found: dict[str, _Found] = {}
+        self._proc = str(hosts_own) if os.path.exists(hosts_own / "1") else "/proc"
+        self._found: dict[str, _Stat] = {}
         self._search_at = 0.0
         self._states: list[str | None] = []
         self._sees_host = False
@@ -47,67 +56,75 @@ class ProcessSource(PollingSource):
             self.refresh()
 
     async def look(self) -> None:
-        running = self._measure()
-        if len(running) < len(OVS_PROCESSES) and time.monotonic() >= self._search_at:
-            self._search_at = time.monotonic() + SEARCH_SECONDS
-            # In a thread, as reading a command line waits for a process that is stuck in the kernel.
-            self._found = await asyncio.to_thread(self._search)
-            # Only the host's PID namespace has kernel threads, and hidepid hides them with the rest.
-            self._sees_host = self._command(2) == "kthreadd"
+        try:
             running = self._measure()
-        self.board.processes.set(Processes(running, self._sees_host), valid_for=self.valid_for)
+            if len(running) < len(OVS_PROCESSES) and time.monotonic() >= self._search_at:
+                self._search_at = time.monotonic() + SEARCH_SECONDS
+                # In a thread, as reading a command line waits for a process that is stuck in the kernel.
+                self._found = await asyncio.to_thread(self._search)
+                # Only the host's PID namespace has kernel threads, and hidepid hides them with the rest.
+                self._sees_host = self._read(2, "comm").strip() == "kthreadd"
+                running = self._measure()
+        except OSError as error:
+            self._search_at = 0.0
+            self.board.processes.fail(f"cannot read {self._proc}: {error.strerror}")
+        else:
+            self.board.processes.set(Processes(running, self._sees_host), valid_for=self.valid_for)
 
     def _measure(self) -> tuple[Process, ...]:
         booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
-        measured = {name: _measured(name, found, booted_at) for name, found in self._found.items()}
-        if None in measured.values():
-            self._found = {name: found for name, found in self._found.items() if measured[name]}
+        still_there = {
+            name: now
+            for name, found in self._found.items()
+            if (now := self._stat(found.pid)) and (now.name, now.start_ticks) == (name, found.start_ticks)
+        }
+        if len(still_there) < len(self._found):
             self._search_at = 0.0
-        return tuple(process for process in measured.values() if process)
+        self._found = still_there
+        return tuple(_process(stat, booted_at) for stat in still_there.values())
 
-    def _search(self) -> dict[str, _Found]:
-        """psutil's own search takes ten times as long as reading the names."""
-        found: dict[str, _Found] = {}
-        for pid in psutil.pids():
-            name = self._command(pid)
+    def _search(self) -> dict[str, _Stat]:
+        found: dict[str, _Stat] = {}
+        for pid in sorted(int(entry) for entry in os.listdir(self._proc) if entry.isdecimal()):
+            name = self._read(pid, "comm").strip()
             if name in OVS_PROCESSES and name not in found:
-                with suppress(psutil.Error, OSError):
-                    process = psutil.Process(pid)
-                    if self._is_the_nodes_own(name, process):
-                        found[name] = _Found(process, process.create_time() - psutil.boot_time())
+                with suppress(*_GONE_OR_HIDDEN):
+                    if (stat := self._stat(pid)) and self._is_the_nodes_own(stat):
+                        found[name] = stat
         return {name: found[name] for name in OVS_PROCESSES if name in found}
 
-    def _is_the_nodes_own(self, name: str, process: psutil.Process) -> bool:
+    def _is_the_nodes_own(self, stat: _Stat) -> bool:
         """A pod may run its own Open vSwitch, and OVN's two databases are ovsdb-servers too."""
         # Unlike ns/net, this file needs no privilege, and it too differs between network namespaces.
-        if os.stat(f"{self._proc}/{process.pid}/net/dev").st_ino != os.stat("/proc/self/net/dev").st_ino:
+        if os.stat(f"{self._proc}/{stat.pid}/net/dev").st_ino != os.stat("/proc/self/net/dev").st_ino:
             return False
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return False
-        return name != OVSDB_SERVER or not any("nb_db" in word or "sb_db" in word for word in process.cmdline())
+        command = self._read(stat.pid, "cmdline") if stat.name == OVSDB_SERVER else ""
+        return "nb_db" not in command and "sb_db" not in command
 
-    def _command(self, pid: int) -> str | None:
-        try:
-            with open(f"{self._proc}/{pid}/comm", "rb", buffering=0) as file:
-                return file.read(64).decode(errors="replace").strip()
-        except OSError:
+    def _stat(self, pid: int) -> _Stat | None:
+        """None for a process that has ended."""
+        head, _, tail = self._read(pid, "stat").rpartition(") ")
+        fields = tail.split()  # from the third in proc_pid_stat(5)
+        if not fields or fields[0] == "Z":
             return None
+        cpu_ticks = int(fields[11]) + int(fields[12])
+        return _Stat(pid, head.partition("(")[2], fields[0], cpu_ticks, int(fields[19]), int(fields[21]))
+
+    def _read(self, pid: int, name: str) -> str:
+        """Raises OSError only for the agent's own troubles, which must not pass for a daemon's absence."""
+        try:
+            with open(f"{self._proc}/{pid}/{name}", "rb", buffering=0) as file:
+                return file.read(_MAX_BYTES).decode(errors="replace")
+        except _GONE_OR_HIDDEN:
+            return ""
 
 
-def _measured(name: str, found: _Found, booted_at: float) -> Process | None:
-    process = found.process
-    try:
-        with process.oneshot():
-            status, cpu = process.status(), process.cpu_times()
-            if status == psutil.STATUS_ZOMBIE or process.name() != name:
-                return None
-            return Process(
-                name=name,
-                pid=process.pid,
-                started_at=round(booted_at + found.started_after_boot, 2),
-                stopped=status in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP),
-                cpu_seconds=round(cpu.user + cpu.system, 2),
-                resident_bytes=process.memory_info().rss,
-            )
-    except psutil.Error:
-        return None
+def _process(stat: _Stat, booted_at: float) -> Process:
+    return Process(
+        name=stat.name,
+        pid=stat.pid,
+        started_at=round(booted_at + stat.start_ticks / _TICKS_A_SECOND, 2),
+        stopped=stat.state in ("T", "t"),
+        cpu_seconds=round(stat.cpu_ticks / _TICKS_A_SECOND, 2),
+        resident_bytes=stat.resident_pages * _PAGE_BYTES,
+    )
