@@ -32,7 +32,7 @@ class Agent:
         self.latest: Assessment | None = None
         self._on_assessment = on_assessment
         self._state_file = StateFile(settings)
-        self._observer = Observer(settings, self._state_file.load())
+        self._observer = Observer(settings, self._state_file.peek())
         self._changed = asyncio.Event()
         self._unsaved = asyncio.Event()
         self._worth_saving: object = None
@@ -51,7 +51,7 @@ class Agent:
 
     def is_working(self) -> bool:
         """Whether assessments are still being made, whatever they say."""
-        return time.monotonic() - self._assessed_at < 3 * self.settings.interval + self._observer.patience
+        return time.monotonic() - self._assessed_at < 3 * self.settings.interval + 2 * self._observer.patience
 
     async def fresh(self) -> Assessment:
         """Look now. Callers share one look, and within a second of its start get the latest assessment."""
@@ -92,7 +92,7 @@ class Agent:
         if assessment.memory.history is not history:
             known = set(map(id, history))
             for entry in assessment.memory.history:
-                if id(entry) not in known:
+                if id(entry) not in known and entry.time == assessment.report.time:
                     _log_change(entry)
         facts = assessment.snapshot.facts
         # The counters move all the time, and are saved on the slow beat.
@@ -112,13 +112,13 @@ class Agent:
                     async with asyncio.timeout(SAVE_AT_LEAST_EVERY):
                         await self._unsaved.wait()
                 self._unsaved.clear()
-                saving = asyncio.ensure_future(asyncio.to_thread(self._state_file.save, self._state()))
+                saving = asyncio.ensure_future(asyncio.to_thread(self._state_file.save_if_ours, self._state()))
                 await asyncio.shield(saving)
                 await asyncio.sleep(SAVE_AT_MOST_EVERY)
         finally:
             if saving:
                 await saving  # two writers must not share the one partial file
-            self._state_file.save(self._state())
+            self._state_file.save_if_ours(self._state())
 
     def _state(self) -> State:
         board, memory = self._observer.board, self._observer.memory

@@ -5,10 +5,14 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from msgspec.structs import astuple, replace
+
 from nodeagent.agent.sources import all_sources, keep_running, may_send
 from nodeagent.agent.state import State, StateFile
 from nodeagent.diagnosis.assess import assess
+from nodeagent.model.facts import Facts
 from nodeagent.model.snapshot import Assessment, Memory, Snapshot, Thresholds
+from nodeagent.own_troubles import NO_DESCRIPTORS, NO_DESCRIPTORS_HINT, Stopwatch, lacks_descriptors
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source, until
 from nodeagent.sources.board import Board
@@ -22,7 +26,7 @@ class Observer:
         """Raises InputError for an option that a source cannot use."""
         self.settings = settings
         self.board = Board()
-        self.memory = stored.usable_memory(settings.log_window) if stored else Memory()
+        self.memory = stored.resumed_memory(settings.log_window) if stored else Memory()
         if stored and stored.node.value:
             self.board.node.recall(stored.node.value, stored.node.age + stored.age)
         if stored and stored.api_service.value:
@@ -33,6 +37,8 @@ class Observer:
         self.in_cluster = may_send(settings)
         # A dark address takes a probe and its retry.
         self.patience = 2 * settings.probe_timeout + 0.8
+        self._lacked_descriptors = False
+        self._doubtful_until = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -54,7 +60,14 @@ class Observer:
     async def settle(self, timeout: float) -> None:
         """Wait until the sources have had their say, or for as long as a report can wait."""
         awaited = [source for source in self.sources if source.holds_up_reports or self.settings.one_shot]
-        if self.in_cluster and await until(lambda: all(map(_is_done, awaited)), timeout):
+        if not self.in_cluster:
+            return
+        stopwatch = Stopwatch(timeout)  # the probes make up for the agent's own lateness, so this wait must too
+        try:
+            await until(lambda: all(map(_is_done, awaited)) or stopwatch.has_expired, 2 * timeout)
+        finally:
+            stopwatch.stop()
+        if all(map(_is_done, awaited)):
             await until(lambda: all(map(_is_done, self.sources)), _GRACE_FOR_SLOW_SOURCES)
 
     def assess(self) -> Assessment:
@@ -62,7 +75,7 @@ class Observer:
         snapshot = Snapshot(
             node_name=settings.node_name,
             time=now,
-            facts=self.board.facts(),
+            facts=self._facts(),
             thresholds=Thresholds(settings.log_window, settings.pod_grace),
             memory=self.memory,
             name_origin=settings.name_origin,
@@ -72,6 +85,22 @@ class Observer:
         assessment = assess(snapshot)
         self.memory = assessment.memory
         return assessment
+
+    def _facts(self) -> Facts:
+        """Without descriptors a file or socket can seem to be gone, so no fact counts until it has been read again."""
+        facts, now = self.board.facts(), time.monotonic()
+        lacked, self._lacked_descriptors = self._lacked_descriptors, lacks_descriptors()
+        if lacked and not self._lacked_descriptors:
+            self._doubtful_until = now + self.patience
+            for source in self.sources:
+                source.refresh()
+        if self._lacked_descriptors or (now < self._doubtful_until and not all(map(_is_done, self.sources))):
+            doubted = (
+                replace(f, problem=NO_DESCRIPTORS, hint=NO_DESCRIPTORS_HINT, absent=False) for f in astuple(facts)
+            )
+            return Facts(*doubted)
+        self._doubtful_until = 0.0
+        return facts
 
 
 def _is_done(source: Source) -> bool:

@@ -7,6 +7,7 @@ import socket
 from nodeagent.kube.discovery import has_credentials
 from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.text import printable
+from nodeagent.own_troubles import NO_DESCRIPTORS, is_lack_of_descriptors
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
@@ -63,8 +64,8 @@ async def keep_running(source: Source) -> None:
         try:
             await source.run()
         except Exception as error:
-            problem = printable(f"internal error: {error!r}")
-            if problem != last_problem:
+            problem = NO_DESCRIPTORS if is_lack_of_descriptors(error) else printable(f"internal error: {error!r}")
+            if problem not in (last_problem, NO_DESCRIPTORS):
                 log.exception("%s failed, and will be started again", type(source).__name__)
             last_problem = problem
             for slot in source.slots:

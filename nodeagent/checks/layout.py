@@ -3,7 +3,7 @@
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, Network, interface_address, literal_address, network
-from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Kernel, Link, Node, Probe, Switch
+from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, ApiPaths, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 
 JOINING_PERIOD = 300.0
@@ -183,6 +183,15 @@ def services_cross_management_port(snapshot: Snapshot) -> bool:
 
 def _has_local_bridge(switch: Switch | None) -> bool:
     return switch is not None and topology.LOCAL_BRIDGE in switch.bridges
+
+
+def is_wild_guess(snapshot: Snapshot, paths: ApiPaths) -> bool:
+    """Whether the real VIP may not be among those that the agent guessed, so that their silence proves nothing."""
+    kernel = current(snapshot.facts.kernel)
+    if paths.vip_origin == "default":
+        return kernel is None or not is_openshift(snapshot)
+    addresses = topology.own_addresses(kernel.management_port) if kernel and kernel.management_port else []
+    return paths.vip_origin == "routes" and len({ip.version for ip in addresses}) > len(paths.vips)
 
 
 def left_out(kernel: Kernel, link: Link) -> str:

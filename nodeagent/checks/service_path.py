@@ -1,7 +1,7 @@
 """The host's way to the service VIP."""
 
 from nodeagent.checks.declaring import Layer, check
-from nodeagent.checks.layout import bare_address, is_joining, require_host_networking
+from nodeagent.checks.layout import bare_address, is_joining, is_wild_guess, require_host_networking
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, need, verdict
 from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model.addresses import literal_address, network
@@ -28,6 +28,8 @@ def service_vip(snapshot: Snapshot) -> Outcome:
     if paths.vip_origin != "option" or is_joining(snapshot):
         require_host_networking(snapshot)
     probe = failed[0]
+    if is_wild_guess(snapshot, paths):
+        raise CannotLook(f"{probe.target} does not answer, but is only a guess at the VIP; give --service-vip")
     summary = f"The service VIP {listed(p.target for p in failed)} is unreachable from this node: {described(probe)}."
     evidence: Evidence = {**_target(probe), "api_server_directly": _direct_comparison(paths)}
     if paths.vip_origin == "default":
@@ -80,17 +82,17 @@ def service_route(snapshot: Snapshot) -> Outcome:
         if routes:
             found.append(f"{routes[0].destination} by {routes[0].interface}")
         else:
-            missing.append(_route_missing(probe))
+            missing.append(_route_missing(probe, is_guess=is_wild_guess(snapshot, paths)))
     if not found and not missing:
         raise NotApplicable("the VIP that was given is not a routed address")
     return verdict(listed(found), *missing)
 
 
-def _route_missing(probe: Probe) -> Observation:
+def _route_missing(probe: Probe, *, is_guess: bool) -> Observation:
     vip = bare_address(probe)
     actual = f"the default route, by {probe.interface}" if probe.interface else "no route"
     # In shared gateway mode the default route happens to work, but without the service route's MTU and source.
-    severity: Severity = "warning" if probe.ok else "critical"
+    severity: Severity = "warning" if probe.ok or is_guess else "critical"
     evidence: Evidence = {"expected": "a route to the service range", "actual": actual, "address": vip}
     summary = f"The route to the service range is missing: {vip} is left with {actual}."
     return Observation(

@@ -10,6 +10,7 @@ import click
 from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import PATH, node_options, node_settings
 from nodeagent.cli.options import LISTEN_ADDRESS, option
+from nodeagent.log_writer import log_without_waiting
 from nodeagent.settings import WebSettings
 
 
@@ -40,4 +41,5 @@ def command(
     with lean_imports():
         settings = node_settings(one_shot=False, **options)
         from nodeagent.daemon import run_daemon
+    log_without_waiting()
     sys.exit(asyncio.run(run_daemon(settings, web_settings)))

@@ -9,9 +9,12 @@ from nodeagent.checks.declaring import Check
 from nodeagent.checks.layout import NOT_OVN
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried
 from nodeagent.checks.registry import CHECKS, ESSENTIAL
-from nodeagent.diagnosis.memory import notice_changes, record_findings
+from nodeagent.diagnosis.history import noting_unseen, record_findings, unseen
+from nodeagent.diagnosis.memory import notice_changes
 from nodeagent.diagnosis.paths import trace_paths
 from nodeagent.diagnosis.report import rank_findings, statuses
+from nodeagent.model import topology
+from nodeagent.model.facts import Facts
 from nodeagent.model.report import CheckResult, Outcome, Report, moment
 from nodeagent.model.snapshot import Assessment, Snapshot
 from nodeagent.model.text import printable
@@ -24,13 +27,20 @@ _logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again 
 
 def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assessment:
     """The status is `ok` only if the `essential` checks could run."""
-    noticed = replace(snapshot, memory=notice_changes(snapshot))
+    noticed = replace(snapshot, facts=_without_wrong_guesses(snapshot.facts), memory=notice_changes(snapshot))
     outcomes = {check.name: _run(check, noticed) for check in CHECKS}
-    checks = tuple(CheckResult(name, outcome.status, printable(outcome.detail)) for name, outcome in outcomes.items())
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
     findings = rank_findings(observations, snapshot.time, noticed)
-    memory = record_findings(noticed.memory, findings, snapshot.time)
-    status, node_status = statuses(findings, blind=any(outcomes[name].status == "unknown" for name in essential))
+    blind = any(outcomes[name].status == "unknown" for name in essential)
+    memory = record_findings(noticed.memory, findings, snapshot.time, outcomes, blind=blind)
+    # A fault whose check can no longer run has not cleared, so the node is not known to be well.
+    doubts = [standing for standing in unseen(memory).values() if standing.severity != "info"]
+    status, _ = statuses(findings, blind=blind or bool(doubts))
+    _, node_status = statuses(findings, blind=blind or any(not standing.elsewhere for standing in doubts))
+    checks = tuple(
+        CheckResult(name, outcome.status, printable(noting_unseen(name, outcome, memory)))
+        for name, outcome in outcomes.items()
+    )
     report = Report(
         node=printable(snapshot.node_name),
         time=moment(snapshot.time),
@@ -43,6 +53,14 @@ def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assess
         not_tried=tuple(dict.fromkeys(what for outcome in outcomes.values() for what in outcome.not_tried)),
     )
     return Assessment(snapshot, report, memory)
+
+
+def _without_wrong_guesses(facts: Facts) -> Facts:
+    """Snapshots from earlier releases still have them."""
+    if facts.api_paths.value is None:
+        return facts
+    paths = topology.without_wrong_guesses(facts.api_paths.value)
+    return replace(facts, api_paths=replace(facts.api_paths, value=paths))
 
 
 def _run(check: Check, snapshot: Snapshot) -> Outcome:

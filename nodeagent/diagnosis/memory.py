@@ -1,17 +1,16 @@
 """Advancing memory: noticing what changed since the last look."""
 
-from collections.abc import Iterable
-
 from msgspec.structs import replace
 
 from nodeagent.checks.outcomes import current
+from nodeagent.diagnosis.history import HISTORY_LIMIT as HISTORY_LIMIT
+from nodeagent.diagnosis.history import with_history
 from nodeagent.model import annotations, topology
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Finding, HistoryEntry, moment
-from nodeagent.model.snapshot import Event, Memory, Snapshot, Standing
+from nodeagent.model.report import Evidence, HistoryEntry, moment
+from nodeagent.model.snapshot import Event, Memory, Snapshot
 from nodeagent.model.text import listed, printable
 
-HISTORY_LIMIT = 200
 # A few packets are lost whenever a port goes away under traffic.
 LOST_UPCALLS_WARNING = 100
 
@@ -23,27 +22,6 @@ def notice_changes(snapshot: Snapshot) -> Memory:
     for notice in (_new_cluster, _rollback, _node_identity, _tracked_objects, _lost_upcalls, _restarts, _uplinks):
         memory = notice(memory, snapshot)
     return memory
-
-
-def record_findings(memory: Memory, findings: Iterable[Finding], time: float) -> Memory:
-    standing: dict[str, Standing] = {}
-    entries = []
-    for finding in findings:
-        before = memory.standing.get(finding.reason)
-        standing[finding.reason] = Standing(finding.since.timestamp(), finding.severity)
-        if before is None or (before.severity == "info" and finding.severity != "info"):
-            entries.append(
-                HistoryEntry(moment(time), "appeared", str(finding.reason), finding.severity, finding.summary)
-            )
-    for reason, before in memory.standing.items():
-        if reason not in standing:
-            summary = f"It had been active since {moment(before.since):%Y-%m-%dT%H:%M:%SZ}."
-            entries.append(HistoryEntry(moment(time), "cleared", reason, before.severity, summary))
-    return _with_history(replace(memory, standing=standing), entries)
-
-
-def _with_history(memory: Memory, entries: list[HistoryEntry]) -> Memory:
-    return replace(memory, history=(*memory.history, *entries)[-HISTORY_LIMIT:]) if entries else memory
 
 
 def _with_event(memory: Memory, reason: Reason, event: Event) -> Memory:
@@ -98,7 +76,7 @@ def _node_identity(memory: Memory, snapshot: Snapshot) -> Memory:
         earlier = memory.events.get(Reason.NodeRecreated)
         evidence = (earlier.evidence if earlier else {}) | evidence
         event = Event(snapshot.time, "info", " ".join(entry.summary for entry in entries), evidence)
-        memory = _with_history(_with_event(memory, Reason.NodeRecreated, event), entries)
+        memory = with_history(_with_event(memory, Reason.NodeRecreated, event), entries)
     return replace(memory, node_uid=uid, node_subnets=subnets)
 
 

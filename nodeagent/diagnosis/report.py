@@ -58,7 +58,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
         summary=printable(observation.summary),
         evidence=evidence,
         next_steps=next_steps(RUNBOOKS[reason], platform, values),
-        since=moment(standing.since if standing else observation.first_seen or time),
+        since=moment(standing.since if standing and not standing.lapsed else observation.first_seen or time),
         last_seen=moment(observation.last_seen or time),
     )
 

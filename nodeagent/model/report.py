@@ -99,12 +99,14 @@ class Path(Struct, frozen=True):
     hops: tuple[Hop, ...]
 
 
-class HistoryEntry(Struct, frozen=True):
+class HistoryEntry(Struct, frozen=True, omit_defaults=True):
     time: datetime
     change: Literal["appeared", "cleared", "node_uid", "node_subnet"]
     reason: str | None
     severity: Severity | None
     summary: str
+    count: int = 1  # above 1, it is the latest of so many such changes
+    first_time: datetime | None = None  # of the first of those
 
 
 class Report(Struct, frozen=True, kw_only=True):

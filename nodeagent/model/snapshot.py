@@ -25,6 +25,10 @@ class Event(Value, frozen=True):
 class Standing(Value, frozen=True):
     since: float
     severity: Severity
+    checks: tuple[str, ...] = ()  # those that found it
+    elsewhere: bool = False  # it is the control plane's fault, or a symptom of one
+    unseen_since: float | None = None  # from then on its checks could not run, or the agent did not
+    lapsed: bool = False  # the agent was away for so long that the fault may have gone and come back
 
 
 class Memory(Value, frozen=True):

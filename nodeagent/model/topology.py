@@ -2,12 +2,15 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from nodeagent.model import annotations
 from nodeagent.model.addresses import InterfaceAddress, Network, address, interface_address, management_address, network
 from nodeagent.model.facts import (
     MAIN_TABLE,
     MANAGEMENT_PORT,
     SERVICE_TABLE,
+    ApiPaths,
     Interface,
     Kernel,
     Link,
@@ -131,3 +134,9 @@ def own_addresses(port: Link) -> list[InterfaceAddress]:
     """Leaves out addresses that something other than ovnkube has put on mp0."""
     held = map(interface_address, port.addresses)
     return [ip for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]
+
+
+def without_wrong_guesses(paths: ApiPaths) -> ApiPaths:
+    """The routes give a VIP for each family, but the `kubernetes` Service has only one. An answer tells which."""
+    answering = tuple(probe for probe in paths.vips if probe.ok)
+    return replace(paths, vips=answering) if paths.vip_origin == "routes" and answering else paths

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, get_args
 
 import psutil
@@ -60,10 +60,19 @@ def _agent(process: psutil.Process) -> Iterator[Metric]:
     yield _gauge("build_info", "The agent's version.", [({"version": __version__}, 1)])
     boot_time = round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME))
     yield _gauge("node_boot_time_seconds", "When the node booted.", [({}, boot_time)])
-    yield _gauge("process_resident_memory_bytes", "The agent's resident memory.", [({}, process.memory_info().rss)])
+    yield _gauge(
+        "process_resident_memory_bytes", "The agent's resident memory.", _own(lambda: process.memory_info().rss)
+    )
     yield _counter("process_cpu_seconds", "The agent's CPU time.", [({}, time.process_time())])
-    yield _gauge("process_open_fds", "The agent's open file descriptors.", [({}, process.num_fds())])
+    yield _gauge("process_open_fds", "The agent's open file descriptors.", _own(process.num_fds))
     yield _gauge("tasks", "The agent's asyncio tasks.", [({}, len(asyncio.all_tasks()))])
+
+
+def _own(measure: Callable[[], int]) -> list[Sample]:
+    try:
+        return [({}, measure())]
+    except OSError:  # measuring takes a descriptor, and the verdict must get out without one
+        return []
 
 
 def assessment_metrics(assessment: Assessment) -> Iterator[Metric]:

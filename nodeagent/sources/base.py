@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from nodeagent.model.text import duration
+from nodeagent.own_troubles import OwnTrouble
 from nodeagent.settings import Settings
 from nodeagent.sources.beat import next_beat
 from nodeagent.sources.board import Board, Slot
@@ -97,11 +98,18 @@ class PollingSource(Source):
             if (early := started + self.rest - loop.time()) > 0:
                 await asyncio.sleep(early)
 
+    async def _look_if_able(self) -> None:
+        try:
+            await self.look()
+        except* OwnTrouble as troubles:
+            for slot in self.slots:
+                slot.fail(*troubles.exceptions[0].args)
+
     async def _look_within_deadline(self) -> None:
         looking = asyncio.timeout(self.deadline)
         try:
             async with looking as self._looking:
-                await self.look()
+                await self._look_if_able()
         except TimeoutError:
             if looking.when() == 0:
                 self._abandoned += 1

@@ -4,9 +4,11 @@ import asyncio
 import asyncio.sslproto
 import logging
 import socket
+import struct
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import cast
 
@@ -15,12 +17,16 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 from aiohttp.web_server import Server
 
+from nodeagent.own_troubles import is_lack_of_descriptors
 from nodeagent.web.access import is_loopback
 from nodeagent.web.tls import TLS, TLSFiles
 
 MAX_CONNECTIONS = 64  # a stalled TLS handshake holds about 50 KiB
 MAX_REQUEST_BYTES = 32 << 10
 LIFETIME = 15.0
+# While every place is taken, a caller keeps its own for this long, unless more than so many queue behind it.
+GRACE, PATIENT_QUEUE = 1.5, 128
+_QUEUE_LENGTH = struct.Struct("=24xI")  # what TCP_INFO gives as tcpi_unacked, for a listener
 _TLS_HANDSHAKE = b"\x16"
 
 # asyncio gives each TLS connection 256 KiB before its handshake, though a record is 16 KiB at most.
@@ -46,6 +52,7 @@ class _Exchange(RequestHandler):
         )
         self.tls = tls
         self.is_answering = False
+        self.has_answered = False
         self.ended = asyncio.Event()
         self._received = 0
 
@@ -68,6 +75,7 @@ class _Caller:
 
     def __init__(self, connection: socket.socket, peer: str, server: Server, tls_files: TLSFiles) -> None:
         self.peer = peer
+        self.accepted_at = time.monotonic()
         self._connection = connection
         self._server = server
         self._exchange: _Exchange | None = None
@@ -78,6 +86,22 @@ class _Caller:
     @property
     def waits_for_us(self) -> bool:
         return self._exchange is not None and self._exchange.is_answering
+
+    def turn_away(self) -> None:
+        """With a 503, unless it is in a TLS handshake or already has its answer."""
+        busy = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The agent has too many callers. Try again.")
+        exchange = self._exchange
+        if exchange and exchange.tls:
+            if exchange.transport and not exchange.has_answered:
+                exchange.transport.write(busy)
+        elif not (exchange and exchange.has_answered):
+            with suppress(OSError):
+                unread = b""
+                with suppress(BlockingIOError):  # closing with unread bytes would reset the connection
+                    unread = self._connection.recv(MAX_REQUEST_BYTES, socket.MSG_DONTWAIT)
+                if not unread.startswith(_TLS_HANDSHAKE):
+                    self._connection.send(busy, socket.MSG_DONTWAIT)
+        self.task.cancel()
 
     def _expire(self) -> None:
         if self.waits_for_us:
@@ -126,6 +150,7 @@ class Connections:
         self._tls_files = tls_files
         self._server = Server(self._respond, handler_cancellation=True)
         self._callers: dict[asyncio.Task[None], _Caller] = {}  # oldest first
+        self._reserve = socket.socket(socket.AF_UNIX)  # a descriptor to answer with, when there is no other
 
     @asynccontextmanager
     async def accepting(self, listeners: Iterable[socket.socket]) -> AsyncIterator[None]:
@@ -137,33 +162,51 @@ class Connections:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            self._reserve.close()
 
     async def _accept(self, listener: socket.socket) -> None:
         listener.setblocking(False)
         while True:
             await _readable(listener)
+            await self._make_room(listener)
             try:
                 connection, (peer, *_) = listener.accept()
-            except OSError:  # the caller has gone, or descriptors ran out
+            except OSError as error:  # the caller has gone, or descriptors ran out
+                if is_lack_of_descriptors(error):
+                    self._reserve.close()
                 await asyncio.sleep(0.05)
                 continue
-            self._make_room()
             caller = _Caller(connection, peer, self._server, self._tls_files)
             self._callers[caller.task] = caller
-            caller.task.add_done_callback(self._callers.pop)
+            caller.task.add_done_callback(self._part_with)
 
-    def _make_room(self) -> None:
-        """Drop the oldest connection of the peer with the most, if possible one that is not waiting for us."""
-        callers = [caller for task, caller in self._callers.items() if not task.cancelling()]
-        if len(callers) >= MAX_CONNECTIONS:
+    def _part_with(self, task: asyncio.Task[None]) -> None:
+        del self._callers[task]
+        if self._reserve.fileno() < 0:
+            with suppress(OSError):
+                self._reserve = socket.socket(socket.AF_UNIX)
+
+    async def _make_room(self, listener: socket.socket) -> None:
+        """Wait for a place, or take the oldest of the peer with the most, if possible one that does not wait for us."""
+        while (
+            len(callers := [caller for task, caller in self._callers.items() if not task.cancelling()])
+            >= MAX_CONNECTIONS
+        ):
             counts = Counter(caller.peer for caller in callers)
-            max(callers, key=lambda caller: (counts[caller.peer], not caller.waits_for_us)).task.cancel()
+            oldest = max(callers, key=lambda caller: (counts[caller.peer], not caller.waits_for_us))
+            (queued,) = _QUEUE_LENGTH.unpack(
+                listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _QUEUE_LENGTH.size)
+            )
+            if time.monotonic() - oldest.accepted_at >= GRACE or queued > PATIENT_QUEUE:
+                oldest.turn_away()
+            else:
+                await asyncio.sleep(0.02)
 
     async def _respond(self, request: BaseRequest) -> Response:
         exchange = cast(_Exchange, request.protocol)
         exchange.is_answering = True
         response = await self._answer(request, exchange.tls)
-        exchange.is_answering = False
+        exchange.is_answering, exchange.has_answered = False, True
         response.force_close()
         return response
 

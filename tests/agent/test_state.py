@@ -1,4 +1,6 @@
+import fcntl
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -81,3 +83,19 @@ def test_after_a_long_absence_only_lasting_facts_are_used():
     assert state(age=590).usable_memory(600) == state().memory
     assert state(age=610).usable_memory(600) == Memory(node_uid="a", revision=9)
     assert state(age=-610).usable_memory(600) == Memory(node_uid="a", revision=9)
+
+
+def test_a_second_daemon_stores_nothing_until_the_first_has_ended(tmp_path, caplog):
+    first = state()
+    state_file(tmp_path).save(first)
+    second, its_state = state_file(tmp_path, "w1"), State(FORMAT, "w1", time.time())
+    held = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(held, fcntl.LOCK_EX)
+    for _ in range(2):
+        second.save_if_ours(its_state)
+    assert state_file(tmp_path).peek() == first
+    assert ["Another nodeagent" in message for message in caplog.messages] == [True]
+    os.close(held)
+    second.save_if_ours(its_state)
+    assert second.peek() == its_state
+    assert (tmp_path / "state.json.other-node").exists()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from nodeagent.model import facts as f
 from nodeagent.model import topology
 from nodeagent.model.snapshot import Memory
-from tests.checks.test_healthy_layouts import DUAL_STACK, NO_MP0, NO_OVS
+from tests.checks.test_healthy_layouts import DUAL_STACK, LAYOUTS, NO_MP0, NO_OVS
 from tests.made_up import (
     BRIDGE_MAC,
     CURRENT_ROUTES,
@@ -28,6 +28,7 @@ from tests.made_up import (
     port,
     report,
     routed,
+    silent,
     story,
     unreadable,
     vip,
@@ -225,6 +226,42 @@ def test_no_step_puts_a_member_of_the_bond_into_a_bridge(lost):
 def test_a_lost_transit_switch_is_not_taken_for_a_cluster_with_no_overlay():
     known = made(edit("switch", lacks_transit_switch=True)).facts
     assert topology.has_overlay(known.kernel.value, known.switch.value)
+
+
+def guessed(origin, *probes):
+    return edit("api_paths", vips=probes, vip_origin=origin), unreadable("api_service")
+
+
+V4, V6 = "172.30.0.1:443", "[fd02::1]:443"
+
+
+@pytest.mark.parametrize("probes", [(answered(V4), silent(V6)), (silent(V4), answered(V6))], ids=["IPv4", "IPv6"])
+def test_of_two_guessed_vips_only_one_exists(probes):
+    assert report(*DUAL_STACK, *guessed("routes", *probes)).status == "ok"
+    assert story(report(*DUAL_STACK, *guessed("service", *probes))) == ["ServiceVIPUnreachable critical"]
+
+
+def test_two_guessed_vips_that_both_fail_are_a_fault():
+    assert story(report(*DUAL_STACK, *guessed("routes", silent(V4), silent(V6)))) == ["ServiceVIPUnreachable critical"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        (*DUAL_STACK, *guessed("routes", silent(V6))),
+        (*guessed("default", silent(V4)), unreadable("kernel")),
+    ],
+    ids=["one family's route is gone", "the routes cannot be read"],
+)
+def test_a_wild_guess_that_fails_proves_nothing(steps):
+    verdict = report(*steps)
+    assert (story(verdict), verdict.status) == ([], "unknown")
+    assert "only a guess" in check(verdict, "service_vip").detail
+
+
+def test_openshifts_default_vip_on_another_cluster_shows_only_that_the_route_is_gone():
+    verdict = report(*LAYOUTS["upstream kind"], *guessed("default", silent(V4, "breth0")))
+    assert story(verdict) == ["ServiceRouteMissing warning"]
 
 
 def test_a_crowded_link_is_said_to_be():

@@ -82,7 +82,7 @@ def test_history_has_the_subnet_change_once():
 
 
 def test_history_is_bounded():
-    assessment = after(*[[mp0(up=False)], []] * HISTORY_LIMIT)
+    assessment = after(*([node_object(uid=f"uid-{n}")] for n in range(HISTORY_LIMIT + 10)))
     assert len(assessment.memory.history) == HISTORY_LIMIT
     assert assessment.report.history[-1].time == assessment.report.time
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from types import SimpleNamespace
@@ -67,6 +68,48 @@ def test_one_peers_crowd_does_not_push_out_another_peer(machine):
         assert machine.ask(machine.IPV4, "/healthz").status == 200  # so the whole crowd has been accepted
         slow.sendall(GET[10:])
         assert slow.recv(12) == b"HTTP/1.1 200"
+
+
+@pytest.mark.parametrize("with_tls", [False, True], ids=["plain", "TLS"])
+def test_a_hundred_callers_at_once_all_get_an_answer(machine, certificates, with_tls):
+    options, tls = (["--web.config.file", certificates.config()], certificates.client()) if with_tls else ([], None)
+    together = threading.Barrier(100)
+
+    def ask():
+        with socket.create_connection((machine.IPV4, 9068), 60) as plain:
+            together.wait(60)
+            with tls.wrap_socket(plain, server_hostname=machine.IPV4) if tls else plain as connection:
+                connection.sendall(GET)
+                return connection.recv(12)
+
+    with machine.agent(*options), ThreadPoolExecutor(100) as threads:
+        answers = set(threads.map(lambda _: machine.call(ask), range(100)))
+    assert {b"HTTP/1.1 200"} <= answers <= {b"HTTP/1.1 200", b"HTTP/1.1 503"}
+
+
+@pytest.mark.parametrize("with_tls", [False, True], ids=["plain", "TLS"])
+async def test_callers_past_the_limit_get_503_while_the_agent_is_slow(certificates, with_tls):
+    may_answer = asyncio.Event()
+
+    async def fresh():
+        await may_answer.wait()
+        return SimpleNamespace(memory=SimpleNamespace(history=()))
+
+    settings = WebSettings(
+        listen_addresses=("127.0.0.1:19068",), config_file=certificates.config() if with_tls else None
+    )
+    tls = certificates.client() if with_tls else None
+    async with serve(SimpleNamespace(latest=None, fresh=fresh), settings):
+        callers = []
+        for _ in range(MAX_CONNECTIONS + 10):
+            reader, writer = await asyncio.open_connection("127.0.0.1", 19068, ssl=tls)
+            writer.write(b"GET /history HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            callers.append((reader, writer))
+        assert {await reader.read(12) for reader, _ in callers[:10]} == {b"HTTP/1.1 503"}
+        may_answer.set()
+        assert {await reader.read(12) for reader, _ in callers[10:]} == {b"HTTP/1.1 200"}
+        for _, writer in callers:
+            writer.transport.abort()
 
 
 def test_many_callers_of_diagnose_share_a_few_runs(machine):

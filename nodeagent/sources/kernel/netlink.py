@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 
+from nodeagent.own_troubles import is_lack_of_descriptors
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
@@ -96,4 +97,6 @@ def _try_route(address: str) -> str | OSError:
     try:
         return interface_toward(address)
     except OSError as error:
+        if is_lack_of_descriptors(error):  # no answer, and not one to keep
+            raise
         return error

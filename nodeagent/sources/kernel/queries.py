@@ -16,6 +16,7 @@ from pyroute2.netlink.rtnl.marshal import MarshalRtnl
 
 from nodeagent.model.addresses import Address, address, interface_address, router_of
 from nodeagent.model.facts import Kernel, Link, Neighbour, Route
+from nodeagent.own_troubles import lacks_descriptors
 from nodeagent.sources.kernel.reading import Reading, Wanted
 from nodeagent.sources.kernel.sieve import Sieve
 
@@ -46,6 +47,8 @@ class _Skimmer(MarshalRtnl):  # type: ignore[misc]
 
 @contextmanager
 def _netlink() -> Iterator[Any]:
+    if lacks_descriptors():  # pyroute2 opens four, and cannot clean up after getting only some
+        raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
     try:
         # The kernel filters a dump only with both `strict_check` here and `dump_filter=None` in the request.
         with IPRoute(strict_check=True, groups=0, nlm_generator=True) as netlink:

@@ -1,12 +1,12 @@
 """Keeps a connection to one daemon, and tells whether it answers, is frozen or is dead."""
 
 import asyncio
-import time
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
 from nodeagent.model.facts import Daemon
+from nodeagent.own_troubles import Stopwatch
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board, Slot
@@ -42,7 +42,7 @@ class PeerSource(PollingSource):
         self._contents = contents
         self._connection: Connection | None = None
         self._conversation: asyncio.Task[None] | None = None
-        self._asked_at: float | None = None  # of the oldest question that has no answer
+        self._silence: Stopwatch | None = None  # since the oldest question that has no answer
         self._seen = False
         self._retry = FIRST_RETRY
 
@@ -102,26 +102,30 @@ class PeerSource(PollingSource):
     async def _ask_once(self) -> float | None:
         if self._conversation and self._conversation.done():
             self._conclude(self._conversation)
-        if self._asked_at is None:
-            self._asked_at = time.monotonic()
-        asked_at = self._asked_at
+        patience = PATIENCE * self.settings.probe_timeout
+        silence = self._silence = self._silence or Stopwatch(patience)
         try:
             self._connection = self._connection or self._connect()
         except BlockingIOError:  # it has stopped accepting, and earlier callers fill its queue
-            return time.monotonic() - asked_at
+            return silence.attentive
         # The conversation outlives this look, so that a late answer counts at once and nothing is asked twice.
         if self._conversation is None:
             self._conversation = asyncio.create_task(self.converse(self._connection), name=self.name)
-        patience = asked_at + PATIENCE * self.settings.probe_timeout - time.monotonic()
-        await asyncio.wait([self._conversation], timeout=max(patience, self.rest))
-        if not self._conversation.done():
-            return time.monotonic() - asked_at
+        while not (await asyncio.wait([self._conversation], timeout=max(patience - silence.attentive, self.rest)))[0]:
+            if silence.has_expired:
+                silence.require_fair()
+                return silence.attentive
         self._conclude(self._conversation)
         return None
 
     def _conclude(self, conversation: asyncio.Task[None]) -> None:
-        self._conversation = self._asked_at = None
+        self._forget_the_question()
         conversation.result()
+
+    def _forget_the_question(self) -> None:
+        if self._silence:
+            self._silence.stop()
+        self._conversation = self._silence = None
 
     def _connect(self) -> Connection:
         folders = self.place.folders(self.settings)
@@ -157,7 +161,8 @@ class PeerSource(PollingSource):
             self._conversation.exception()  # of no interest now, but asyncio logs one that nobody took
         if self._connection:
             self._connection.close()
-        self._connection = self._conversation = self._asked_at = None
+        self._connection = None
+        self._forget_the_question()
 
     def _post_trouble(self, daemon: Daemon, problem: str) -> None:
         if self._liveness:

@@ -37,5 +37,7 @@ def _vips(settings: Settings, board: Board) -> tuple[tuple[str, ...], VipOrigin]
     if service and service.vips:
         return service.vips, "service"
     if kernel and (ranges := topology.service_ranges(kernel)):
-        return tuple(join_host_port(service_range[1], 443) for service_range in ranges), "routes"
+        guesses = tuple(join_host_port(service_range[1], 443) for service_range in ranges)
+        earlier = board.api_paths.value.vips if board.api_paths.value else ()
+        return tuple(probe.target for probe in earlier if probe.ok and probe.target in guesses) or guesses, "routes"
     return (DEFAULT_VIP,), "default"

@@ -1,6 +1,5 @@
 """One try at a target, timed phase by phase."""
 
-import asyncio
 import os
 import socket
 import ssl
@@ -10,6 +9,7 @@ from typing import Self
 
 from nodeagent.model.facts import MANAGEMENT_PORT, Phase, Probe
 from nodeagent.model.text import duration, printable
+from nodeagent.own_troubles import fair_timeout
 from nodeagent.resolver import family_of
 
 _PHASE_NAMES: dict[Phase, str] = {"dns": "name lookup", "tls": "TLS handshake", "http": "HTTP request"}
@@ -33,10 +33,10 @@ class Attempt:
         self._phase, self._began = phase, now
 
     async def run(self, steps: Callable[[Self], Awaitable[str]], timeout: float) -> Probe:
-        """`steps` returns a few words on its success, or raises OSError."""
+        """`steps` returns a few words on its success, or raises OSError. OwnTrouble means that there is no result."""
         name = None
         try:
-            async with asyncio.timeout(timeout):
+            async with fair_timeout(timeout):
                 detail = await steps(self)
         except OSError as error:
             name = _PHASE_NAMES.get(self._phase, self._phase)

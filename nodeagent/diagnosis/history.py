@@ -1,0 +1,110 @@
+"""Which findings stand, since when, and the record of their coming and going."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from nodeagent.diagnosis.report import own_findings
+from nodeagent.model.report import Finding, HistoryEntry, Outcome, moment
+from nodeagent.model.snapshot import Memory, Standing
+
+HISTORY_LIMIT = 200
+FOLD_WITHIN = timedelta(hours=1)
+# A check can be blind for good, as when its access was taken away on purpose.
+FORGET_UNSEEN_AFTER = 24 * 3600.0
+_REPEATS = " This has happened "
+
+
+def record_findings(
+    memory: Memory, findings: Sequence[Finding], time: float, outcomes: Mapping[str, Outcome], *, blind: bool
+) -> Memory:
+    """`blind`: an essential check could not run. It stands in for the checks that an older release did not record."""
+    standing: dict[str, Standing] = {}
+    entries = []
+    own = {finding.reason for finding in own_findings(findings)}
+    for finding in findings:
+        reason, before = str(finding.reason), memory.standing.get(finding.reason)
+        checks = tuple(name for name, seen in outcomes.items() if any(o.reason == reason for o in seen.observations))
+        standing[reason] = Standing(finding.since.timestamp(), finding.severity, checks, finding.reason not in own)
+        if before is None or before.lapsed or (before.severity == "info" and finding.severity != "info"):
+            entries.append(HistoryEntry(moment(time), "appeared", reason, finding.severity, finding.summary))
+    for reason, before in memory.standing.items():
+        if reason in standing:
+            continue
+        witnesses = [outcomes[name] for name in before.checks if name in outcomes]
+        if not (any(map(_is_blind, witnesses)) if witnesses else blind):
+            entries.append(HistoryEntry(moment(time), "cleared", reason, before.severity, _how_it_ended(before)))
+        elif abs(time - (unseen_since := before.unseen_since or time)) < FORGET_UNSEEN_AFTER:
+            standing[reason] = replace(before, unseen_since=unseen_since)
+    return with_history(replace(memory, standing=standing), entries)
+
+
+def _is_blind(outcome: Outcome) -> bool:
+    return outcome.status == "unknown" or (outcome.status == "skipped" and bool(outcome.not_tried))
+
+
+def _how_it_ended(standing: Standing) -> str:
+    gap = f" It ended at some time after {_when(standing.unseen_since)}." if standing.unseen_since else ""
+    return f"It had stood since {_when(standing.since)}.{gap}"
+
+
+def unseen(memory: Memory) -> dict[str, Standing]:
+    """The findings that have neither been seen again nor been seen to clear."""
+    return {reason: standing for reason, standing in memory.standing.items() if standing.unseen_since}
+
+
+def noting_unseen(check: str, outcome: Outcome, memory: Memory) -> str:
+    """The check's detail."""
+    if not _is_blind(outcome):
+        return outcome.detail
+    found = [
+        f"{reason} was active at {_when(standing.unseen_since or 0)}, and may still be"
+        for reason, standing in unseen(memory).items()
+        if check in standing.checks and standing.severity != "info"
+    ]
+    return "; ".join((*found, outcome.detail))
+
+
+def with_history(memory: Memory, entries: Sequence[HistoryEntry]) -> Memory:
+    """A repeat takes the place of the entry that it repeats, so a finding that flaps pushes no other out."""
+    if not entries:
+        return memory
+    history = list(memory.history)
+    for entry in entries:
+        earlier = next((old for old in reversed(history) if _is_repeated_by(old, entry)), None)
+        if earlier and abs(entry.time - earlier.time) <= FOLD_WITHIN:
+            history.remove(earlier)
+            entry = _folded(earlier, entry)
+        history.append(entry)
+    while len(history) > HISTORY_LIMIT:
+        _free_a_place(history)
+    return replace(memory, history=tuple(history))
+
+
+def _free_a_place(history: list[HistoryEntry]) -> None:
+    """By folding the earliest repeat, however slow it was. Only where there is none does the oldest entry go."""
+    first_of_kind: dict[object, int] = {}
+    for index, entry in enumerate(history):
+        first = first_of_kind.setdefault((entry.reason, entry.change, entry.severity), index)
+        if first < index and _is_repeated_by(history[first], entry):
+            history[index] = _folded(history[first], entry)
+            del history[first]
+            return
+    del history[0]
+
+
+def _is_repeated_by(earlier: HistoryEntry, later: HistoryEntry) -> bool:
+    is_alike = (earlier.reason, earlier.change, earlier.severity) == (later.reason, later.change, later.severity)
+    return is_alike and later.reason is not None
+
+
+def _folded(earlier: HistoryEntry, later: HistoryEntry) -> HistoryEntry:
+    count, first_time = earlier.count + later.count, earlier.first_time or earlier.time
+    latest = later.summary.rpartition(_REPEATS)[0] if later.count > 1 else later.summary
+    summary = f"{latest}{_REPEATS}{count} times since {_when(first_time.timestamp())}."
+    return replace(later, summary=summary, count=count, first_time=first_time)
+
+
+def _when(timestamp: float) -> str:
+    return f"{moment(timestamp):%Y-%m-%dT%H:%M:%SZ}"
