@@ -130,6 +130,8 @@ def node():
             ),
         ),
         "southbound": f.Southbound(f.PortRecord("0a:58:0a:29:06:02", ("10.41.6.2",))),
+        "traces": (),
+        "translations": f.Translations((("172.30.0.1:443", backends),), snat_sources=("10.40.0.0/14", "fd00::/8")),
         "vswitchd_log": f.Log("/var/log/openvswitch/ovs-vswitchd.log"),
         "ovsdb_log": f.Log("/var/log/openvswitch/ovsdb-server.log"),
         "ovn_controller_log": f.Log("/var/log/ovn/ovn-controller.log"),

@@ -85,7 +85,9 @@ FAULTS = {
     "flow-loop": Fault("Packets to the service VIP loop in br-int", "OVSTranslationLoop", loop, symptoms=(VIP,)),
     "flow-loop-sparing-vip": Fault("Packets to one remote pod loop in br-int", "OVSTranslationLoop", loop_sparing_vip),
     "resubmit-limit": Fault("A packet needs over 4096 resubmits", "OVSResubmitLimit", resubmit_limit),
-    "vip-blackholed": Fault("br-int silently drops packets to the service VIP", "ServiceVIPUnreachable", blackhole_vip),
+    "vip-blackholed": Fault(
+        "br-int silently drops packets to the service VIP", "PacketDroppedByFlow", blackhole_vip, symptoms=(VIP,)
+    ),
     "router-silent": Fault("The node's router does not answer pings", "ManagementPortUnreachable", silence_router),
     "all-dark": Fault(
         "Every probe and DNS query is silently dropped",

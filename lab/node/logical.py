@@ -100,8 +100,9 @@ def subnet(plan: Plan, mp0_as_recorded: Plan) -> Commands:
             ip = f"ip{family.version}"
             outbound = f"{ip}.dst == {family.machines}"
             from_mp0 = f"{ip}.src == {mp0_as_recorded.subnet(family)[2]} && {outbound}"
+            from_true_mp0 = f"{ip}.src == {plan.subnet(family)[2]} && {outbound}"
             commands.append(["lr-policy-add", CLUSTER_ROUTER, 1005, from_mp0, "allow"])
-            commands.append(["lr-policy-add", CLUSTER_ROUTER, 1000, outbound, "drop"])
+            commands.append(["lr-policy-add", CLUSTER_ROUTER, 1000, from_true_mp0, "drop"])
     return commands
 
 

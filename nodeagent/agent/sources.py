@@ -22,6 +22,8 @@ from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.local_pod import LocalPodSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from nodeagent.sources.probes.router import RouterSource
+from nodeagent.sources.trace.automatic import TraceSource
+from nodeagent.sources.trace.translations import TranslationSource
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,8 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         LocalPodSource(settings, board),
         CanarySource(settings, board, netlink.interface_toward),
         *ovs_sources(settings, board),
+        TranslationSource(settings, board),
+        TraceSource(settings, board),
         *log_sources(settings, board),
     ]
 

@@ -1,4 +1,4 @@
-"""The options that `run` and `diagnose` share."""
+"""The options that the node's commands share."""
 
 import os
 import socket
@@ -15,8 +15,17 @@ from nodeagent.settings import Settings
 
 PATH = click.Path(path_type=Path, readable=False)
 
+_NODE_NAME = option("--node-name", help="Default: NODE_NAME, the name in the kubelet's certificate, the host name.")
+_HOST_ROOT = option(
+    "--host-root",
+    type=click.Path(path_type=Path, exists=True, file_okay=False),
+    default="/",
+    help="Where the host's files are mounted.",
+)
+_OVS_RUN_DIR = option("--ovs-run-dir", type=PATH, help="Open vSwitch's sockets. Default: the usual places.")
+_OVN_RUN_DIR = option("--ovn-run-dir", type=PATH, help="OVN's sockets. Default: the usual places.")
 _OPTIONS = (
-    option("--node-name", help="Default: NODE_NAME, the name in the kubelet's certificate, the host name."),
+    _NODE_NAME,
     option("--kubeconfig", type=PATH, help="Default: KUBECONFIG, the pod's service account, the kubelet's."),
     option("--api-server", metavar="URL", help="The API's own address. Default: the one that the node knows."),
     option(
@@ -26,15 +35,10 @@ _OPTIONS = (
         multiple=True,
         help="Repeatable. Default: the kubernetes Service's, else by the kernel's routes, else 172.30.0.1:443.",
     ),
-    option(
-        "--host-root",
-        type=click.Path(path_type=Path, exists=True, file_okay=False),
-        default="/",
-        help="Where the host's files are mounted.",
-    ),
+    _HOST_ROOT,
     option("--ovs-log", type=PATH, help="ovs-vswitchd's log. Default: the usual places."),
-    option("--ovs-run-dir", type=PATH, help="Open vSwitch's sockets. Default: the usual places."),
-    option("--ovn-run-dir", type=PATH, help="OVN's sockets. Default: the usual places."),
+    _OVS_RUN_DIR,
+    _OVN_RUN_DIR,
     option("--interval", type=DURATION, default="5s", help="Between probes."),
     option("--probe-timeout", type=DURATION, default="1s", help="For each attempt."),
     option("--log-window", type=DURATION, default="10m", help="How long a log line or an event counts."),
@@ -48,6 +52,11 @@ def node_options(command: F) -> F:
     for add in reversed(_OPTIONS):
         command = add(command)
     return command
+
+
+def socket_options(command: F) -> F:
+    """For a command that needs only OVS and OVN."""
+    return _NODE_NAME(_HOST_ROOT(_OVS_RUN_DIR(_OVN_RUN_DIR(command))))
 
 
 def node_settings(*, node_name: str | None, one_shot: bool, **options: Any) -> Settings:

@@ -13,6 +13,7 @@ from nodeagent.diagnosis.history import noting_unseen, record_findings, unseen
 from nodeagent.diagnosis.memory import notice_changes
 from nodeagent.diagnosis.paths import trace_paths
 from nodeagent.diagnosis.report import rank_findings, statuses
+from nodeagent.diagnosis.traced import with_traces
 from nodeagent.model import topology
 from nodeagent.model.facts import Facts
 from nodeagent.model.report import CheckResult, Outcome, Report, moment
@@ -28,7 +29,7 @@ _logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again 
 def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assessment:
     """The status is `ok` only if the `essential` checks could run."""
     noticed = replace(snapshot, facts=_without_wrong_guesses(snapshot.facts), memory=notice_changes(snapshot))
-    outcomes = {check.name: _run(check, noticed) for check in CHECKS}
+    outcomes = {check.name: with_traces(_run(check, noticed), noticed) for check in CHECKS}
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
     findings = rank_findings(observations, snapshot.time, noticed)
     blind = any(outcomes[name].status == "unknown" for name in essential)

@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from nodeagent.checks.canary import dns_is_on_this_node, dns_is_shared_outage
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.outcomes import current
+from nodeagent.checks.traces import SYMPTOMS
+from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.model.reasons import Reason as R
 from nodeagent.model.report import Observation, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -60,6 +62,15 @@ def only_pods_are_cut_off(cause: Observation, snapshot: Snapshot | None) -> bool
     return bool(snapshot and paths and all(vip.ok for vip in paths.vips) and not dns_is_shared_outage(snapshot))
 
 
+def stopped_the_probe_of(symptom: R) -> Condition:
+    return lambda cause, _: SYMPTOMS.get(str(cause.evidence.get("probe"))) is symptom
+
+
+def cuts_off_the_bridge(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """A gateway bridge without ovnkube's flows hands no reply back to OVN."""
+    return cause.evidence.get("ending") == "untranslated"
+
+
 class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
@@ -84,6 +95,7 @@ _OVS_OUT = (R.OVSDown, R.OVSStalled)
 _CONTROLLER_OUT = (R.OVNControllerDown, R.OVNControllerStalled, R.OVNControllerDisconnected)
 _NO_SUBNET = (R.NodeNotFound, R.NodeSubnetMissing, R.NodeSubnetInvalid)
 _DROPS = (R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSDatapathUnsupported, R.OVSPortFailed)
+_TRACED = (R.PacketDroppedByFlow, R.PacketDroppedByPolicy)
 _NO_FLOWS = (R.OVNOpenFlowDisconnected, R.OVNControllerUnconfigured, R.OVNVersionMismatch, R.ChassisIDMismatch)
 
 RULES = (
@@ -140,6 +152,14 @@ RULES = (
     Rule(_VIP, _POD_VIP, pods_share_the_failure),
     Rule((R.APIServerUnreachable,), _POD_VIP, critical),
     Rule(_POD_VIP, _DNS, only_pods_are_cut_off, any_packet=True),
+    # OVN's records, and traces. What explains a drop is in `_rules_between`.
+    Rule((R.ServiceLoadBalancerStale,), (*_VIP, *_POD_VIP), critical),
+    Rule((R.PodSNATMissing,), _POD_VIP),
+    *(
+        Rule(_TRACED, (reason,), stopped_the_probe_of(reason), intended=True)
+        for reason in dict.fromkeys(SYMPTOMS.values())
+    ),
+    Rule((R.PacketDroppedByFlow,), _POD_VIP, cuts_off_the_bridge),
     # Control plane
     Rule((R.APIServerUnreachable,), _VIP, critical),
     Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
@@ -156,12 +176,22 @@ for _rule in RULES:
         _RULES_BETWEEN[_pair].append(_rule)
 
 
+def _rules_between(cause: R, symptom: Observation) -> list[Rule]:
+    """A drop is the first cause only where nothing else explains its probe. Another failed probe explains no drop."""
+    if symptom.reason is not R.PacketDroppedByFlow:
+        return _RULES_BETWEEN.get((cause, symptom.reason), [])
+    is_before_snat = cause is R.PodSNATMissing and symptom.evidence.get("bridge") == INTEGRATION_BRIDGE
+    if cause in _TRACED or cause in SYMPTOMS.values() or is_before_snat:
+        return []
+    return _RULES_BETWEEN.get((cause, SYMPTOMS.get(str(symptom.evidence.get("probe")), symptom.reason)), [])
+
+
 def causes_of(symptom: Observation, observations: Iterable[Observation], snapshot: Snapshot | None) -> set[R]:
     """Those that a rule allows and that are about the same thing. None, if a part of the symptom is left over."""
     causes = [
         (cause.reason, about)
         for cause in observations
-        for rule in _RULES_BETWEEN.get((cause.reason, symptom.reason), ())
+        for rule in _rules_between(cause.reason, symptom)
         if (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
         and (about := rule.reach_of(cause)).overlaps(symptom.about)
         and rule.when(cause, snapshot)

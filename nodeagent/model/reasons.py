@@ -74,6 +74,12 @@ class Reason(StrEnum):
     ReversePathFilterStrict = auto()
     ConntrackFull = auto()
 
+    # OVN's records, and traces
+    ServiceLoadBalancerStale = auto()
+    PodSNATMissing = auto()
+    PacketDroppedByFlow = auto()
+    PacketDroppedByPolicy = auto()
+
     # Probes
     ManagementPortUnreachable = auto()
     APIServerNameUnresolved = auto()

@@ -146,6 +146,9 @@ class Board:
         self.southbound_database = Slot[facts.OvnDatabase]()
         self.unplugged_veths = Slot[int]()
 
+        self.traces = Slot[tuple[facts.ProbeTrace, ...]]()
+        self.translations = Slot[facts.Translations]()
+
         self.slots: dict[str, Slot[Any]] = {name: getattr(self, name) for name in Facts.__struct_fields__}
         self._cluster_clock_lead: float | None = None  # over the monotonic clock
 

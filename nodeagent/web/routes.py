@@ -10,13 +10,17 @@ from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 
 from nodeagent.agent.agent import Agent
+from nodeagent.errors import InputError
 from nodeagent.model.snapshot import Assessment
 from nodeagent.model.text import printable
 from nodeagent.render.json import render_json
 from nodeagent.render.metrics import MetricsPage
 from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, render_page
 from nodeagent.render.text import render_history, render_text
+from nodeagent.render.trace import render_trace, render_trace_json
 from nodeagent.snapshot_file import encode_snapshot
+from nodeagent.sources.trace.tracer import TooManyTraces
+from nodeagent.trace.request import parse_request
 from nodeagent.web.access import Access
 from nodeagent.web.tls import TLS
 
@@ -37,10 +41,6 @@ class _Route(NamedTuple):
     is_public: bool
 
 
-class _UnknownFormat(Exception):
-    pass
-
-
 class Routes:
     def __init__(self, agent: Agent, access: Access) -> None:
         self._agent = agent
@@ -54,13 +54,14 @@ class Routes:
             "/diagnose": _Route(self._diagnose, is_public=False),
             "/history": _Route(self._history, is_public=False),
             "/snapshot": _Route(self._snapshot, is_public=False),
+            "/trace": _Route(self._trace, is_public=False),
         }
 
     async def answer(self, request: BaseRequest, tls: TLS | None) -> Response:
         try:
             response = await self._dispatch(request, tls)
-        except _UnknownFormat as error:
-            response = _line(HTTPStatus.BAD_REQUEST, str(error))
+        except InputError as error:
+            response = _line(HTTPStatus.BAD_REQUEST, printable(str(error)))
         except Exception as error:
             if repr(error) != self._last_failure:  # once, however often it is asked
                 log.exception("Could not answer %s", printable(request.path))
@@ -117,12 +118,28 @@ class Routes:
     async def _snapshot(self, request: BaseRequest) -> Response:
         return _document("json", encode_snapshot((await self._agent.fresh()).snapshot))
 
+    async def _trace(self, request: BaseRequest) -> Response:
+        form = _wanted_format(request, ("text", "json"))
+        query = request.query
+        protocol = query.get("protocol", "tcp").lower()
+        if not {"source", "dest"} <= query.keys() <= {"source", "dest", "protocol", "format"}:
+            raise InputError("Ask for /trace?source=SOURCE&dest=ADDRESS:PORT, and optionally protocol and format.")
+        if protocol not in ("tcp", "udp"):
+            raise InputError("protocol must be one of: tcp, udp.")
+        wanted = parse_request(query["source"], query["dest"], udp=protocol == "udp")
+        await self._latest()  # just after start, the node's routes are not read yet
+        try:
+            trace = await self._agent.tracer.trace(wanted)
+        except TooManyTraces:
+            return _line(HTTPStatus.TOO_MANY_REQUESTS, "Too many traces. Ask again in a second.", {"Retry-After": "1"})
+        return _document(form, render_trace_json(trace) if form == "json" else render_trace(trace))
+
 
 def _wanted_format(request: BaseRequest, offered: Sequence[str]) -> str:
     """`?format=`, else the one that Accept names with the most weight, else the first."""
     if (asked := request.query.get("format")) is not None:
         if asked.lower() not in offered:
-            raise _UnknownFormat(f"format must be one of: {', '.join(offered)}.")
+            raise InputError(f"format must be one of: {', '.join(offered)}.")
         return asked.lower()
     forms = {_MEDIA_TYPES[form]: form for form in offered}
     best, best_weight = offered[0], 0.0

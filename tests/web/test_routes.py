@@ -33,6 +33,7 @@ def test_others_get_only_the_public_routes(ask, address):
         assert refusal.status == 401
         assert f"curl localhost:9068{path}" in refusal.text
         assert refusal.headers["WWW-Authenticate"].startswith("Bearer")
+    assert ask(address, "/trace?source=host&dest=172.30.0.1:443").status == 401
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2", "::1"])

@@ -55,6 +55,14 @@ from nodeagent.model.facts.probes import ProbeCount as ProbeCount
 from nodeagent.model.facts.probes import Readiness as Readiness
 from nodeagent.model.facts.probes import Vantage as Vantage
 from nodeagent.model.facts.probes import VipOrigin as VipOrigin
+from nodeagent.model.facts.traces import DroppingFlow as DroppingFlow
+from nodeagent.model.facts.traces import Ending as Ending
+from nodeagent.model.facts.traces import Policy as Policy
+from nodeagent.model.facts.traces import ProbeTrace as ProbeTrace
+from nodeagent.model.facts.traces import Trace as Trace
+from nodeagent.model.facts.traces import TracedProbe as TracedProbe
+from nodeagent.model.facts.traces import Translations as Translations
+from nodeagent.model.facts.traces import Verdict as Verdict
 
 
 class Facts(Value, frozen=True):
@@ -101,3 +109,6 @@ class Facts(Value, frozen=True):
 
     canary_pod: Fact[CanaryPod] = Fact(problem=NOT_READ)
     canary: Fact[Canary] = Fact(problem=NOT_READ)
+
+    traces: Fact[tuple[ProbeTrace, ...]] = Fact(problem=NOT_READ)
+    translations: Fact[Translations] = Fact(problem=NOT_READ)

@@ -11,7 +11,8 @@ _BRACE = re.compile(rb"[{}]")
 class Framer:
     """Looks at each byte once, however the stream is cut up."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit or MAX_MESSAGE
         self._message = bytearray()
         self._depth = 0
         self._quotes = 0  # odd inside a string
@@ -41,6 +42,6 @@ class Framer:
             raise ValueError("text that is not a JSON object")
 
     def _keep(self, part: bytes) -> None:
-        if len(self._message) + len(part) > MAX_MESSAGE:
-            raise ValueError(f"a message of over {MAX_MESSAGE >> 20} MiB")
+        if len(self._message) + len(part) > self._limit:
+            raise ValueError(f"a message of over {self._limit >> 20} MiB")
         self._message += part

@@ -31,6 +31,10 @@ class Row(Struct):
     mac: Set | None = None
     vips: Map | None = None
     options: Map | None = None
+    nat: Set | None = None
+    static_routes: Set | None = None
+    logical_ip: str | None = None
+    ip_prefix: str | None = None
 
 
 class _RowUpdate(Struct):
@@ -83,6 +87,11 @@ def members(column: Set | None) -> list[str]:
     if isinstance(atoms, str):
         return [printable(atoms)]
     return [printable(atom if isinstance(atom, str) else atom[1]) for atom in atoms]
+
+
+def pairs(column: Map) -> dict[str, str]:
+    """Of a row that was sent whole."""
+    return {key: printable(value) for key, value in column[1]}
 
 
 def changed_set(before: tuple[str, ...], difference: Set | None) -> tuple[str, ...]:

@@ -2,22 +2,30 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.model.text import printable
 from nodeagent.sources.ovs.framing import Framer
+from nodeagent.trace.packet import Packet
 
 CHUNK = 64 << 10
 _NULL = Raw(b"null")
 
+T = TypeVar("T")
+Condition = tuple[str, str, object]  # a column, a function such as "==" or "includes", and a value
+
 
 class Command(StrEnum):
-    """All that the agent ever asks. The sockets grant full control, so nothing that can write belongs here."""
+    """All that the agent asks, besides `Connection.select` and `Connection.trace`.
+
+    The sockets grant full control, so nothing that can write belongs here.
+    """
 
     VERSION = "version"
     DATAPATHS = "dpctl/show"
@@ -49,22 +57,28 @@ class _Message(Struct):
     error: Raw = _NULL
 
 
+class _Selected(Struct):
+    rows: Raw = _NULL
+    error: str | None = None
+
+
 # Takes a body, and raises ValueError if it makes no sense.
 Reader = Callable[[Raw], None]
 
 _decode_message = msgspec.json.Decoder(_Message).decode
+_decode_selected = msgspec.json.Decoder(tuple[_Selected]).decode
 _decode_update = msgspec.json.Decoder(tuple[str, Raw]).decode
 
 
 class Connection:
     """One request at a time, so a peer that has stopped reading never has more than that to catch up on."""
 
-    def __init__(self, path: Path, on_end: Callable[[], None]) -> None:
+    def __init__(self, path: Path, on_end: Callable[[], None], limit: int | None = None) -> None:
         """Raises OSError. A Unix socket connects at once or not at all: BlockingIOError means a full backlog."""
         self.path = path
         self.ended: Closed | Nonsense | None = None
         self._on_end = on_end
-        self._framer = Framer()
+        self._framer = Framer(limit)
         self._last_id = 0
         self._waiting: tuple[asyncio.Future[Exception | None], Reader] | None = None
         self._monitors: dict[str, Reader] = {}
@@ -86,7 +100,29 @@ class Connection:
 
     async def ask(self, command: Command, *params: object, read: Reader = lambda _: None) -> None:
         """`read` gets the result as it arrives, and so before any update that follows it."""
-        method = Command(command)
+        await self._request(Command(command), params, read)
+
+    async def select(self, database: str, table: str, row: type[T], *conditions: Condition) -> list[T]:
+        """The rows that meet all conditions. The fields of `row`, a Struct, name the columns.
+
+        `transact` can write too, so it is no `Command`, and this is the one operation that is ever put in it.
+        """
+        columns = [column.encode_name for column in msgspec.structs.fields(row)]  # type: ignore[arg-type]
+        operation = {"op": "select", "table": table, "where": conditions, "columns": columns}
+        results: list[_Selected] = []
+        await self._request("transact", (database, operation), lambda body: results.extend(_decode_selected(body)))
+        if results[0].error:
+            raise Refused(printable(results[0].error, 200))
+        try:
+            return msgspec.json.decode(results[0].rows, type=list[row])  # type: ignore[valid-type]
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise Nonsense(printable(str(error), 200)) from None
+
+    async def trace(self, packet: Packet) -> str:
+        """With `--generate` or a packet's bytes, `ofproto/trace` would have side effects. So it is no `Command`."""
+        return await self._request_text("ofproto/trace", (packet.bridge, packet.flow(), "--names"))
+
+    async def _request(self, method: str, params: Sequence[object], read: Reader) -> None:
         if self.ended:
             raise self.ended
         outcome: asyncio.Future[Exception | None] = self._loop.create_future()
@@ -98,8 +134,11 @@ class Connection:
 
     async def ask_text(self, command: Command) -> str:
         """A control socket's answer, as ovs-appctl would print it."""
+        return await self._request_text(Command(command), ())
+
+    async def _request_text(self, method: str, params: Sequence[str]) -> str:
         texts: list[str] = []
-        await self.ask(command, read=lambda result: texts.append(msgspec.json.decode(result, type=str)))
+        await self._request(method, params, lambda result: texts.append(msgspec.json.decode(result, type=str)))
         return texts[0]
 
     async def monitor(self, name: str, database: str, tables: object, read: Reader) -> None:

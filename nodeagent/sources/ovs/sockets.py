@@ -16,6 +16,7 @@ _SWITCH_DATABASE = r"db\.sock"
 _VSWITCHD = r"ovs-vswitchd(\.\d+)?\.ctl"
 _CONTROLLER = r"ovn-controller(\.\d+)?\.ctl"
 _SOUTHBOUND = r"ovnsb_db\.sock"
+_NORTHBOUND = r"ovnnb_db\.sock"
 ANY = "|".join((_SWITCH_DATABASE, _VSWITCHD, _CONTROLLER, _SOUTHBOUND))
 
 
@@ -47,6 +48,7 @@ SWITCH_DATABASE = Place(ovs_folders, "--ovs-run-dir", _SWITCH_DATABASE, _VSWITCH
 # OVS's sockets are no siblings of OVN's, whose folder may just not be mounted.
 CONTROLLER = Place(ovn_folders, "--ovn-run-dir", _CONTROLLER, _SOUTHBOUND)
 SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, None)
+NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, None)
 
 
 def find(folder: Path, pattern: str) -> list[Path]:

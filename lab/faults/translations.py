@@ -1,0 +1,61 @@
+"""What only a trace or OVN's own records can show."""
+
+from contextlib import ExitStack
+
+from lab.addresses import API_PORT, host_port
+from lab.faults.fault import POD_VIP, VIP, WITH_CANARY, Fault
+from lab.faults.pod_path import delete_source_route
+from lab.node import Node, gateway, logical
+from lab.node.ovs import entries
+
+
+def misdirect_vip(node: Node, undo: ExitStack) -> None:
+    _set_backends(node, undo, host_port(node.plan.families[0].api_server(0), API_PORT + 1))
+
+
+def empty_vip(node: Node, undo: ExitStack) -> None:
+    _set_backends(node, undo, "")
+
+
+def lose_gateway_flows(node: Node, undo: ExitStack) -> None:
+    undo.callback(gateway.add_flows, node.ovs, node.plan)
+    node.ovs.delete_flows(gateway.BRIDGE, "in_port=LOCAL")
+
+
+def _set_backends(node: Node, undo: ExitStack, backends: str) -> None:
+    (row,) = node.ovn.find("Load_Balancer", f'name="{logical.api_balancer(node.plan)}"')
+    earlier = node.run("ovn-nbctl", "get", "Load_Balancer", row, "vips").stdout.strip()
+    undo.callback(node.ovn.nbctl, ["set", "Load_Balancer", row, f"vips={earlier}"])
+    node.ovn.nbctl(["set", "Load_Balancer", row, *entries("vips", {node.plan.vip: backends})])
+
+
+_CURRENT = {"layout": "current"}
+FAULTS = {
+    "balancer-stale": Fault(
+        "OVN sends the service VIP to a port that is no endpoint",
+        "ServiceLoadBalancerStale",
+        misdirect_vip,
+        _CURRENT,
+        symptoms=(VIP,),
+    ),
+    "balancer-emptied": Fault(
+        "OVN's load balancer for the service VIP loses its backends",
+        "ServiceLoadBalancerStale",
+        empty_vip,
+        WITH_CANARY,
+        symptoms=(VIP, POD_VIP),
+    ),
+    "gateway-flows-lost": Fault(
+        "br-ex loses the flow that hands services to OVN",
+        "PacketDroppedByFlow",
+        lose_gateway_flows,
+        _CURRENT,
+        symptoms=(VIP,),
+    ),
+    "src-route-lost-unprobed": Fault(
+        "The cluster router loses the pods' route out, on a node with no canary",
+        "PacketDroppedByFlow",
+        delete_source_route,
+        _CURRENT | {"canary": False},
+    ),
+}

@@ -1,0 +1,37 @@
+"""`nodeagent trace`."""
+
+import asyncio
+import sys
+from typing import Any
+
+import click
+
+from nodeagent.cli.lean_imports import lean_imports
+from nodeagent.cli.node_options import node_settings, socket_options
+from nodeagent.cli.options import option
+from nodeagent.render.trace import render_trace, render_trace_json
+from nodeagent.trace.request import parse_request
+
+EXIT_STATUS = {"delivered": 0, "dropped": 2, "unknown": 3}
+
+
+@click.command("trace")
+@click.argument("source")
+@click.argument("dest")
+@option("--udp", is_flag=True, help="Trace a UDP packet, not the first of a TCP connection.")
+@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The answer's form.")
+@socket_options
+def command(source: str, dest: str, udp: bool, output: str, **options: Any) -> None:
+    """Show what this node does with one packet. None is sent.
+
+    SOURCE is `host`, a NAMESPACE/POD of this node, or the address of a pod on any node. DEST is ADDRESS:PORT.
+
+    Exit status: 0 delivered, 2 dropped, 3 unknown.
+    """
+    request = parse_request(source, dest, udp=udp)
+    with lean_imports():
+        settings = node_settings(one_shot=True, kubeconfig=None, **options)
+        from nodeagent.sources.trace.once import trace_once
+    trace = asyncio.run(trace_once(settings, request))
+    click.echo(render_trace_json(trace) if output == "json" else render_trace(trace), nl=False)
+    sys.exit(EXIT_STATUS[trace.verdict])

@@ -1,0 +1,149 @@
+"""Traces the packet of each probe that fails. With no canary, it traces a local pod's packet on a slow beat."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from nodeagent.errors import InputError
+from nodeagent.model.addresses import split_host_port
+from nodeagent.model.facts import ProbeTrace, Trace
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+from nodeagent.sources.board import Board
+from nodeagent.sources.trace.subjects import Wanted, failed_packets, stand_in_packets
+from nodeagent.sources.trace.tracer import DEADLINE, TooManyTraces, Tracer
+from nodeagent.trace.request import Request
+from nodeagent.trace.telling import untraced
+
+# In intervals.
+AGAIN_WHILE_FAILING = 2
+STAND_IN_BEAT = 12
+# In seconds.
+AT_MOST_EVERY = 3.0
+AGAIN_AFTER_A_LOOP = 60.0  # such a trace is by far the longest
+_BEFORE_CONFIRMING = 0.3
+
+
+class _Result(NamedTuple):
+    trace: Trace
+    made_at: float
+    passing_since: float | None = None  # later traces no longer find the drop
+
+
+class TraceSource(PollingSource):
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.traces)
+        self.deadline = 2 * DEADLINE
+        self._tracer = Tracer(settings, board, counts_backends=False)
+        self._results: dict[Wanted, _Result | None] = {}
+        self._stand_in: _Result | None = None
+        self._doubted = False
+        for slot in (board.api_paths, board.local_pod, board.canary):
+            slot.on_change(self._probes_changed)
+        for other in (board.kernel, board.switch, board.vswitchd):
+            other.on_change(self._node_changed)
+
+    def refresh(self) -> None:
+        self.doubt()
+
+    def doubt(self) -> None:
+        self._doubted = True
+        self.wake()
+
+    def _probes_changed(self) -> None:
+        """Posts at once, so that no report has a trace of a probe that passes, or misses that one is under way."""
+        wanted = failed_packets(self.board)
+        if wanted != list(self._results):
+            self._results = {each: self._results.get(each) for each in wanted}
+            if self.board.traces.problem is None:
+                self._post()
+        self.wake()
+
+    def _node_changed(self) -> None:
+        if self._stand_in is None or self.board.traces.problem or not self._vswitchd_answers():
+            self.wake()
+
+    def _vswitchd_answers(self) -> bool:
+        daemon = self.board.vswitchd
+        return daemon.problem is None and daemon.value is not None and daemon.value.state == "answering"
+
+    async def look(self) -> None:
+        board, vswitchd = self.board, self.board.vswitchd.fact()
+        if not (board.vswitchd.settled and board.kernel.settled):
+            return
+        if not self._vswitchd_answers():
+            self._results, self._stand_in = dict.fromkeys(self._results), None
+            if vswitchd.absent:
+                board.traces.mark_absent(str(vswitchd.problem), vswitchd.hint)
+            else:
+                board.traces.fail(vswitchd.problem or "ovs-vswitchd does not answer", vswitchd.hint)
+            return
+        doubted, self._doubted = self._doubted, False
+        self.period = self.settings.interval
+        try:
+            for wanted in sorted(self._results, key=lambda wanted: self._results[wanted] is not None):
+                if wanted in self._results and self._is_due(self._results[wanted], doubted, AGAIN_WHILE_FAILING):
+                    self._keep(wanted, await self._trace(wanted.request))
+            await self._stand_in_for_the_canary(doubted)
+        except TooManyTraces:
+            self.period = min(1.0, self.period)
+        self._post()
+
+    def _is_due(self, result: _Result | None, doubted: bool, intervals: int) -> bool:
+        if result is None:
+            return True
+        age = time.monotonic() - result.made_at
+        if result.trace.ending == "loop" and intervals == AGAIN_WHILE_FAILING:
+            return age >= AGAIN_AFTER_A_LOOP
+        return age >= AT_MOST_EVERY and (doubted or age >= (intervals - 0.5) * self.settings.interval)
+
+    def _keep(self, wanted: Wanted, trace: Trace) -> None:
+        """A drop that is gone is kept until its probe has had time to pass, which would else be left with no cause."""
+        if wanted not in self._results:
+            return
+        before, now = self._results[wanted], time.monotonic()
+        self._results[wanted] = _Result(trace, now)
+        if before and before.trace.verdict == "dropped" and trace.verdict != "dropped":
+            since = before.passing_since or now
+            if now - since < 2 * self.settings.interval + 4 * self.settings.probe_timeout:
+                self._results[wanted] = _Result(before.trace, now, since)
+        self._post()
+
+    async def _stand_in_for_the_canary(self, doubted: bool) -> None:
+        requests = stand_in_packets(self.board)
+        last = self._stand_in
+        if not requests or (last and last.trace.source not in (str(request.source) for request in requests)):
+            last = self._stand_in = None
+        beat = STAND_IN_BEAT if last and last.trace.ending not in ("flow", "unreadable") else AGAIN_WHILE_FAILING + 1
+        if requests and self._is_due(last, doubted, beat):
+            trace = await self._best_of(requests)
+            if trace.verdict == "dropped" and trace.ending != "policy":
+                await asyncio.sleep(_BEFORE_CONFIRMING)  # no probe confirms it, and flows may be changing
+                trace = await self._best_of(requests)
+            self._stand_in = _Result(trace, time.monotonic())
+
+    async def _best_of(self, requests: list[Request]) -> Trace:
+        """One pod's own policy, or its own broken port, is no fault of the node."""
+        traces = []
+        for request in requests:
+            traces.append(await self._trace(request))
+            if traces[-1].verdict == "delivered":
+                return traces[-1]
+        return min(traces, key=lambda trace: (trace.ending == "policy", trace.verdict != "dropped"))
+
+    async def _trace(self, request: Request) -> Trace:
+        try:
+            return await self._tracer.trace(request)
+        except InputError as error:  # the pod has just gone
+            return untraced(request, str(error).partition(". ")[0])
+
+    def _post(self) -> None:
+        traces = [
+            ProbeTrace(wanted.probe, str(wanted.request.destination), result.trace if result else None)
+            for wanted, result in self._results.items()
+            if result or not self.settings.one_shot  # its one report cannot wait for a later one
+        ]
+        if self._stand_in:
+            trace = self._stand_in.trace
+            traces.append(ProbeTrace("stand_in", split_host_port(trace.destination)[0], trace))
+        self.board.traces.set(tuple(traces), valid_for=self.valid_for)

@@ -1,0 +1,157 @@
+"""Traces one packet. It asks OVS what it would do, and sends nothing."""
+
+import asyncio
+import time
+from contextlib import closing, suppress
+
+from nodeagent.errors import InputError
+from nodeagent.model.addresses import Address
+from nodeagent.model.facts import Trace
+from nodeagent.settings import Settings
+from nodeagent.sources.board import Board
+from nodeagent.sources.kernel.queries import interface_toward
+from nodeagent.sources.trace.daemons import Vswitchd
+from nodeagent.sources.trace.lookups import Lookups
+from nodeagent.trace import pipeline, telling
+from nodeagent.trace.journey import Journey, follow
+from nodeagent.trace.packet import Packet
+from nodeagent.trace.reader import Section, Unreadable, read_trace
+from nodeagent.trace.request import HOST, PodName, Request
+from nodeagent.trace.wiring import GENEVE_PORT, CannotTrace, Port, Wiring
+
+# A trace occupies ovs-vswitchd's main thread. After a burst, one a second is allowed.
+BURST = 12
+DEADLINE = 15.0
+MAX_RESUMES = 6
+MAX_DATAPATHS = 12
+_REMEMBERED_STAGES = 256
+_ROUTE_PATIENCE = 1.0
+
+
+class TooManyTraces(Exception):
+    pass
+
+
+class Tracer:
+    def __init__(self, settings: Settings, board: Board, *, counts_backends: bool = True) -> None:
+        """Counting backends reads every load balancer, so it is only for a person who asks."""
+        self._counts_backends = counts_backends
+        self._settings = settings
+        self._board = board
+        self._one_at_a_time = asyncio.Lock()
+        self._allowance = float(BURST)
+        self._counted_at = time.monotonic()
+        self._stages: dict[pipeline.LogicalFlow, tuple[str, str]] = {}
+
+    async def trace(self, request: Request) -> Trace:
+        """Raises InputError for a source that this node does not have, and TooManyTraces."""
+        self._spend()
+        try:
+            async with asyncio.timeout(DEADLINE), self._one_at_a_time:
+                with closing(Vswitchd(self._settings)) as vswitchd, closing(Lookups(self._settings)) as lookups:
+                    return await self._trace(request, vswitchd, lookups)
+        except (CannotTrace, Unreadable) as why:
+            return telling.untraced(request, str(why))
+        except TimeoutError:
+            return telling.untraced(request, f"it took over {DEADLINE:g} s")
+
+    def _spend(self) -> None:
+        now = time.monotonic()
+        self._allowance = min(BURST, self._allowance + now - self._counted_at)
+        self._counted_at = now
+        if self._allowance < 1:
+            raise TooManyTraces
+        self._allowance -= 1
+
+    async def _trace(self, request: Request, vswitchd: Vswitchd, lookups: Lookups) -> Trace:
+        kernel = self._board.kernel
+        if kernel.value is None:
+            raise CannotTrace(f"the node's interfaces are not known: {kernel.problem}")
+        wiring = Wiring(kernel.value, await lookups.ports())
+        sender = None
+        source = request.source
+        if source == HOST or (isinstance(source, Address) and wiring.is_own(source)):
+            interface = await _interface_toward(request.destination)
+            if interface == "lo" or wiring.is_own(request.destination):
+                return telling.stays_on_host(request)
+            packet = wiring.from_host(request, interface)
+        elif sender := wiring.pod_port(source) if isinstance(source, PodName) else wiring.pod_at(source):
+            packet = wiring.from_pod(sender, request)
+        else:
+            assert isinstance(source, Address)
+            arrival = await lookups.arrival(source)
+            if arrival is None:
+                raise InputError(f"{source} is neither a pod's address on this node nor in another node's subnet")
+            packet = wiring.from_tunnel(source, request, arrival)
+        journey = await _journey(vswitchd, packet)
+        story = telling.Story(request, packet, journey, wiring, telling.Records())
+        if journey.end == "output" and journey.effects.tunnel_to and not journey.effects.encapsulated:
+            story.outer = await _outer_journey(vswitchd, wiring, journey.effects.tunnel_to)
+        await self._look_up(story, sender, lookups)
+        return story.tell()
+
+    async def _look_up(self, story: telling.Story, sender: Port | None, lookups: Lookups) -> None:
+        """The verdict stands without any of this."""
+        journey, records = story.journey, story.records
+        keys = dict.fromkeys(filter(None, map(pipeline.datapath_key, reversed(journey.hops))))
+        for key in list(keys)[:MAX_DATAPATHS]:
+            with suppress(CannotTrace):
+                records.datapaths[key] = await lookups.datapath(key)
+        with suppress(CannotTrace):
+            if journey.effects.tunnel_to:
+                records.far_node = await lookups.node_at(journey.effects.tunnel_to)
+        with suppress(CannotTrace):
+            if (
+                self._counts_backends
+                and journey.end == "output"
+                and (followed := telling.backend(journey, story.request))
+            ):
+                records.backends = await lookups.backend_count(story.request, followed)
+        flow = pipeline.logical_flow(telling.deciding_flow(journey), journey.hops)
+        if flow is None or journey.end not in ("drop", "refusal"):
+            return
+        with suppress(CannotTrace):
+            if flow not in self._stages:
+                if len(self._stages) >= _REMEMBERED_STAGES:
+                    self._stages.clear()
+                self._stages[flow] = await lookups.stage(flow)
+            records.stage, hint = self._stages[flow]
+            if telling.is_denied(journey, records.stage):
+                receiver = story.wiring.pod_at(journey.headers.destination)
+                records.policy = await lookups.policy(flow, hint, sender, receiver)
+
+
+async def _interface_toward(destination: Address) -> str | None:
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(interface_toward, str(destination)), _ROUTE_PATIENCE)
+    except TimeoutError:
+        return None
+    except OSError:
+        raise CannotTrace(f"the host has no route to {destination}") from None
+
+
+async def _journey(vswitchd: Vswitchd, packet: Packet) -> Journey:
+    try:
+        return follow(await _sections(vswitchd, packet))
+    except Unreadable:  # OVS keeps a recirculation for only a quarter of a second
+        return follow(await _sections(vswitchd, packet))
+
+
+async def _sections(vswitchd: Vswitchd, packet: Packet) -> list[Section]:
+    """Traces again from each section that has lost the conntrack fields, and so would end in a false drop."""
+    sections = read_trace(await vswitchd.trace(packet))
+    for _ in range(MAX_RESUMES):
+        at = next((index for index, section in enumerate(sections) if section.misses_connection), None)
+        if at is None:
+            break
+        stale = sections[at]
+        sections[at:] = read_trace(await vswitchd.trace(stale.resumed(packet)), resumed_on=stale.hops[0].bridge)
+    return sections
+
+
+async def _outer_journey(vswitchd: Vswitchd, wiring: Wiring, far_end: Address) -> Journey | None:
+    """The kernel makes the Geneve packet and routes it, as a rule back into the gateway bridge."""
+    with suppress(CannotTrace, Unreadable):
+        outer = Request(HOST, far_end, GENEVE_PORT, "udp")
+        return await _journey(vswitchd, wiring.from_host(outer, await _interface_toward(far_end)))
+    return None

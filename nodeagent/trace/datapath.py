@@ -1,0 +1,65 @@
+"""What a section's `Datapath actions:` do with a packet of ordinary size."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from nodeagent.model.addresses import Address, literal_address
+from nodeagent.trace.reader import Unreadable
+
+_MAX_DEPTH = 32
+# `gt` is left out: it is the branch of `check_pkt_len` for a packet that is too large.
+_ENTERED = ("clone", "check_pkt_len", "le", "set")
+_NO_OUTPUT = re.compile(r"drop|ct|ct_clear|pop_vlan|pop_eth|pop_nsh|size=\d+")
+_PUNCTUATION = re.compile("[(),]")
+_FAR_END = re.compile(r"(?:^|,|ipv[46]\(src=[^,]*,)(?:ipv6_)?dst=([0-9a-f.:]+)")
+
+
+@dataclass
+class Effects:
+    outputs: list[str] = field(default_factory=list)  # the ports' names, or their numbers
+    recirculations: list[int] = field(default_factory=list)
+    tunnel_to: Address | None = None
+    encapsulated: bool = False  # by OVS itself, so that the trace goes on with the outer packet
+
+
+def effects(actions: str) -> Effects:
+    """Raises Unreadable."""
+    found = Effects()
+    for name, inside in _flattened(actions, 0):
+        if inside is None:
+            if name and not _NO_OUTPUT.fullmatch(name):
+                found.outputs.append(name.strip('"'))
+        elif name == "recirc":
+            if not re.fullmatch("0x[0-9a-f]{1,8}", inside):
+                raise Unreadable("a recirculation has no number")
+            found.recirculations.append(int(inside, 16))
+        elif name in ("tunnel", "tnl_push"):
+            found.encapsulated = name == "tnl_push"
+            found.tunnel_to = next(filter(None, map(literal_address, _FAR_END.findall(inside))), None)
+    return found
+
+
+def _flattened(actions: str, depth: int) -> Iterator[tuple[str, str | None]]:
+    if depth > _MAX_DEPTH:
+        raise Unreadable("the datapath's actions are nested too deeply")
+    for action in _split(actions):
+        name, bracket, inside = action.strip().partition("(")
+        if bracket and name in _ENTERED:
+            yield from _flattened(inside[:-1], depth + 1)
+        else:
+            yield name, inside[:-1] if bracket else None
+
+
+def _split(actions: str) -> list[str]:
+    parts, depth, start = [], 0, 0
+    for mark in _PUNCTUATION.finditer(actions):
+        depth += {"(": 1, ")": -1, ",": 0}[mark[0]]
+        if depth < 0:
+            break
+        if mark[0] == "," and not depth:
+            parts.append(actions[start : mark.start()])
+            start = mark.end()
+    if depth:
+        raise Unreadable("the datapath's actions are cut short")
+    return [*parts, actions[start:]]
