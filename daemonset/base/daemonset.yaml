@@ -2,11 +2,16 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: nodeagent
+  labels: {app.kubernetes.io/name: nodeagent}
 spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: nodeagent}
   updateStrategy:
     rollingUpdate:
       maxUnavailable: 33% # no workload depends on the agent
   template:
+    metadata:
+      labels: {app.kubernetes.io/name: nodeagent}
     spec:
       serviceAccountName: nodeagent
       # The agent looks at the node's own links and routes, and must start when the CNI cannot make a pod's network.

@@ -3,6 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: nodeagent-fleet
+  labels: {app.kubernetes.io/name: nodeagent}
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -15,6 +16,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: nodeagent-fleet
+  labels: {app.kubernetes.io/name: nodeagent}
 rules:
   - apiGroups: [""]
     resources: [nodes]

@@ -5,12 +5,9 @@ images:
     newName: registry.example.com/nodeagent # where you pushed the image
     newTag: latest
 namespace: nodeagent
-labels:
-  - pairs:
-      app.kubernetes.io/name: nodeagent
-    includeSelectors: true
 resources:
   - namespace.yaml
   - rbac.yaml
   - fleet-rbac.yaml
   - daemonset.yaml
+  - canary.yaml

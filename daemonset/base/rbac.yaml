@@ -2,11 +2,13 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: nodeagent
+  labels: {app.kubernetes.io/name: nodeagent}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: nodeagent
+  labels: {app.kubernetes.io/name: nodeagent}
 rules:
   # The agent asks for its own Node and that Node's pods. RBAC cannot say so.
   - apiGroups: [""]
@@ -38,6 +40,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: nodeagent
+  labels: {app.kubernetes.io/name: nodeagent}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

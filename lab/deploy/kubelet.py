@@ -7,6 +7,7 @@ import yaml
 
 from lab import programs
 from lab.daemon import Daemon
+from lab.deploy import cni
 from lab.deploy.cgroup import CONFINED
 from lab.deploy.podman import PAUSE_IMAGE
 from lab.node import Node
@@ -22,9 +23,9 @@ disable_cgroup = true
 disable_apparmor = true
 disable_hugetlb_controller = true
 restrict_oom_score_adj = true
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "{cni.PLUGINS}"
 """
-# Enough for the Node to turn Ready. Only pods on the host's network can run.
-_CNI_CONFIG = '{"cniVersion": "0.4.0", "name": "none", "plugins": [{"type": "loopback"}]}'
 # The kubelet sets these unless they already have these values, and they belong to the real machine.
 _KERNEL_SETTINGS = {
     "vm/overcommit_memory": 1,
@@ -43,8 +44,8 @@ class Kubelet:
     def __init__(self, node: Node, images: Path) -> None:
         programs.require("containers")
         self._node = node
-        # A real kubelet would try to run the lab's make-believe pods.
-        node.pods.remove(list(node.pods.all))
+        self._clear_the_node()
+        self.networked_pod = cni.install(node)
         self._shield_kernel_settings()
         self._launch_controllers()
         self._start_containerd()
@@ -55,6 +56,15 @@ class Kubelet:
         control_plane = self._node.control_plane
         kubeconfig = {"KUBECONFIG": str(control_plane.admin_kubeconfig)}
         return control_plane.run("kubectl", *arguments, stdin=stdin, check=check, env=kubeconfig)
+
+    def _clear_the_node(self) -> None:
+        """A real kubelet would try to run the lab's make-believe pods. A DNS server goes on, unknown to the API."""
+        node = self._node
+        staying = [node.residents.dns] if node.residents.pods else []
+        for pod in staying:
+            node.residents.canary_process.kill()
+            node.api.delete(pod.path)
+        node.pods.remove([pod for pod in node.pods.all if pod not in staying])
 
     def _shield_kernel_settings(self) -> None:
         for folder in ("/proc/sys/kernel", "/proc/sys/vm"):
@@ -74,7 +84,6 @@ class Kubelet:
     def _start_containerd(self) -> None:
         node = self._node
         node.write("/etc/containerd/config.toml", _CONTAINERD_CONFIG)
-        node.write("/etc/cni/net.d/10-none.conflist", _CNI_CONFIG)
         Daemon(node, "containerd", [*CONFINED, "containerd"], node.path(_SOCKET).exists).start()
 
     def _start_kubelet(self) -> None:
@@ -85,6 +94,8 @@ class Kubelet:
             "containerRuntimeEndpoint": f"unix://{_SOCKET}",
             "authentication": {"x509": {"clientCAFile": str(node.control_plane.authority.root.certificate)}},
             "authorization": {"mode": "AlwaysAllow"},
+            "clusterDNS": [str(node.plan.families[0].dns_vip)] if node.residents.pods else [],
+            "clusterDomain": "cluster.local",
             "cgroupsPerQOS": False,
             "enforceNodeAllocatable": [],
             "localStorageCapacityIsolation": False,

@@ -16,15 +16,18 @@ from lab.programs.wheels import CHECKOUT
 from lab.waiting import wait_until
 
 API_SERVER_FILE = "/etc/kubernetes/apiserver-url.env"
+LABEL = "app.kubernetes.io/name"
 
 
 class Cluster:
     def __init__(self, node, images):
         self.node = node
-        self.kubectl = Kubelet(node, images).kubectl
+        self.kubelet = Kubelet(node, images)
+        self.kubectl = self.kubelet.kubectl
 
-    def apply(self, folder):
-        self.kubectl("apply", "-k", CHECKOUT / folder)
+    def apply(self, folder, canary=False):
+        selection = () if canary else ("--selector", f"{LABEL}!=nodeagent-canary")
+        self.kubectl("apply", "-k", CHECKOUT / folder, *selection)
 
     def run_documented(self, start, **replacements):
         commands = documented(start)
@@ -32,26 +35,27 @@ class Cluster:
             commands = commands.replace(placeholder, value)
         return [self.kubectl(*shlex.split(line)[1:]).stdout for line in commands.splitlines()]
 
-    def pods(self):
-        return self.node.api.get("/api/v1/namespaces/nodeagent/pods")["items"]
+    def pods(self, name="nodeagent"):
+        return self.node.api.get(f"/api/v1/namespaces/nodeagent/pods?labelSelector={LABEL}%3D{name}")["items"]
 
-    def container_status(self):
-        (pod,) = self.pods()
+    def container_status(self, name="nodeagent"):
+        (pod,) = self.pods(name)
         return pod["status"]["containerStatuses"][0]
 
-    def wait_until_ready(self):
-        self.kubectl("-n", "nodeagent", "rollout", "status", "daemonset/nodeagent", "--timeout=100s")
+    def wait_until_ready(self, name="nodeagent"):
+        self.kubectl("-n", "nodeagent", "rollout", "status", f"daemonset/{name}", "--timeout=100s")
 
     def clear(self):
         """Leave the node as if the agent had never run on it."""
-        self.kubectl("-n", "nodeagent", "delete", "--ignore-not-found", "daemonset/nodeagent", "configmap/nodeagent")
-        wait_until(lambda: not self.pods(), "the pod to end")
+        installed = ("daemonset/nodeagent", "daemonset/nodeagent-canary", "configmap/nodeagent")
+        self.kubectl("-n", "nodeagent", "delete", "--ignore-not-found", *installed)
+        wait_until(lambda: not self.pods() and not self.pods("nodeagent-canary"), "the pods to end")
         self.node.forget()
 
 
 @pytest.fixture(scope="module")
 def current_cluster(container_host, images):
-    return Cluster(container_host(), images)
+    return Cluster(container_host(canary=True), images)
 
 
 @pytest.fixture
@@ -68,6 +72,53 @@ def test_a_pod_that_starts_on_a_broken_node_names_the_cause(cluster):
         cluster.wait_until_ready()
     wait_for_report(cluster.node, lambda report: checks(report)["service_vip"] == "ok")
     assert cluster.container_status()["restartCount"] == 0
+
+
+def pods_get_through(report):
+    return is_healthy(report) and checks(report)["pod_service_vip"] == checks(report)["pod_dns"] == "ok"
+
+
+def test_the_shipped_canary_fails_recovers_and_is_replaced(cluster):
+    node, inside = cluster.node, cluster.kubelet.networked_pod.inside
+    cluster.apply("daemonset", canary=True)
+    wait_for_report(node, pods_get_through)
+    (pod,) = cluster.pods("nodeagent-canary")
+    assert pod["status"]["podIP"] == str(cluster.kubelet.networked_pod.addresses[0])
+    status = cluster.kubectl("-n", "nodeagent", "exec", pod["metadata"]["name"], "--", "cat", "/proc/1/status").stdout
+    process = {name: value.split() for name, _, value in (line.partition(":") for line in status.splitlines())}
+    assert (process["Uid"][0], int(process["CapEff"][0], 16)) == ("65532", 0)
+    assert int(process["VmHWM"][0]) <= 22 << 10
+
+    with inject(node, "dns-blocked"):
+        wait_for_report(node, lambda report: reasons(report) == ["ClusterDNSUnreachable"])
+    wait_for_report(node, pods_get_through)
+
+    node.run(*inside, "ip", "route", "delete", "default")
+    report = wait_for_report(node, lambda report: reasons(report)[:1] == ["PodCannotReachVIP"])
+    assert (report["node_status"], checks(report)["service_vip"]) == ("critical", "ok")
+    assert cluster.container_status("nodeagent-canary")["restartCount"] == 0
+    fix = next(step["command"] for step in report["findings"][0]["next_steps"] if step["disruptive"])
+    cluster.kubectl(*shlex.split(fix)[1:])
+    report = wait_for_report(node, pods_get_through)
+    assert cluster.pods("nodeagent-canary")[0]["metadata"]["uid"] != pod["metadata"]["uid"]
+    assert "LocalPodUnreachable" not in {entry["reason"] for entry in report["history"]}
+
+
+@pytest.mark.parametrize("folder", ["daemonset", "daemonset/overlays/openshift"])
+def test_the_canary_passes_the_restricted_level_and_the_agent_does_not(cluster, folder):
+    namespace = f"restricted-{folder.rpartition('/')[2]}"
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.node.api.create("/api/v1/namespaces", {"metadata": {"name": namespace, "labels": labels}})
+    results = {}
+    for item in yaml.safe_load_all(cluster.kubectl("kustomize", CHECKOUT / folder).stdout):
+        if item["kind"] == "DaemonSet":
+            name, spec = item["metadata"]["name"], item["spec"]["template"]["spec"]
+            cluster.kubectl("-n", namespace, "create", "serviceaccount", spec["serviceAccountName"])
+            pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+            dry_run = ("-n", namespace, "create", "--dry-run=server", "-f", "-")
+            results[name] = cluster.kubectl(*dry_run, stdin=pod, check=False)
+    assert (results["nodeagent-canary"].returncode, results["nodeagent-canary"].stderr) == (0, "")
+    assert 'violates PodSecurity "restricted' in results["nodeagent"].stderr
 
 
 def test_the_pod_recovers_when_ovs_makes_its_run_folder_anew(cluster):

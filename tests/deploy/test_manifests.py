@@ -10,6 +10,7 @@ from lab import programs
 from lab.programs.wheels import CHECKOUT
 
 FOLDERS = [CHECKOUT / "daemonset", *sorted((CHECKOUT / "daemonset/overlays").iterdir())]
+CANARY = "nodeagent-canary"
 SECRETS = ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig", "/run/crio/crio.sock")
 
 
@@ -18,13 +19,13 @@ def render(folder):
     return list(yaml.safe_load_all(result.stdout))
 
 
-def only(kind, objects):
-    (item,) = (item for item in objects if item["kind"] == kind)
+def only(kind, objects, name="nodeagent"):
+    (item,) = (item for item in objects if (item["kind"], item["metadata"]["name"]) == (kind, name))
     return item
 
 
-def pod_of(objects):
-    return only("DaemonSet", objects)["spec"]["template"]["spec"]
+def pod_of(objects, name="nodeagent"):
+    return only("DaemonSet", objects, name)["spec"]["template"]["spec"]
 
 
 def host_paths(pod):
@@ -54,6 +55,29 @@ def test_the_pod_is_confined(objects):
     for path in host_paths(pod).values():
         assert not any(PurePosixPath(secret).is_relative_to(path) for secret in SECRETS)
     assert [mount["name"] for mount in container["volumeMounts"] if not mount.get("readOnly")] == ["state"]
+
+
+@pytest.mark.parametrize("name", ["nodeagent", CANARY])
+def test_each_daemonset_selects_its_own_pods_by_the_released_label(objects, name):
+    """A selector cannot be changed by an upgrade."""
+    spec = only("DaemonSet", objects, name)["spec"]
+    assert spec["selector"] == {"matchLabels": {"app.kubernetes.io/name": name}}
+    assert spec["template"]["metadata"]["labels"] == spec["selector"]["matchLabels"]
+
+
+def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
+    pod = pod_of(objects, CANARY)
+    (container,) = pod["containers"]
+    assert container["image"] == pod_of(objects)["containers"][0]["image"]
+    assert pod.keys().isdisjoint({"hostNetwork", "hostPID", "volumes", "priorityClassName", "dnsPolicy"})
+    assert not any(key.endswith("Probe") for key in container)
+    assert (pod["automountServiceAccountToken"], pod["tolerations"]) == (False, [{"operator": "Exists"}])
+    assert pod["serviceAccountName"] == only("ServiceAccount", objects, CANARY)["metadata"]["name"]
+    assert CANARY not in {subject["name"] for item in objects for subject in item.get("subjects", ())}
+    on_openshift = any(item["kind"] == "SecurityContextConstraints" for item in objects)
+    assert ("runAsUser" in container["securityContext"]) != on_openshift
+    selector = only("DaemonSet", objects, CANARY)["spec"]["selector"]
+    assert only("NetworkPolicy", objects, CANARY)["spec"] == {"podSelector": selector, "policyTypes": ["Ingress"]}
 
 
 def test_everything_but_the_cluster_wide_kinds_is_in_the_agents_namespace(objects):

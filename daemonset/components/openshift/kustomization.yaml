@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
   - path: daemonset.yaml
+  - path: canary.yaml
   - path: namespace.yaml
 resources:
   - scc.yaml

@@ -1,0 +1,66 @@
+# A small pod on the pod network of each node, which probes for that node's agent: see docs/canary.md.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodeagent-canary
+  labels: {app.kubernetes.io/name: nodeagent-canary}
+automountServiceAccountToken: false
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeagent-canary
+  labels: {app.kubernetes.io/name: nodeagent-canary}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: nodeagent-canary}
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 33% # no workload depends on the canary
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: nodeagent-canary}
+    # No priority class: on a full node the canary waits, and takes no workload's place.
+    spec:
+      serviceAccountName: nodeagent-canary
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 5
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      containers:
+        # No liveness or readiness probe. They take the path that is being tested, so a broken node would kill its canary.
+        - name: canary
+          image: nodeagent
+          imagePullPolicy: IfNotPresent
+          args: [canary]
+          ports:
+            - name: canary
+              containerPort: 9068
+          resources:
+            requests:
+              cpu: 5m
+              memory: 24Mi
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 65532 # the image's own user is root
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            seccompProfile:
+              type: RuntimeDefault
+            capabilities:
+              drop: [ALL]
+---
+# The agent calls from ovn-k8s-mp0, which OVN admits whatever the policies say.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: nodeagent-canary
+  labels: {app.kubernetes.io/name: nodeagent-canary}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: nodeagent-canary}
+  policyTypes: [Ingress]

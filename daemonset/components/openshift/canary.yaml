@@ -1,0 +1,13 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: nodeagent-canary
+  namespace: nodeagent
+spec:
+  template:
+    spec:
+      containers:
+        - name: canary
+          securityContext:
+            # The default security context constraint picks a user from the namespace's range, and refuses any other.
+            runAsUser: null
