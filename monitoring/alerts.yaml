@@ -5,10 +5,14 @@ groups:
     interval: 30s
     rules:
       # Warnings (1) and critical findings (2) that stood for most of the last two minutes, which rides out a lost
-      # scrape or a lucky probe. A node that has just booted is still setting its network up.
+      # scrape or a lucky probe. A node that has just booted is still setting its network up. Scrapes are counted on
+      # another series, because a finding whose scope depends on the facts has a series only while it has that scope.
       - record: node_reason:nodeagent_finding:severity
         expr: |
-          group by (node, reason, scope) (avg_over_time(nodeagent_finding[2m]) > 0.5)
+          group by (node, reason, scope) (
+            sum_over_time(nodeagent_finding[2m])
+            > ignoring (reason, scope) group_left () count_over_time(nodeagent_last_run_timestamp_seconds[2m]) / 2
+          )
           * on (node, reason) group_left ()
           (max by (node, reason) (max_over_time(nodeagent_finding_severity[2m])) > 0)
           unless on (node)
@@ -62,10 +66,31 @@ groups:
             group by (node) (kube_node_info{os_image!~"Windows.*"}) unless on (node) up{job="nodeagent"},
             "why", "missing", "", "")
 
+      - record: :nodeagent_nodes:count
+        expr: |
+          count(group by (node) (up{job="nodeagent"} or node_why:nodeagent_unwatched:group))
+
       # The fewest nodes that make "most nodes": over half, and at least two.
       - record: :nodeagent_most_nodes:count
         expr: |
-          clamp_min(floor(count(group by (node) (up{job="nodeagent"} or node_why:nodeagent_unwatched:group)) / 2) + 1, 2)
+          clamp_min(floor(:nodeagent_nodes:count / 2) + 1, 2)
+
+      - record: node:nodeagent_reaches_api:group
+        expr: |
+          group by (node) (avg_over_time(nodeagent_probe_success{probe=~"api_server|service_vip"}[2m]) > 0.5)
+
+      # An API that most nodes reach is not down, so the few that cannot are the fault. No single agent can know that.
+      - record: node_reason:nodeagent_cut_off_from_api:severity
+        expr: |
+          node_reason:nodeagent_cause:severity{reason="APIServerUnreachable"} == 2
+          unless on (node) node:nodeagent_reaches_api:group
+          and on () count(node:nodeagent_reaches_api:group) >= scalar(:nodeagent_most_nodes:count)
+
+      - record: node:nodeagent_own_critical_cause:group
+        expr: |
+          group by (node) (
+            node_reason:nodeagent_cause:severity{scope="node"} == 2 or node_reason:nodeagent_cut_off_from_api:severity
+          )
 
       - record: reason:nodeagent_widespread_cause:count
         expr: |
@@ -117,6 +142,28 @@ groups:
           severity: warning
         annotations: *cluster-fault
 
+      # It gives way to NodeAgentClusterFault. Once it fires it waits for that one, so that there is no gap between them.
+      - alert: NodeAgentManyNodesCritical
+        expr: |
+          count(node:nodeagent_own_critical_cause:group) >= 3 >= scalar(:nodeagent_nodes:count) / 10
+          unless on () (
+            reason:nodeagent_widespread_cause:count
+            unless on () ALERTS{alertname="NodeAgentManyNodesCritical", alertstate="firing"}
+          )
+          unless on () ALERTS{alertname="NodeAgentClusterFault", alertstate="firing"}
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} nodes have a critical network fault"
+          description: >-
+            Traffic or new pods are failing on {{ $value }} nodes, a tenth of the cluster or more. `nodeagent fleet`
+            groups them by cause. Look for what they share: a zone, a machine pool or a rollout.
+          nodes: >-
+            {{ range $i, $s := query "node:nodeagent_own_critical_cause:group" | sortByLabel "node" }}{{ if lt $i 5
+            }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
+          runbook: nodeagent explain NodeAgentManyNodesCritical
+
       - alert: NodeAgentControlPlaneFault
         expr: |
           count by (reason, scope) (
@@ -127,10 +174,15 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "Some nodes see a fault in the control plane: {{ $labels.reason }}"
+          summary: >-
+            {{ if printf "node_reason:nodeagent_cut_off_from_api:severity{reason=%q}" $labels.reason | query }}Some nodes
+            are cut off from an API that is up{{ else }}Some nodes see a fault in the control plane{{ end }}:
+            {{ $labels.reason }}
           description: >-
-            {{ $value }} node(s) report {{ $labels.reason }}. Run `curl localhost:9068/diagnose` on one of them for the
-            evidence.
+            {{ $value }} node(s) report {{ $labels.reason }}.
+            {{ if printf "node_reason:nodeagent_cut_off_from_api:severity{reason=%q}" $labels.reason | query }}Most nodes
+            reach the API, so the fault is on these nodes or on their way to it. {{ end }}Run
+            `curl localhost:9068/diagnose` on one of them for the evidence.
           nodes: *nodes-with-cause
           runbook: nodeagent explain {{ $labels.reason }}
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
+from nodeagent.fleet.blame import cut_off_from_api, settle_blame
 from nodeagent.fleet.conflicts import Conflict
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.report import Status
@@ -33,18 +34,24 @@ class FleetReport(Struct, frozen=True, kw_only=True):
     conflicts: tuple[Conflict, ...]
     nodes: tuple[Verdict, ...]
     notes: tuple[str, ...]  # what limited the survey
+    cut_off_from_api: tuple[str, ...] = ()  # nodes that cannot reach an API that most nodes do
 
 
 def fleet_report(
     verdicts: Iterable[Verdict], conflicts: Sequence[Conflict], notes: Sequence[str], time: datetime
 ) -> FleetReport:
-    by_node = {verdict.node: verdict for verdict in verdicts}
+    by_node = {verdict.node: verdict for verdict in settle_blame(list(verdicts))}
     # A conflict comes first: it makes a node's own checks fail in ways that the node cannot explain.
     for conflict in reversed(conflicts):
         for name in by_node.keys() & conflict.nodes:
             findings = tuple(dict.fromkeys((conflict.reason, *by_node[name].findings)))
             by_node[name] = replace(
-                by_node[name], status="critical", reason=conflict.reason, since=None, findings=findings
+                by_node[name],
+                status="critical",
+                node_status="critical",
+                reason=conflict.reason,
+                since=None,
+                findings=findings,
             )
     nodes = sorted(by_node.values(), key=lambda verdict: (WORST_FIRST.index(verdict.status), verdict.node))
     return FleetReport(
@@ -54,6 +61,7 @@ def fleet_report(
         conflicts=tuple(conflict for conflict in conflicts if by_node.keys() & conflict.nodes),
         nodes=tuple(nodes),
         notes=tuple(notes),
+        cut_off_from_api=tuple(cut_off_from_api(nodes)),
     )
 
 

@@ -1,11 +1,12 @@
 """The fleet's report as text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import click
 
 from nodeagent.fleet.report import WORST_FIRST, FleetReport, Group
+from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import counted, listed, printable
 
@@ -31,6 +32,33 @@ def _headline(report: FleetReport) -> Iterator[str]:
         yield f"{reach[False]} of {total} cannot reach the service VIP{silent}."
     elif reach[True]:
         yield f"{reach[True]} of {total} can reach the service VIP{silent}."
+    yield from _other_traffic(report.nodes, total)
+    yield from _blame(report, total)
+
+
+def _other_traffic(nodes: Sequence[Verdict], total: str) -> Iterator[str]:
+    failures = {
+        "pods cannot reach the service VIP": sum(node.pods_reach_vip is False for node in nodes),
+        "pods get no reply from cluster DNS": sum(node.pods_reach_dns is False for node in nodes),
+        "pings through the tunnels fail": sum(node.reaches_peers is False for node in nodes),
+        "only full-size pings through the tunnels fail": sum(
+            node.reaches_peers is True and node.reaches_peers_at_full_size is False for node in nodes
+        ),
+    }
+    probing = [node for node in nodes if node.reaches_vip is not None]
+    failures["traffic from pods was not tried"] = sum(node.pods_reach_vip is None for node in probing)
+    if len(nodes) > 1:
+        failures["the tunnels were not tried"] = sum(node.reaches_peers is None for node in probing)
+    yield from (f"On {number} of {total}, {what}." for what, number in failures.items() if number)
+
+
+def _blame(report: FleetReport, total: str) -> Iterator[str]:
+    if report.cut_off_from_api:
+        reaching = sum(node.reaches_api is True for node in report.nodes)
+        names = printable(listed(report.cut_off_from_api, MOST_NAMES))
+        yield f"The API is not down: {reaching} of {total} reach it. The fault is on {names}, or on the way from there."
+    if sound := sum(node.node_status == "ok" and node.status in ("warning", "critical") for node in report.nodes):
+        yield f"On {sound} of {total}, the fault is the control plane's and not the node's."
 
 
 def _table(report: FleetReport, colour: bool) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from typing import get_args
 
@@ -22,6 +23,7 @@ _WANTED = tuple(
     f"nodeagent_{name}".encode()
     for name in (
         "status",
+        "node_status",
         "node_info",
         "diagnosis_info",
         "last_run_timestamp_seconds",
@@ -44,6 +46,13 @@ class Verdict(Struct, frozen=True, kw_only=True):
     reaches_vip: bool | None = None
     problem: str | None = None  # why the agent's word is missing, in words that many nodes can share
     detail: str | None = None
+    node_status: Status | None = None  # the node's own part in it, without the control plane's faults
+    # None: not tried, as by an earlier release or without a canary.
+    reaches_api: bool | None = None  # at any address
+    pods_reach_vip: bool | None = None
+    pods_reach_dns: bool | None = None
+    reaches_peers: bool | None = None
+    reaches_peers_at_full_size: bool | None = None
 
 
 def no_verdict(node: str, problem: str, detail: str | None = None) -> Verdict:
@@ -56,6 +65,10 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
     def labels(metric: str, label: str) -> list[str]:
         return [sample.labels.get(label, "") for sample in samples[metric] if sample.value >= 1]
 
+    def passes(enough: Callable[[list[bool]], bool], *probes: str) -> bool | None:
+        results = [sample.value == 1 for sample in samples["probe_success"] if sample.labels.get("probe") in probes]
+        return enough(results) if results else None
+
     statuses: list[Status] = [status for status in get_args(Status) if status in labels("status", "status")]
     if len(statuses) != 1 or not samples["last_run_timestamp_seconds"]:
         return no_verdict(node, NOT_AN_AGENT)
@@ -65,7 +78,6 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         return no_verdict(node, "the agent has stopped checking", f"its last run was {duration(abs(age))} ago")
     reason = next(iter(labels("diagnosis_info", "reason")), None)
     since = [s.value for s in samples["finding_since_timestamp_seconds"] if s.labels.get("reason") == reason]
-    vips = [sample.value == 1 for sample in samples["probe_success"] if sample.labels.get("probe") == "service_vip"]
     blind = [s.labels.get("check") for s in samples["check_status"] if s.value and s.labels.get("status") == "unknown"]
     return Verdict(
         node=node,
@@ -73,9 +85,15 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         reason=reason and printable(reason, _MAX_NAME),
         since=moment(since[0]) if since and 0 < since[0] < _LATEST_TIME else None,
         findings=tuple(printable(name, _MAX_NAME) for name in labels("finding_severity", "reason")),
-        reaches_vip=all(vips) if vips else None,
+        reaches_vip=passes(all, "service_vip"),
         problem="the agent cannot tell" if statuses == ["unknown"] else None,
         detail=printable(f"these checks could not run: {listed(blind, 6)}") if blind else None,
+        node_status=next((status for status in get_args(Status) if labels("node_status", "status") == [status]), None),
+        reaches_api=passes(any, "service_vip", "api_server"),
+        pods_reach_vip=passes(all, "pod_service_vip"),
+        pods_reach_dns=passes(any, "pod_dns"),
+        reaches_peers=passes(all, "tunnel"),
+        reaches_peers_at_full_size=passes(all, "tunnel_mtu"),
     )
 
 

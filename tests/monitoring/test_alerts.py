@@ -7,6 +7,8 @@ from tests.monitoring.timeline import BACKENDS, Fault, Node, check_alerts, logge
 MISMATCH = "ManagementPortSubnetMismatch"
 VIP = "ServiceVIPUnreachable"
 LOOP = "OVSTranslationLoop"
+API = "APIServerUnreachable"
+DNS = "ClusterDNSUnreachable"
 BACKEND_DOWN = "APIServerBackendDown"
 
 
@@ -17,6 +19,9 @@ def check(tmp_path):
 
 def alert(name, severity="warning", **labels):
     return {"alertname": f"NodeAgent{name}", "severity": severity, **labels}
+
+
+MANY = alert("ManyNodesCritical", "critical")
 
 
 def node_fault(reason, node="w0"):
@@ -142,6 +147,73 @@ def test_a_control_plane_fault_that_few_nodes_see_names_them(check):
     }
     cut_off = Node([Fault("APIServerUnreachable")])
     check(among_healthy(cut_off, cut_off), ever=[fired], texts=[text(fired, 30, words, scope="control-plane")])
+
+
+def test_the_few_that_cannot_reach_an_api_that_most_do_are_blamed(check):
+    fired = alert("ControlPlaneFault", reason=API)
+    words = {
+        "summary": f"Some nodes are cut off from an API that is up: {API}",
+        "description": f"1 node(s) report {API}. Most nodes reach the API, so the fault is on these nodes or on their "
+        "way to it. Run `curl localhost:9068/diagnose` on one of them for the evidence.",
+        "nodes": "w0",
+        "runbook": f"nodeagent explain {API}",
+    }
+    nodes = among_healthy(Node([Fault(API, silences_api=True)]))
+    check(nodes, ever=[fired], texts=[text(fired, 30, words, scope="control-plane")])
+
+
+@pytest.mark.parametrize(("total", "is_theirs"), [(7, True), (6, False)])
+def test_cut_off_nodes_are_critical_only_while_most_reach_the_api(check, total, is_theirs):
+    nodes = among_healthy(*[Node([Fault(API, silences_api=True)])] * 3, total=total)
+    check(nodes, ever=[alert("ControlPlaneFault", reason=API), *([MANY] if is_theirs else [])])
+
+
+def test_an_api_that_is_down_marks_no_node_though_their_pods_fail(check):
+    faults = [Fault(API, silences_api=True), Fault(VIP, is_cause=False), Fault("PodCannotReachVIP", is_cause=False)]
+    check(among_healthy(faults=faults), ever=[alert("ClusterFault", "critical", reason=API)])
+
+
+def test_dns_without_servers_marks_no_node(check):
+    nodes = among_healthy(*[Node([Fault(DNS, scope="control-plane")])] * 3, total=7)
+    check(nodes, ever=[alert("ControlPlaneFault", reason=DNS)])
+
+
+def test_brief_outages_in_another_scope_give_none(check):
+    blips = [Fault(DNS, (minute, minute + 0.5), scope="control-plane") for minute in range(10, 50, 2)]
+    check(among_healthy(faults=blips), ever=[])
+
+
+def test_critical_nodes_with_different_causes_add_up(check):
+    causes = (VIP, MISMATCH, "PodCannotReachVIP")
+    words = {
+        "summary": "3 nodes have a critical network fault",
+        "description": "Traffic or new pods are failing on 3 nodes, a tenth of the cluster or more. `nodeagent fleet` "
+        "groups them by cause. Look for what they share: a zone, a machine pool or a rollout.",
+        "nodes": "w0, w1, w2",
+        "runbook": "nodeagent explain NodeAgentManyNodesCritical",
+    }
+    own = [node_fault(reason, f"w{index}") for index, reason in enumerate(causes)]
+    nodes = among_healthy(*(Node([Fault(reason, (10, 30))]) for reason in causes), total=30)
+    check(nodes, at={15: [], 16: [*own, MANY], 31: []}, texts=[text(MANY, 20, words)])
+
+
+@pytest.mark.parametrize(
+    ("faults", "total"),
+    [
+        ([[Fault(VIP)]] * 3, 31),
+        ([[Fault(VIP), Fault(MISMATCH)]] * 2, 5),
+        ([[Fault(VIP)], [Fault(VIP)], [Fault("MTUTooLarge", severity="warning")]], 5),
+    ],
+    ids=["under a tenth", "two nodes with two causes each", "one is only a warning"],
+)
+def test_too_few_critical_nodes(check, faults, total):
+    own = [node_fault(fault.reason, f"w{index}") for index, each in enumerate(faults) for fault in each]
+    check(among_healthy(*map(Node, faults), total=total), ever=own)
+
+
+def test_a_fault_that_spreads_always_has_one_critical_alert(check):
+    nodes = among_healthy(*[Node([Fault(VIP)])] * 3, *[Node([Fault(VIP, (25, 61))])] * 2, total=8)
+    check(nodes, at={28: [MANY], 30.5: [MANY], 31: [alert("ClusterFault", "critical", reason=VIP)]})
 
 
 @pytest.mark.parametrize("reason", ["ClusterStateRolledBack", "EndpointsRecreated"])

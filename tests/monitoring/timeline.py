@@ -30,6 +30,8 @@ class Fault:
     is_cause: bool = True
     lines: tuple = ()  # when it was logged, if its evidence is log lines or an event
     backend: str = ""
+    scope: str = ""  # where it is not the runbook's
+    silences_api: bool = False  # no probe of the API passes
 
 
 def logged(reason, *lines, **keywords):
@@ -60,10 +62,13 @@ class Node:
         yield "nodeagent_node_boot_time_seconds", "", seconds(self.booted if minute >= self.booted else -1000)
         yield "nodeagent_status", 'status="unknown"', int(during(self.blind, minute))
         down = {fault.backend for fault in standing.values()}
+        if any(fault.silences_api for fault in standing.values()):
+            down = BACKENDS
         for backend in BACKENDS:
             yield "nodeagent_probe_success", f'probe="api_server",target="{backend}"', int(backend not in down)
         for reason in {fault.reason for fault in self.faults}:
-            yield "nodeagent_finding", f'reason="{reason}",scope="{RUNBOOKS[reason].scope}"', int(reason in standing)
+            scope = (reason in standing and standing[reason].scope) or RUNBOOKS[reason].scope
+            yield "nodeagent_finding", f'reason="{reason}",scope="{scope}"', int(reason in standing)
         for reason, fault in standing.items():
             last_seen = max((line for line in fault.lines if line <= minute), default=minute)
             yield "nodeagent_finding_severity", f'reason="{reason}"', SEVERITY_RANK[fault.severity]
@@ -100,7 +105,7 @@ def check_alerts(folder, nodes, *, ever=None, at=None, texts=()):
     expressions = [
         {
             "expr": f"group without (alertstate, scope) ({query})",
-            "eval_time": f"{minute}m",
+            "eval_time": f"{minute * 60:.0f}s",
             "exp_samples": [
                 {"labels": "{" + ",".join(f'{key}="{value}"' for key, value in alert.items()) + "}", "value": 1}
                 for alert in alerts
