@@ -7,7 +7,7 @@ from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, need_if_present, verdict
 from nodeagent.model.addresses import join_host_port, literal_address
-from nodeagent.model.facts import Policy, ProbeTrace, Trace, TracedProbe
+from nodeagent.model.facts import NOT_READ, Policy, ProbeTrace, Trace, TracedProbe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -33,6 +33,8 @@ def traces(snapshot: Snapshot) -> Outcome:
     pod's packet to the VIP.
     """
     require_ovs(snapshot)
+    if snapshot.facts.traces.problem == NOT_READ:
+        raise NotApplicable("this snapshot has no traces")
     made = {entry: entry.trace for entry in need_if_present(snapshot.facts.traces) if entry.trace}
     if not made:
         return Outcome("ok", "no packet needed a trace")

@@ -11,7 +11,7 @@ from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failin
 from nodeagent.checks.subjects import about_probes
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, Network, interface_address, literal_address, split_host_port
-from nodeagent.model.facts import Pod, Pods, Probe, Switch, Translations
+from nodeagent.model.facts import NOT_READ, Pod, Pods, Probe, Switch, Translations
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -161,6 +161,8 @@ def _uncovered(
 
 def _need_records(snapshot: Snapshot) -> Translations:
     require_ovs(snapshot)
+    if snapshot.facts.translations.problem == NOT_READ:
+        raise NotApplicable("this snapshot has nothing from the northbound database")
     records = need_if_present(snapshot.facts.translations)
     require_ovn(snapshot)
     return records
