@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nodeagent.agent.sources import all_sources
 from nodeagent.checks.registry import CHECKS
 from nodeagent.settings import Settings
-from nodeagent.sources.board import Board
+from nodeagent.sources.board import Board, Slot
 
 
 def checks_table() -> str:
@@ -17,8 +17,8 @@ def wakes_table() -> str:
     board = Board()
     sources = all_sources(Settings(node_name="node"), board)
     rows = []
-    for name, slot in board.slots.items():
-        if slot.listeners:
+    for name, slot in vars(board).items():
+        if isinstance(slot, Slot) and slot.listeners:
             posting = (type(source).__name__ for source in sources if slot in source.slots)
             woken = (type(getattr(listener, "__self__", None)).__name__ for listener in slot.listeners)
             rows.append((f"`{name}`", _code(posting), _code(woken)))

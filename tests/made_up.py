@@ -67,6 +67,11 @@ def port(name, bridge="br-int", **fields):
     return f.Interface(name, bridge, **fields)
 
 
+def peer(name, third_octet, **fields):
+    pings = answered(f"10.41.{third_octet}.1", MP0, "3 of 3 pings answered")
+    return replace(f.PeerProbe(name, pings, pings, 1400), **fields)
+
+
 def node():
     annotations = {
         "k8s.ovn.org/node-subnets": '{"default":["10.41.6.0/23"]}',
@@ -103,6 +108,11 @@ def node():
             from_pod("172.30.0.1:443", "connected"),
             (from_pod("172.30.0.10:53", "DNS reply"),),
         ),
+        "tunnels": f.Tunnels((peer("n8", 8), peer("n9", 10)), known=5, other_nodes=5),
+        "way_out": f.WayOut(
+            (f.NextHop(answered("198.51.100.1", detail="is at 52:54:00:00:00:01"), "52:54:00:00:00:01"),)
+        ),
+        "api_wire": f.ApiWire(),
         "readiness": f.Readiness("api-int.test:6443"),
         "api_address": f.ApiAddress("api-int.test", 6443, "/etc/kubernetes/apiserver-url.env"),
         "api_session": f.ApiSession("api-int.test:6443", "the pod's service account"),

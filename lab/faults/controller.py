@@ -29,7 +29,10 @@ def remove_tunnel_address(node: Node, undo: ExitStack) -> None:
 
 
 def take_peers_tunnel_address(node: Node, undo: ExitStack) -> None:
+    """As when a new machine gets the address of one that was deleted, whose chassis is left."""
     switch.add_peer(node, undo)
+    node.ip(f"address add {switch.peer_address(node)} dev lo")
+    undo.callback(node.ip, f"address delete {switch.peer_address(node)} dev lo")
     _configure(node, undo, "ovn-encap-ip", str(switch.peer_address(node)))
 
 

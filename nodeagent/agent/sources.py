@@ -15,13 +15,17 @@ from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.kernel.processes import ProcessSource
 from nodeagent.sources.kernel.sysctls import SysctlSource
 from nodeagent.sources.kubernetes import kubernetes_sources
+from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import has_ovs_log, log_sources
 from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
+from nodeagent.sources.peers import peer_sources
 from nodeagent.sources.probes.api_paths import ApiPathSource
+from nodeagent.sources.probes.api_wire import ApiWireSource
 from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.local_pod import LocalPodSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from nodeagent.sources.probes.router import RouterSource
+from nodeagent.sources.probes.way_out import WayOutSource
 from nodeagent.sources.trace.automatic import TraceSource
 from nodeagent.sources.trace.translations import TranslationSource
 
@@ -31,16 +35,22 @@ log = logging.getLogger(__name__)
 def all_sources(settings: Settings, board: Board) -> list[Source]:
     """Nothing is sent until they run."""
     netlink = NetlinkSource(settings, board)
+    api, *beside_api = kubernetes_sources(settings, board)
+    assert isinstance(api, ApiSource)
     return [
         netlink,
         SysctlSource(settings, board),
         ProcessSource(settings, board),
-        *kubernetes_sources(settings, board),
+        api,
+        *beside_api,
         ApiPathSource(settings, board, netlink.interface_toward),
         ReadinessSource(settings, board, netlink.interface_toward),
         RouterSource(settings, board),
         LocalPodSource(settings, board),
         CanarySource(settings, board, netlink.interface_toward),
+        WayOutSource(settings, board, netlink.interface_toward),
+        ApiWireSource(settings, board, netlink.interface_toward),
+        *peer_sources(settings, board, lambda: api.client),
         *ovs_sources(settings, board),
         TranslationSource(settings, board),
         TraceSource(settings, board),

@@ -5,7 +5,8 @@ from nodeagent.checks.last_known import TRUSTED_FOR
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, remembered, verdict, why_not
 from nodeagent.checks.service_path import described
-from nodeagent.model.facts import ApiPaths, ApiService, Fact, Probe
+from nodeagent.checks.way_out import doubt_about_the_way
+from nodeagent.model.facts import NOT_READ, ApiPaths, ApiService, Fact, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -26,10 +27,10 @@ def api_server(snapshot: Snapshot) -> Outcome:
         summary = f"The API server's name {name} does not resolve on this node: {paths.direct.detail}."
         unresolved = Observation(Reason.APIServerNameUnresolved, "warning", summary, {"name": name})
         all_dark = paths.backends and not _anything_answers(paths)
-        return verdict(summary, unresolved, _unreachable(paths, paths.backends[0]) if all_dark else None)
+        return verdict(summary, unresolved, _unreachable(snapshot, paths, paths.backends[0]) if all_dark else None)
     if paths.direct is None and _anything_answers(paths) and not _backends_are_current(snapshot):
         raise CannotLook("the API servers' addresses as last seen do not answer, but the VIP does; give --api-server")
-    return failing(_unreachable(paths, probes[0]))
+    return failing(_unreachable(snapshot, paths, probes[0]))
 
 
 def _anything_answers(paths: ApiPaths) -> bool:
@@ -41,7 +42,7 @@ def _backends_are_current(snapshot: Snapshot) -> bool:
     return service.value is None or service.problem is None or service.age <= TRUSTED_FOR
 
 
-def _unreachable(paths: ApiPaths, probe: Probe) -> Observation:
+def _unreachable(snapshot: Snapshot, paths: ApiPaths, probe: Probe) -> Observation:
     evidence: Evidence = {"target": probe.target, "address": bare_address(probe), "phase": str(probe.failed_phase)}
     if probe.failed_phase == "route":
         summary = f"This node has no route to the API server at {probe.target}."
@@ -50,7 +51,11 @@ def _unreachable(paths: ApiPaths, probe: Probe) -> Observation:
         summary = f"The API does not answer at {probe.target} ({described(probe)}), though it does at other addresses."
         return Observation(Reason.APIServerUnreachable, "warning", summary, evidence)
     summary = f"The API server does not answer at its own address {probe.target} either: {described(probe)}."
-    return Observation(Reason.APIServerUnreachable, "critical", summary, evidence)
+    if snapshot.facts.way_out.problem == NOT_READ:  # a snapshot from before the way there was tested
+        return Observation(Reason.APIServerUnreachable, "critical", summary, evidence)
+    doubt = doubt_about_the_way(snapshot)
+    evidence["way_from_this_node"] = f"not shown to be sound: {doubt}" if doubt else "sound"
+    return Observation(Reason.APIServerUnreachable, "critical", summary, evidence, may_be_ours=bool(doubt))
 
 
 @check(Layer.CONTROL_PLANE, Reason.APIServerBackendDown)

@@ -37,7 +37,8 @@ def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assess
     # A fault whose check can no longer run has not cleared, so the node is not known to be well.
     doubts = [standing for standing in unseen(memory).values() if standing.severity != "info"]
     status, _ = statuses(findings, blind=blind or bool(doubts))
-    _, node_status = statuses(findings, blind=blind or any(not standing.elsewhere for standing in doubts))
+    may_be_ours = any(not standing.elsewhere for standing in doubts) or any(o.may_be_ours for o in observations)
+    _, node_status = statuses(findings, blind=blind or may_be_ours)
     checks = tuple(
         CheckResult(name, outcome.status, printable(noting_unseen(name, outcome, memory)))
         for name, outcome in outcomes.items()

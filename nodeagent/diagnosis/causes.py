@@ -71,6 +71,28 @@ def cuts_off_the_bridge(cause: Observation, snapshot: Snapshot | None) -> bool:
     return cause.evidence.get("ending") == "untranslated"
 
 
+def api_stalls(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """Connections are opened by small packets, so a narrow path cannot be why one is not."""
+    paths = current(snapshot.facts.api_paths) if snapshot else None
+    probes = (*paths.vips, paths.direct, *paths.backends) if paths else ()
+    return any(probe and probe.failed_phase in ("tls", "http") for probe in probes)
+
+
+def canary_stalls(cause: Observation, snapshot: Snapshot | None) -> bool:
+    canary = current(snapshot.facts.canary) if snapshot else None
+    return bool(canary and canary.vip and canary.vip.failed_phase in ("tls", "http"))
+
+
+def southbound_is_central(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """Without interconnect it runs on the control plane's machines."""
+    switch = snapshot.facts.switch.value if snapshot else None
+    return bool(switch and switch.southbound_remote and not switch.southbound_remote.startswith("unix:"))
+
+
+def control_plane_serves_the_southbound(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return critical(cause, snapshot) and southbound_is_central(cause, snapshot)
+
+
 class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
@@ -97,6 +119,8 @@ _NO_SUBNET = (R.NodeNotFound, R.NodeSubnetMissing, R.NodeSubnetInvalid)
 _DROPS = (R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSDatapathUnsupported, R.OVSPortFailed)
 _TRACED = (R.PacketDroppedByFlow, R.PacketDroppedByPolicy)
 _NO_FLOWS = (R.OVNOpenFlowDisconnected, R.OVNControllerUnconfigured, R.OVNVersionMismatch, R.ChassisIDMismatch)
+_WAY_OUT = (R.NodeAddressConflict, R.GatewayUnreachable)
+_TUNNELS = (R.TunnelsUnreachable, R.PeerUnreachable)
 
 RULES = (
     # Open vSwitch
@@ -160,7 +184,25 @@ RULES = (
         for reason in dict.fromkeys(SYMPTOMS.values())
     ),
     Rule((R.PacketDroppedByFlow,), _POD_VIP, cuts_off_the_bridge),
+    # The machines' network, and the tunnels across it
+    Rule(_UPLINK_OUT, (R.DefaultRouteMissing, R.GatewayUnreachable, R.PacketLoss, *_TUNNELS)),
+    Rule(_BRIDGE_GONE, (R.EncapAddressWrong,)),
+    Rule(_OVS_OUT, (R.DefaultRouteMissing, R.GatewayUnreachable, R.EncapAddressWrong), stops_the_datapath),
+    Rule(_OVS_OUT, (R.PacketLoss, *_TUNNELS), stops_the_datapath),
+    Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved)),
+    Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss)),
+    Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_TUNNELS, *_POD_VIP)),
+    Rule((*_WAY_OUT, R.PacketLoss, R.TunnelsUnreachable), _DNS, dns_is_elsewhere, any_packet=True),
+    Rule((*_WAY_OUT, R.PacketLoss, R.APIServerRouteMissing), (R.OVNControllerDisconnected,), southbound_is_central),
+    Rule((R.MTUTooLarge,), (R.PathMTUBlackhole,)),
+    Rule((R.PathMTUBlackhole,), (*_VIP, R.APIServerUnreachable, R.APIServerBackendDown), api_stalls),
+    Rule((R.PathMTUBlackhole,), _POD_VIP, canary_stalls),
+    Rule((R.EncapAddressWrong,), (*_TUNNELS, R.OVSTunnelTrafficDropped, R.OVNChassisConflict)),
+    Rule((*_NO_FLOWS, *_NO_SUBNET, R.OVNChassisConflict, R.OVSTunnelTrafficDropped), _TUNNELS),
+    Rule((*_DROPS, R.ConntrackFull), (R.PacketLoss, *_TUNNELS), critical),
+    Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN, R.ManagementPortRouteMissing), _TUNNELS),
     # Control plane
+    Rule((R.APIServerUnreachable,), (R.OVNControllerDisconnected,), control_plane_serves_the_southbound),
     Rule((R.APIServerUnreachable,), _VIP, critical),
     Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
     Rule((R.EtcdUnavailable,), (R.PodAnnotationMissing,)),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodeagent.checks.layout import services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.model.facts import MANAGEMENT_PORT
-from nodeagent.model.reasons import Reason as R
+from nodeagent.model.reasons import Reason
 from nodeagent.model.report import CheckResult, Finding, Hop, Path
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.runbooks import RUNBOOKS
@@ -15,51 +15,118 @@ from nodeagent.runbooks.runbook import Place
 def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> tuple[Path, ...]:
     if not snapshot.in_cluster:
         return ()
-    # An API server that something on this node hides says nothing of its own hop.
-    findings = [f for f in findings if not (f.reason is R.APIServerUnreachable and f.explained_by)]
-    passed = {check.name for check in checks if check.status == "ok"}
-    skipped = {check.name for check in checks if check.status == "skipped"}
+    survey = _Survey(snapshot, findings, checks)
+    paths = (survey.services(), survey.pods(), survey.other_nodes(), survey.services_from_pods(), survey.dns())
+    causes = {finding.reason for finding in findings if finding.explained_by is None}
+    return tuple(_broken_at_the_cause(path, causes) for path in paths if path)
 
-    def hop(name: str, proven: bool, *places: Place, crossed: bool = False) -> Hop:
+
+class _Survey:
+    def __init__(self, snapshot: Snapshot, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> None:
+        self._snapshot = snapshot
+        self._status = {check.name: check.status for check in checks}
+        # An API server that something on this node hides says nothing of its own hop.
+        self._findings = [f for f in findings if not (f.reason is Reason.APIServerUnreachable and f.explained_by)]
+        self._api_at_fault = any(finding.reason is Reason.APIServerUnreachable for finding in self._findings)
+        kernel = current(snapshot.facts.kernel)
+        self._bridge = kernel.gateway_bridge.name if kernel and kernel.gateway_bridge else "gateway bridge"
+
+    def services(self) -> Path:
+        crossed = self._passed("service_vip")
+        if services_cross_management_port(self._snapshot):
+            port = self._hop(MANAGEMENT_PORT, self._port_works(), Place.MANAGEMENT_PORT, crossed=crossed)
+        else:
+            port = self._bridge_hop(crossed)
+        # The machines' network lies beyond the VIP, and is drawn only when it is at fault.
+        network = self._hop("network", False, Place.NETWORK, crossed=crossed)
+        hops = (
+            self._hop("host", self._passed("service_route"), Place.HOST, Place.HOST_ROUTES, crossed=crossed),
+            port,
+            self._hop("OVN", False, Place.OVN, crossed=crossed),
+            self._hop("VIP", False, *(() if self._api_at_fault else (Place.VIP,)), crossed=crossed),
+            *([network] if network.reason else []),
+            self._hop("API server", crossed or self._passed("api_server"), Place.API_SERVER),
+        )
+        return Path("services", hops)
+
+    def pods(self) -> Path | None:
+        if self._status["management_port"] == "skipped":
+            return None
+        router, pod = self._passed("router"), self._passed("local_pod")
+        hops = [
+            self._hop("host", current(self._snapshot.facts.kernel) is not None, Place.HOST, crossed=pod),
+            self._hop(MANAGEMENT_PORT, self._port_works(), Place.MANAGEMENT_PORT),
+            self._hop("OVN", router or pod, Place.OVN, crossed=router and pod),
+        ]
+        if self._status["local_pod"] != "skipped" or self._status["canary"] == "failing":
+            hops.append(self._hop("local pod", pod, Place.POD))
+        return Path("pods", tuple(hops))
+
+    def other_nodes(self) -> Path | None:
+        if not self._ran("tunnels"):
+            return None
+        crossed = self._passed("tunnels")
+        hops = (
+            self._hop("OVN", self._passed("router"), Place.OVN, crossed=crossed),
+            self._bridge_hop(crossed),
+            self._hop("network", self._passed("next_hop"), Place.NETWORK, crossed=crossed),
+            self._hop("tunnels", False, Place.TUNNEL, crossed=crossed),
+        )
+        return Path("other nodes", hops)
+
+    def services_from_pods(self) -> Path | None:
+        if not self._ran("pod_service_vip"):
+            return None
+        crossed = self._passed("pod_service_vip")
+        network = self._hop("network", False, Place.NETWORK, crossed=crossed)
+        hops = (
+            Hop("canary pod", "good"),
+            self._hop("OVN", False, Place.OVN, crossed=crossed),
+            self._bridge_hop(crossed),
+            *([network] if network.reason else []),
+            self._hop("VIP", False, *(() if self._api_at_fault else (Place.VIP_FROM_PODS,)), crossed=crossed),
+        )
+        return Path("services from pods", hops)
+
+    def dns(self) -> Path | None:
+        if not self._ran("pod_dns"):
+            return None
+        crossed = self._passed("pod_dns")
+        hops = (
+            Hop("canary pod", "good"),
+            self._hop("OVN", False, Place.OVN, crossed=crossed),
+            self._hop("cluster DNS", False, Place.DNS, crossed=crossed),
+        )
+        return Path("DNS from pods", hops)
+
+    def _passed(self, check: str) -> bool:
+        return self._status[check] == "ok"
+
+    def _ran(self, check: str) -> bool:
+        return self._status[check] in ("ok", "failing")
+
+    def _port_works(self) -> bool:
+        return self._passed("router") or self._passed("management_port")
+
+    def _bridge_hop(self, crossed: bool) -> Hop:
+        proven = self._passed("gateway_bridge") and self._passed("uplink")
+        return self._hop(self._bridge, proven, Place.BRIDGE, crossed=crossed)
+
+    def _hop(self, name: str, proven: bool, *places: Place, crossed: bool = False) -> Hop:
         """`crossed`: a probe got through this hop just now, which outranks any finding about it."""
-        for finding in () if crossed else findings:
-            if RUNBOOKS[finding.reason].hop in places and finding.severity == "critical":
+        for finding in () if crossed else self._findings:
+            hop = RUNBOOKS[finding.reason].hop
+            # Between the machines a warning is a measured loss. Elsewhere it is only a risk.
+            stops = finding.severity == "critical" or (finding.severity == "warning" and hop in _BETWEEN_MACHINES)
+            if hop in places and stops:
                 return Hop(name, "broken", finding.reason)
         return Hop(name, "good" if proven or crossed else "unknown")
 
-    kernel = current(snapshot.facts.kernel)
-    vip_answers, router_answers = "service_vip" in passed, "router" in passed
-    if services_cross_management_port(snapshot):
-        port = hop(
-            MANAGEMENT_PORT, router_answers or "management_port" in passed, Place.MANAGEMENT_PORT, crossed=vip_answers
-        )
-    else:
-        name = kernel.gateway_bridge.name if kernel and kernel.gateway_bridge else "gateway bridge"
-        port = hop(name, {"gateway_bridge", "uplink"} <= passed, Place.BRIDGE, crossed=vip_answers)
-    api_at_fault = any(f.reason is R.APIServerUnreachable and f.explained_by is None for f in findings)
-    to_api = (
-        hop("host", "service_route" in passed, Place.HOST, Place.HOST_ROUTES, crossed=vip_answers),
-        port,
-        hop("OVN", False, Place.OVN, crossed=vip_answers),
-        hop("VIP", False, *(() if api_at_fault else (Place.VIP,)), crossed=vip_answers),
-        hop("API server", vip_answers or "api_server" in passed, Place.API_SERVER),
-    )
-    paths = [Path("services", to_api)]
-    if "management_port" not in skipped:
-        pod_answers = "local_pod" in passed
-        to_pods = [
-            hop("host", kernel is not None, Place.HOST, crossed=pod_answers),
-            hop(MANAGEMENT_PORT, router_answers or "management_port" in passed, Place.MANAGEMENT_PORT),
-            hop("OVN", router_answers or pod_answers, Place.OVN, crossed=router_answers and pod_answers),
-        ]
-        if "local_pod" not in skipped:
-            to_pods.append(hop("local pod", False, Place.POD, crossed=pod_answers))
-        paths.append(Path("pods", tuple(to_pods)))
-    causes = {finding.reason for finding in findings if finding.explained_by is None}
-    return tuple(_broken_at_the_cause(path, causes) for path in paths)
+
+_BETWEEN_MACHINES = (Place.NETWORK, Place.TUNNEL)
 
 
-def _broken_at_the_cause(path: Path, causes: set[R]) -> Path:
+def _broken_at_the_cause(path: Path, causes: set[Reason]) -> Path:
     """A probe that died at one hop says nothing of the others."""
     broken = [hop for hop in path.hops if hop.state == "broken"]
     blamed = [hop for hop in broken if hop.reason in causes] or broken[:1]

@@ -82,7 +82,7 @@ class Client:
             for item in _decode(array, list[query.decode_as] | None) or ():  # type: ignore[name-defined, arg-type]
                 take(item)
 
-        parameters = query.selectors | {"limit": str(PAGE_SIZE)}
+        parameters = query.selectors | {"limit": str(query.page_size or PAGE_SIZE)}
         if after:
             parameters["continue"] = after.next_page
         elif query.from_cache:

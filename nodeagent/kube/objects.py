@@ -74,6 +74,7 @@ class Query(Generic[ObjectT]):
     labels: str | None = None
     metadata_only: bool = False
     from_cache: bool = False  # a list may lag, but does not make etcd read every object of the kind
+    page_size: int | None = None
 
     @property
     def path(self) -> str:

@@ -32,6 +32,9 @@ class Reason(StrEnum):
     UplinkHoldsAddress = auto()
     GatewayMACMismatch = auto()
     MasqueradeAddressMissing = auto()
+    DefaultRouteMissing = auto()
+    NodeAddressConflict = auto()
+    GatewayUnreachable = auto()
 
     # OVN's daemons
     OVNDatabaseDown = auto()
@@ -47,6 +50,7 @@ class Reason(StrEnum):
     OVNChassisConflict = auto()
     OVNBridgeMappingMissing = auto()
     DuplicateInterfaceID = auto()
+    EncapAddressWrong = auto()
 
     # The Node object
     NodeNotFound = auto()
@@ -82,6 +86,10 @@ class Reason(StrEnum):
 
     # Probes
     ManagementPortUnreachable = auto()
+    PathMTUBlackhole = auto()
+    PacketLoss = auto()
+    TunnelsUnreachable = auto()
+    PeerUnreachable = auto()
     APIServerNameUnresolved = auto()
     ServiceVIPUnreachable = auto()
     PodCannotReachVIP = auto()

@@ -5,7 +5,15 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from nodeagent.model import annotations
-from nodeagent.model.addresses import InterfaceAddress, Network, address, interface_address, management_address, network
+from nodeagent.model.addresses import (
+    Address,
+    InterfaceAddress,
+    Network,
+    address,
+    interface_address,
+    management_address,
+    network,
+)
 from nodeagent.model.facts import (
     MAIN_TABLE,
     MANAGEMENT_PORT,
@@ -117,7 +125,12 @@ def service_ranges(kernel: Kernel) -> list[Network]:
 
 
 def _by_masquerade_hop(route: Route) -> bool:
-    return route.gateway is not None and any(address(route.gateway) == net[4] for net in USUAL_MASQUERADE_SUBNETS)
+    return route.gateway is not None and is_dummy_next_hop(address(route.gateway))
+
+
+def is_dummy_next_hop(ip: Address) -> bool:
+    """The address in the masquerade subnet that only the gateway bridge's flows know."""
+    return any(ip == subnet[4] for subnet in USUAL_MASQUERADE_SUBNETS)
 
 
 def management_port_id(node_name: str) -> str:

@@ -11,6 +11,7 @@ from prometheus_client.openmetrics import exposition as openmetrics
 
 from nodeagent import __version__
 from nodeagent.checks.outcomes import current
+from nodeagent.checks.tunnels import by_family
 from nodeagent.model.facts import OVS_PROCESSES, Facts, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckStatus, Report, Status
@@ -150,13 +151,15 @@ def _probes(facts: Facts) -> Iterator[Metric]:
         "local_pod": (*(current(facts.local_pod) or ()), *(canary.reach if canary else ())),
         "pod_service_vip": (canary.vip,) if canary else (),
         "pod_dns": canary.dns if canary else (),
+        "next_hop": (hop.probe for hop in way_out.next_hops) if (way_out := current(facts.way_out)) else (),
     }
     # Keyed, because the direct address can also be a backend, and a series may appear only once.
     probes = {(kind, probe.target): probe for kind, group in by_kind.items() for probe in group if probe}
+    passed = {key: probe.ok for key, probe in probes.items()} | _tunnel_results(facts)
     yield _gauge(
         "probe_success",
         "1 if the latest probe, with its retry, got an answer.",
-        (({"probe": kind, "target": target}, probe.ok) for (kind, target), probe in probes.items()),
+        (({"probe": kind, "target": target}, ok) for (kind, target), ok in passed.items()),
     )
     yield _gauge(
         "probe_duration_seconds",
@@ -170,6 +173,15 @@ def _probes(facts: Facts) -> Iterator[Metric]:
     counts = sorted((facts.probe_counts.value or {}).items())
     yield _counter("probes", "Attempts, retries included.", (({"probe": kind}, n.attempts) for kind, n in counts))
     yield _counter("probe_failures", "Attempts that failed.", (({"probe": kind}, n.failures) for kind, n in counts))
+
+
+def _tunnel_results(facts: Facts) -> dict[tuple[str, str], bool]:
+    """Whether any peer answered. A peer is never a label, as the peers that are asked change in every round."""
+    tunnels, results = current(facts.tunnels), {}
+    for family, peers in by_family(tunnels).items() if tunnels else ():
+        results["tunnel", f"ipv{family}"] = any(peer.small.ok for peer in peers)
+        results["tunnel_mtu", f"ipv{family}"] = any(peer.full.ok for peer in peers)
+    return results
 
 
 def _host(facts: Facts, restarts: dict[str, int]) -> Iterator[Metric]:

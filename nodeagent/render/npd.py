@@ -11,6 +11,8 @@ def render_npd(report: Report) -> tuple[str, int]:
     """Goes by `node_status`, so that a stalled control plane does not mark every node bad."""
     if report.node_status == "ok":
         return "The node's network is healthy", OK
+    if report.node_status == "unknown" and report.status == "critical":
+        return _clipped(f"Cannot tell whether this node is at fault: {report.findings[0].reason}"), UNKNOWN
     if report.node_status == "unknown":
         blind = ", ".join(check.name for check in report.checks if check.status == "unknown")
         return _clipped(f"Could not check {blind}"), UNKNOWN

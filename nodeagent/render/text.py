@@ -21,7 +21,7 @@ def render_text(report: Report, *, colour: bool = False) -> str:
     recent = [entry for entry in report.history if (entry.change, entry.time) != ("appeared", report.time)]
     in_brief = sorted((f for f in report.findings if f not in in_full), key=lambda finding: finding.severity == "info")
     sections = [
-        [verdict_line(report, colour), *(_path(path, colour) for path in report.paths)],
+        [verdict_line(report, colour), *_paths(report.paths, colour)],
         *(list(_cause(finding, colour)) for finding in in_full),
         [line for finding in in_brief for line in _brief(finding)],
         list(_checks(report.checks)),
@@ -62,7 +62,8 @@ def _wrapped(text: str, first: str, rest: str | None = None) -> list[str]:
 def verdict_line(report: Report, colour: bool = False, *, dated: bool = True) -> str:
     if report.status in ("warning", "critical"):
         cause = report.findings[0]
-        headline = f"{cause.reason}{', in the control plane' if cause.scope == 'control-plane' else ''}"
+        side = ", in the control plane" + (" or on the way there" if report.node_status == "unknown" else "")
+        headline = f"{cause.reason}{side if cause.scope == 'control-plane' else ''}"
     else:
         headline = "no fault found" if report.status == "ok" else "cannot tell"
     status = _painted(report.status.upper(), report.status, colour)
@@ -80,9 +81,11 @@ def coverage(report: Report) -> str:
     return " ".join(sentences) or f"{counted(total, 'check')} ran."
 
 
-def _path(path: Path, colour: bool) -> str:
-    hops = (f"{printable(hop.name)} {_painted(_HOP_MARKS[hop.state], hop.state, colour)}" for hop in path.hops)
-    return f"  {path.name + ':':10}{' -> '.join(hops)}"
+def _paths(paths: Sequence[Path], colour: bool) -> Iterator[str]:
+    width = max((len(path.name) for path in paths), default=0) + 2
+    for path in paths:
+        hops = (f"{printable(hop.name)} {_painted(_HOP_MARKS[hop.state], hop.state, colour)}" for hop in path.hops)
+        yield f"  {path.name + ':':{width}}{' -> '.join(hops)}"
 
 
 def _cause(finding: Finding, colour: bool) -> Iterator[str]:

@@ -103,6 +103,13 @@ def _canary_outcomes(canary: facts.Canary) -> object:
     return _outcomes((*canary.reach, canary.vip, *canary.dns)), replace(canary, reach=(), vip=None, dns=())
 
 
+def _tunnel_states(tunnels: facts.Tunnels) -> object:
+    """Which sound peers were asked changes in every round."""
+    states = [(p.peer, p.small.target, p.small.ok, p.largest, bool(p.loss), p.ready, p.underlay) for p in tunnels.peers]
+    troubled = sorted((state for state in states if state[2:5] != (True, None, False)), key=lambda state: state[:2])
+    return troubled, len(troubled) < len(states), tunnels.known, tunnels.other_nodes, tunnels.untried_families
+
+
 class Board:
     """A slot for each field of `Facts`."""
 
@@ -148,6 +155,14 @@ class Board:
 
         self.traces = Slot[tuple[facts.ProbeTrace, ...]]()
         self.translations = Slot[facts.Translations]()
+        self.tunnels = Slot[facts.Tunnels](_tunnel_states)
+        self.way_out = Slot[facts.WayOut]()
+        self.api_wire = Slot[facts.ApiWire]()
+
+        # These pass between sources, and are too large or too fleeting for a snapshot.
+        self.api_round = Slot[facts.ApiRound]()
+        self.peer_subnets = Slot[list[tuple[str, str]]]()  # a node's name, and one of its subnets
+        self.peer_addresses = Slot[dict[str, str]]()  # each node's tunnel address
 
         self.slots: dict[str, Slot[Any]] = {name: getattr(self, name) for name in Facts.__struct_fields__}
         self._cluster_clock_lead: float | None = None  # over the monotonic clock

@@ -87,7 +87,7 @@ def test_npd_names_the_nodes_own_cause_beside_a_control_plane_fault():
 
 
 def test_the_path_breaks_where_the_cause_is():
-    services, pods = report(mp0(up=False), MP0_DARK).paths
+    services, pods, *_ = report(mp0(up=False), MP0_DARK).paths
     assert {hop.state for hop in services.hops} == {"good"}
     assert [hop.state for hop in pods.hops] == ["good", "broken", "unknown", "unknown"]
     assert pods.hops[1].name == MP0

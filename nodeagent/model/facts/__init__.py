@@ -31,6 +31,13 @@ from nodeagent.model.facts.kubernetes import Pods as Pods
 from nodeagent.model.facts.kubernetes import TrackedObject as TrackedObject
 from nodeagent.model.facts.logs import Log as Log
 from nodeagent.model.facts.logs import LogEvent as LogEvent
+from nodeagent.model.facts.network import AddressClaim as AddressClaim
+from nodeagent.model.facts.network import ApiWire as ApiWire
+from nodeagent.model.facts.network import Loss as Loss
+from nodeagent.model.facts.network import NextHop as NextHop
+from nodeagent.model.facts.network import PeerProbe as PeerProbe
+from nodeagent.model.facts.network import Tunnels as Tunnels
+from nodeagent.model.facts.network import WayOut as WayOut
 from nodeagent.model.facts.ovnkube import Container as Container
 from nodeagent.model.facts.ovnkube import FatalError as FatalError
 from nodeagent.model.facts.ovnkube import NetworkPod as NetworkPod
@@ -49,6 +56,7 @@ from nodeagent.model.facts.ovs import Southbound as Southbound
 from nodeagent.model.facts.ovs import Switch as Switch
 from nodeagent.model.facts.probes import MAX_BACKENDS as MAX_BACKENDS
 from nodeagent.model.facts.probes import ApiPaths as ApiPaths
+from nodeagent.model.facts.probes import ApiRound as ApiRound
 from nodeagent.model.facts.probes import Phase as Phase
 from nodeagent.model.facts.probes import Probe as Probe
 from nodeagent.model.facts.probes import ProbeCount as ProbeCount
@@ -112,3 +120,6 @@ class Facts(Value, frozen=True):
 
     traces: Fact[tuple[ProbeTrace, ...]] = Fact(problem=NOT_READ)
     translations: Fact[Translations] = Fact(problem=NOT_READ)
+    tunnels: Fact[Tunnels] = Fact(problem=NOT_READ)
+    way_out: Fact[WayOut] = Fact(problem=NOT_READ)
+    api_wire: Fact[ApiWire] = Fact(problem=NOT_READ)

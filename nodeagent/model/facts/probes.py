@@ -18,6 +18,7 @@ class Probe(Value, frozen=True):
     interface: str | None = None  # the one that the kernel chose
     seconds: dict[Phase, float] = {}
     vantage: Vantage = "host"  # whose network the packets left from
+    rejected: bool = False  # it failed on an answer from the far end, such as a refusal, and not on silence
 
     @property
     def ok(self) -> bool:
@@ -42,6 +43,13 @@ class ApiPaths(Value, frozen=True):
     @property
     def all(self) -> list[Probe]:
         return [probe for probe in (*self.vips, self.direct, *self.backends) if probe]
+
+
+class ApiRound(Value, frozen=True):
+    """One round of those probes, before any retry. It is for other sources, and in no snapshot."""
+
+    vips: tuple[Probe, ...]
+    beside_ovn: tuple[Probe, ...]  # the API's own address, and the servers'
 
 
 class Readiness(Value, frozen=True):

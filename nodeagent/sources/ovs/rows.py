@@ -35,6 +35,9 @@ class Row(Struct):
     static_routes: Set | None = None
     logical_ip: str | None = None
     ip_prefix: str | None = None
+    hostname: str | None = None
+    chassis_name: str | None = None
+    ip: str | None = None
 
 
 class _RowUpdate(Struct):

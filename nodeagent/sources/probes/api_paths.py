@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from nodeagent.model.facts import ApiPaths, Probe
+from nodeagent.model.facts import ApiPaths, ApiRound, Probe
 from nodeagent.model.topology import without_wrong_guesses
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
@@ -29,6 +29,7 @@ class ApiPathSource(Prober[ApiPaths]):
 
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:
         super().__init__(settings, board, board.api_paths)
+        self.slots += (board.api_round,)
         self._route = route
         self._targets: Targets | None = None
         self._probes: dict[str, Probe] = {}
@@ -83,6 +84,7 @@ class ApiPathSource(Prober[ApiPaths]):
         for turn in range(ROUNDS):
             shaky = _partly_dead(targets, failed_before)
             probes = await (self._glance(targets) if glance and not turn else self._round(targets, turn, shaky))
+            self._tell_other_sources(targets, probes)
             failed = {probe.target for probe in probes if not probe.ok}
             counted |= {probe.target: probe for probe in probes if probe.ok or probe.target in failed_before}
             vip_may_be_unlucky = not shaky and _partly_dead(targets, failed) and not failed.isdisjoint(targets.vips)
@@ -90,6 +92,11 @@ class ApiPathSource(Prober[ApiPaths]):
                 break
             failed_before = failed
         return counted
+
+    def _tell_other_sources(self, targets: Targets, probes: list[Probe]) -> None:
+        """So that their closer tests run beside the retry, and are done when it is."""
+        vips = tuple(probe for probe in probes if probe.target in targets.vips)
+        self.board.api_round.set(ApiRound(vips, tuple(p for p in probes if p not in vips)), valid_for=None)
 
     async def _glance(self, targets: Targets) -> list[Probe]:
         knock = ProbeKind("api_server", "host", partial(https.knock, route=self._route))

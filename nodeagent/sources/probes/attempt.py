@@ -34,16 +34,19 @@ class Attempt:
 
     async def run(self, steps: Callable[[Self], Awaitable[str]], timeout: float) -> Probe:
         """`steps` returns a few words on its success, or raises OSError. OwnTrouble means that there is no result."""
-        name = None
+        name, rejected = None, False
         try:
             async with fair_timeout(timeout):
                 detail = await steps(self)
         except OSError as error:
             name = _PHASE_NAMES.get(self._phase, self._phase)
             late = isinstance(error, TimeoutError)
+            rejected = isinstance(error, ConnectionError | WrongAnswer | ssl.SSLError)
             detail = f"{name} timed out after {duration(timeout)}" if late else f"{name} failed: {_cause(error)}"
         self.enter(self._phase)
-        return Probe(self._target, self._phase if name else None, detail, self.interface, self._seconds)
+        return Probe(
+            self._target, self._phase if name else None, detail, self.interface, self._seconds, rejected=rejected
+        )
 
 
 def _cause(error: OSError) -> str:

@@ -32,8 +32,20 @@ class Answer(NamedTuple):
     body: bytes
 
 
-async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1) -> Answer:
-    """A later `turn` tries a name's next address, and offers every curve. Only one of the `tries` gets a request."""
+async def get(
+    target: str,
+    path: str,
+    timeout: float,
+    route: RouteLookup,
+    turn: int = 0,
+    tries: int = 1,
+    *,
+    segment: int | None = None,
+) -> Answer:
+    """A later `turn` tries a name's next address, and offers every curve. Only one of the `tries` gets a request.
+
+    `segment` caps the size of TCP's segments, in both directions.
+    """
     host, port = split_host_port(target)
     received = bytearray()
     # HTTP/1.0, so that the answer is not chunked and ends with the connection.
@@ -41,7 +53,7 @@ async def get(target: str, path: str, timeout: float, route: RouteLookup, turn: 
 
     async def steps(attempt: Attempt) -> str:
         address = await _find_the_way(attempt, host, port, route, turn)
-        with await _first_to_connect(address, port, tries, within=timeout / 2) as connection:
+        with await _first_to_connect(address, port, tries, timeout / 2, segment) as connection:
             attempt.enter("tls")
             tls = _tls(frugal=turn == 0)
             with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
@@ -89,10 +101,17 @@ async def _find_the_way(attempt: Attempt, host: str, port: int, route: RouteLook
     return address
 
 
-async def _first_to_connect(address: str, port: int, tries: int, within: float) -> socket.socket:
+async def _first_to_connect(address: str, port: int, tries: int, within: float, segment: int | None) -> socket.socket:
     """Each try starts when the one before has failed, or has had its share of the time."""
     way = (family_of(address), socket.SOCK_STREAM, 0, "", (address, port))
-    return await start_connection([way] * tries, happy_eyeballs_delay=within / tries)
+
+    def new_socket(_: object) -> socket.socket:
+        connection = open_socket(address)
+        if segment:
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)
+        return connection
+
+    return await start_connection([way] * tries, happy_eyeballs_delay=within / tries, socket_factory=new_socket)
 
 
 @cache

@@ -1,55 +1,134 @@
-"""An ICMP echo."""
+"""ICMP echoes: one for a probe, or a volley of several sizes."""
 
 import asyncio
 import os
 import socket
 import struct
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from nodeagent.model.facts import MANAGEMENT_PORT, Probe
 from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, open_socket
 from nodeagent.sources.probes.prober import CannotProbe
+from nodeagent.sources.probes.replies import collect
 
-_HEADER = struct.Struct("!BBHI")  # type, code, checksum, identifier and sequence
-# By whether it is IPv6: the protocol, and the types of a request and of its reply.
-_ICMP = {False: (socket.IPPROTO_ICMP, 8, 0), True: (socket.IPPROTO_ICMPV6, 128, 129)}
-
-
-async def ping(router: str, timeout: float) -> Probe:
-    with _icmp_socket(router) as channel:
-        return await Attempt(router, "route").run(partial(_echo, channel, router), timeout)
+SMALL = 84  # bytes with the IP header, as ping(8) sends
+_HEADER = struct.Struct("!BBHHH")  # type, code, checksum, identifier, sequence
+_DONT_FRAGMENT = 2
 
 
-def _icmp_socket(router: str) -> socket.socket:
-    protocol = _ICMP[":" in router][0]
+class _Family(NamedTuple):
+    protocol: int
+    request: int
+    reply: int
+    header_bytes: int
+    level: int
+    discover_option: int  # Python names neither of these
+    mtu_option: int
+
+
+_IPV4 = _Family(socket.IPPROTO_ICMP, 8, 0, 20, socket.IPPROTO_IP, 10, 14)
+_IPV6 = _Family(socket.IPPROTO_ICMPV6, 128, 129, 40, socket.IPPROTO_IPV6, 23, 24)
+
+
+class Volley(NamedTuple):
+    address: str
+    mtu: int  # of the kernel's route there; 0 if there is none
+    echoes: list[tuple[int, bool]]  # the size of each, and whether it was answered
+
+    def of_size(self, size: int) -> list[bool]:
+        return [answered for sent, answered in self.echoes if sent == size]
+
+    @property
+    def lost(self) -> int:
+        return sum(not answered for _, answered in self.echoes)
+
+    @property
+    def is_silent(self) -> bool:
+        return self.lost == len(self.echoes)
+
+
+class _Pinger:
+    def __init__(self, channel: socket.socket, address: str) -> None:
+        self.answered: set[int] = set()
+        self._channel = channel
+        self._family = _IPV6 if ":" in address else _IPV4
+        self._token = b"nodeagent:" + os.urandom(6)
+
+    def forbid_fragments(self) -> int:
+        """Returns the route's MTU, or a lower one that the kernel has learnt: packets over that do not vanish."""
+        self._channel.setsockopt(self._family.level, self._family.discover_option, _DONT_FRAGMENT)
+        return self._channel.getsockopt(self._family.level, self._family.mtu_option)
+
+    def send(self, sequence: int, size: int = SMALL) -> None:
+        body = self._token.ljust(size - self._family.header_bytes - _HEADER.size, b"\0")
+        checksum = _checksum(_HEADER.pack(self._family.request, 0, 0, 0, sequence) + body)
+        self._channel.send(_HEADER.pack(self._family.request, 0, checksum, 0, sequence) + body)
+
+    def take(self, packet: bytes) -> None:
+        # Found by the token, as a raw IPv4 socket puts the IP header in front.
+        start = packet.find(self._token) - _HEADER.size
+        if start >= 0 and packet[start] == self._family.reply:
+            self.answered.add(_HEADER.unpack_from(packet, start)[-1])
+
+
+async def ping(address: str, timeout: float) -> Probe:
+    """One echo through mp0."""
+    with _icmp_socket(address) as channel:
+        return await Attempt(address, "route").run(partial(_echo, channel, address), timeout)
+
+
+async def _echo(channel: socket.socket, address: str, attempt: Attempt) -> str:
+    bind_to_management_port(channel)
+    channel.connect((address, 0))
+    attempt.interface = MANAGEMENT_PORT
+    attempt.enter("echo")
+    pinger = _Pinger(channel, address)
+    pinger.send(1)
+    while not pinger.answered:
+        pinger.take(await asyncio.get_running_loop().sock_recv(channel, 256))
+        await asyncio.sleep(0)  # a flood of other packets must not keep the deadline from striking
+    return "echo reply"
+
+
+async def volley(
+    address: str, sizes: Callable[[int], Sequence[int]], timeout: float, *, spread: float = 0, overlay: bool = True
+) -> Volley:
+    """Sends echoes of the `sizes` for the route's MTU, evenly over `spread` seconds of the `timeout`."""
+    with _icmp_socket(address) as channel:
+        pinger = _Pinger(channel, address)
+        try:
+            if overlay:
+                bind_to_management_port(channel)
+            channel.connect((address, 0))
+            mtu = pinger.forbid_fragments()
+        except OSError:
+            return Volley(address, 0, [(SMALL, False)])
+        wanted = sizes(mtu)
+        for sequence, size in enumerate(wanted):
+            with suppress(OSError):  # the kernel reports an earlier packet's ICMP error here: one more is lost
+                pinger.send(sequence, size)
+            if spread:
+                await collect(channel, pinger.take, lambda: False, time.monotonic() + spread / len(wanted))
+        deadline = time.monotonic() + timeout - spread
+        await collect(channel, pinger.take, lambda: len(pinger.answered) >= len(wanted), deadline)
+    return Volley(address, mtu, [(size, sequence in pinger.answered) for sequence, size in enumerate(wanted)])
+
+
+def _icmp_socket(address: str) -> socket.socket:
+    protocol = (_IPV6 if ":" in address else _IPV4).protocol
+    with suppress(PermissionError):
+        return open_socket(address, socket.SOCK_DGRAM, protocol)
     try:
-        return open_socket(router, socket.SOCK_DGRAM, protocol)
-    except PermissionError:
-        pass
-    try:
-        return open_socket(router, socket.SOCK_RAW, protocol)
+        return open_socket(address, socket.SOCK_RAW, protocol)
     except PermissionError:
         hint = "grant CAP_NET_RAW, or add our group to net.ipv4.ping_group_range"
         raise CannotProbe("not allowed to send ICMP", hint) from None
 
 
-async def _echo(channel: socket.socket, router: str, attempt: Attempt) -> str:
-    _, request_type, reply_type = _ICMP[":" in router]
-    token = b"nodeagent:" + os.urandom(6)
-    bind_to_management_port(channel)
-    channel.connect((router, 0))
-    attempt.interface = MANAGEMENT_PORT
-    attempt.enter("echo")
-    checksum = _checksum(_HEADER.pack(request_type, 0, 0, 1) + token)
-    channel.send(_HEADER.pack(request_type, 0, checksum, 1) + token)
-    while True:
-        # Read from the end, as a raw IPv4 socket puts the IP header in front.
-        packet = (await asyncio.get_running_loop().sock_recv(channel, 256))[-_HEADER.size - len(token) :]
-        if packet.endswith(token) and packet[0] == reply_type:
-            return "echo reply"
-        await asyncio.sleep(0)  # a flood of other packets must not keep the deadline from striking
-
-
 def _checksum(packet: bytes) -> int:
     """The one's complement sum of 16-bit words is the whole number's remainder by 0xFFFF."""
-    return -int.from_bytes(packet) % 0xFFFF
+    return -int.from_bytes(packet + bytes(len(packet) % 2)) % 0xFFFF

@@ -1,0 +1,239 @@
+"""Pings of a few other nodes through the overlay, small and at full size."""
+
+import asyncio
+import ipaddress
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeagent.model import topology
+from nodeagent.model.addresses import literal_address, router_of
+from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe, Tunnels
+from nodeagent.settings import Settings
+from nodeagent.sources.board import Board
+from nodeagent.sources.peers.nodes import PeerNodes
+from nodeagent.sources.peers.rotation import Rotation, Suspect
+from nodeagent.sources.probes.ping import SMALL, Volley, volley
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober
+
+SIZES_IN_A_SEARCH = 24
+_SPREAD = 0.4  # of the timeout: a long volley spaces its packets, so that one full queue cannot take them all
+_ROUTER, _MANAGEMENT_PORT = 1, 2  # places in a subnet
+
+
+def _short(mtu: int) -> Sequence[int]:
+    return (SMALL, mtu) * 3
+
+
+def _long(mtu: int) -> Sequence[int]:
+    return (SMALL, SMALL, mtu) * 10
+
+
+def _only_small(mtu: int) -> Sequence[int]:
+    return (SMALL,) * 10
+
+
+class _Directory(NamedTuple):
+    subnets: dict[int, dict[str, str]]  # by family, then by node
+    names: dict[int, list[str]]
+    place: int
+
+    def address(self, family: int, name: str) -> str:
+        return str(ipaddress.ip_network(self.subnets[family][name], strict=False)[self.place])
+
+
+class TunnelSource(Prober[Tunnels]):
+    rest = 0.1
+
+    def __init__(self, settings: Settings, board: Board, nodes: PeerNodes) -> None:
+        super().__init__(settings, board, board.tunnels)
+        self.deadline += 2 * settings.probe_timeout
+        self._nodes = nodes
+        self._rotations: dict[int, Rotation] = defaultdict(Rotation)
+        self._indexed: object = None
+        self._directory = _Directory({}, {}, _ROUTER)
+        self._underlay: dict[str, str] = {}
+        for slot in (board.kernel, board.switch, board.peer_subnets, board.peer_addresses, board.api_session):
+            slot.on_change(self._wake_if_idle)
+        board.routers.on_change(self._routers_changed)
+
+    def _wake_if_idle(self) -> None:
+        """With peers to ask, the next round is soon enough."""
+        tunnels = self.board.tunnels
+        if tunnels.problem or not (tunnels.value and tunnels.value.peers):
+            self.wake()
+
+    def _routers_changed(self) -> None:
+        tunnels = self.board.tunnels.value
+        if tunnels and (tunnels.untried_families or not all(probe.ok for probe in self.board.routers.value or ())):
+            self.wake()
+
+    async def measure(self) -> Tunnels:
+        routers = self._own_routers()
+        await self._find_peers()
+        families = [family for family in routers if family in self._directory.names]
+        rounds = await asyncio.gather(*(self._round(family, routers[family]) for family in families))
+        if any(s.meter.is_undecided for family in families for s in self._rotations[family].suspects.values()):
+            self.wake()
+        return Tunnels(
+            peers=tuple(probe for probes in rounds for probe in probes or ()),
+            known=max(map(len, self._directory.names.values()), default=0),
+            other_nodes=len(self._underlay),
+            untried_families=tuple(family for family, probes in zip(families, rounds, strict=True) if probes is None),
+        )
+
+    def _own_routers(self) -> dict[int, str]:
+        kernel = self.board.kernel.value
+        if kernel is None:
+            unknown = CannotProbe(f"the addresses of {MANAGEMENT_PORT} are not known")
+            raise unknown if self.board.kernel.settled else NotYet
+        own = topology.own_addresses(kernel.management_port) if kernel.management_port else []
+        if not own:
+            raise NoTarget(f"{MANAGEMENT_PORT} has no address to send from")
+        return {ip.version: str(router_of(ip.network)) for ip in own}
+
+    async def _find_peers(self) -> None:
+        board, switch = self.board, self.board.switch.value
+        if not (board.switch.settled and board.peer_subnets.settled and board.peer_addresses.settled):
+            raise NotYet
+        if switch and switch.southbound_remote and not switch.southbound_remote.startswith("unix:"):
+            listing = await self._nodes.listing(2 * self.settings.probe_timeout)
+            if listing is None:
+                unknown = CannotProbe(f"without interconnect only the API lists the other nodes: {self._nodes.problem}")
+                raise unknown if board.api_session.settled else NotYet
+            # Every node's router is answered for by the local OVN there, so only the far mp0 proves a tunnel.
+            subnets, self._underlay, place = listing.subnets, listing.addresses, _MANAGEMENT_PORT
+        elif board.peer_subnets.value is None:
+            fact = board.peer_subnets.fact()
+            raise CannotProbe(f"the other nodes are not known: {fact.problem}", fact.hint)
+        else:
+            subnets, self._underlay, place = board.peer_subnets.value, board.peer_addresses.value or {}, _ROUTER
+        if subnets is not self._indexed:
+            self._indexed, self._directory = subnets, _indexed(subnets, place)
+
+    async def _round(self, family: int, router: str) -> list[PeerProbe] | None:
+        """None if this node's own router does not answer, as then no ping says anything of a tunnel."""
+        if any(probe.target == router and not probe.ok for probe in self.board.routers.value or ()):
+            return None
+        rotation, names = self._rotations[family], self._directory.names[family]
+        asked = rotation.next_round(names)
+        if not any(suspect.meter.is_undecided or suspect.meter.loss for suspect in rotation.suspects.values()):
+            volleys = await asyncio.gather(*(self._send(family, name) for name in asked))
+            probes = [_as_before(rotation, name, sent) for name, sent in zip(asked, volleys, strict=True)]
+            # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
+            if all(probes) and any(not sent.lost for sent in volleys):
+                rotation.pinned = []
+                return list(filter(None, probes))
+        return await self._examine(family, router, rotation.widened(asked, names))
+
+    async def _send(self, family: int, name: str, *, long: bool = False) -> Volley:
+        timeout, address = self.settings.probe_timeout, self._directory.address(family, name)
+        sent = await volley(address, _long if long else _short, timeout, spread=_SPREAD * timeout * long)
+        for kind, size in (("tunnel", SMALL), ("tunnel_mtu", sent.mtu)):
+            self.count(kind, len(sent.of_size(size)), sent.of_size(size).count(False))
+        return sent
+
+    async def _examine(self, family: int, router: str, names: list[str]) -> list[PeerProbe] | None:
+        timeout, rotation = self.settings.probe_timeout, self._rotations[family]
+        control, volleys, beneath = await asyncio.gather(
+            volley(router, _only_small, timeout, spread=_SPREAD * timeout),
+            asyncio.gather(*(self._send(family, name, long=True) for name in names)),
+            asyncio.gather(*map(self._ping_underlay, names)),
+        )
+        if control.lost > 1:
+            rotation.suspects, rotation.pinned = {}, []
+            return None
+        is_cut_off = all(sent.is_silent for sent in volleys)
+        rotation.pinned = names if all(sent.lost for sent in volleys) and not is_cut_off else []
+        probes = await asyncio.gather(
+            *(self._conclude(rotation, *each, is_cut_off) for each in zip(names, volleys, beneath, strict=True))
+        )
+        for probe, sent in zip(probes, volleys, strict=True):
+            _remember(rotation, probe, sent)
+        return [rotation.suspects[p.peer].last or p if p.peer in rotation.suspects else p for p in probes]
+
+    async def _ping_underlay(self, name: str) -> Probe | None:
+        if literal_address(address := self._underlay.get(name, "")) is None:
+            return None
+        sent = await volley(address, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False)
+        return _probe(sent, SMALL, None)
+
+    async def _conclude(
+        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, is_cut_off: bool
+    ) -> PeerProbe:
+        probe = _peer_probe(name, sent)
+        if sent.is_silent:
+            must_ask = is_cut_off and not (underlay and underlay.ok)
+            ready = await self._nodes.is_ready(name, self.settings.probe_timeout / 2) if must_ask else None
+            return replace(probe, underlay=underlay, ready=ready)
+        before = rotation.suspects[name].last if name in rotation.suspects else None
+        small = sent.of_size(SMALL)
+        # Under heavy loss all full-size packets can go by chance, but then many small ones do too.
+        if probe.full.ok or (sum(small) < 0.8 * len(small) and not (before and before.largest)):
+            return probe
+        return replace(probe, largest=await self._largest(sent, before.largest if before else None))
+
+    async def _largest(self, failed: Volley, last_found: int | None) -> int | None:
+        """Narrows the range between a size that passes and one that does not. None if the full size passes now."""
+        passes, fails = SMALL, failed.mtu
+        guesses = [last_found, last_found + 1] if last_found and last_found < fails else []
+        for _ in range(4):
+            step = -((passes - fails) // SIZES_IN_A_SEARCH)
+            sizes = [*(guesses or range(passes + step, fails, step)), failed.mtu] * 2
+            sent = await volley(failed.address, lambda mtu: sizes, self.settings.probe_timeout / 4)  # noqa: B023
+            passes = max([passes, *(size for size, answered in sent.echoes if answered)])
+            if passes == failed.mtu:
+                return None
+            fails, guesses = min(size for size in (fails, *sizes) if size > passes), []
+            if fails - passes == 1:
+                break
+        return passes
+
+
+def _indexed(routes: list[tuple[str, str]], place: int) -> _Directory:
+    subnets: dict[int, dict[str, str]] = defaultdict(dict)
+    for name, text in routes:
+        try:
+            subnet = ipaddress.ip_network(text, strict=False)
+        except ValueError:
+            continue
+        if subnet.num_addresses >= 4:
+            subnets[subnet.version][name] = text
+    return _Directory(subnets, {family: list(by_name) for family, by_name in subnets.items()}, place)
+
+
+def _probe(sent: Volley, size: int, interface: str | None) -> Probe:
+    answers = sent.of_size(size)
+    detail = f"{sum(answers)} of {len(answers)} pings answered" if sent.mtu else "there is no route"
+    return Probe(sent.address, None if any(answers) else "echo" if sent.mtu else "route", detail, interface)
+
+
+def _peer_probe(name: str, sent: Volley) -> PeerProbe:
+    small, full = _probe(sent, SMALL, MANAGEMENT_PORT), _probe(sent, sent.mtu, MANAGEMENT_PORT)
+    return PeerProbe(name, full if full.ok and not small.ok else small, full, sent.mtu)
+
+
+def _as_before(rotation: Rotation, name: str, sent: Volley) -> PeerProbe | None:
+    """The result of a short volley that shows nothing new: all is well, or a known fault is unchanged."""
+    if not sent.lost:
+        rotation.suspects.pop(name, None)
+        return _peer_probe(name, sent)
+    before = rotation.suspects[name].last if name in rotation.suspects else None
+    if before and sent.is_silent and not before.small.ok:
+        return before
+    if before and before.largest and all(sent.of_size(SMALL)) and not any(sent.of_size(sent.mtu)):
+        return before
+    return None
+
+
+def _remember(rotation: Rotation, probe: PeerProbe, sent: Volley) -> None:
+    if not sent.lost:
+        rotation.suspects.pop(probe.peer, None)
+        return
+    suspect = rotation.suspects.setdefault(probe.peer, Suspect())
+    # Packets that are too large for the path are not counted as lost.
+    answers = sent.of_size(SMALL) if probe.largest else [answered for _, answered in sent.echoes]
+    suspect.meter.note(len(answers), answers.count(False))
+    suspect.last = replace(probe, loss=suspect.meter.loss)
