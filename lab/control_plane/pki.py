@@ -27,7 +27,8 @@ class Authority:
         options = ["-CA", str(self.root.certificate), "-CAkey", str(self.root.key)]
         options += ["-addext", "basicConstraints=critical,CA:FALSE"]
         if alternative_names:
-            options += ["-addext", f"subjectAltName={alternative_names}"]
+            # A real server's RSA chain fills more than one packet, which is how a wrong MTU stalls a handshake.
+            options += ["-addext", f"subjectAltName={alternative_names}", "-addext", f"nsComment={'.' * 1500}"]
         return self._create(name, subject, *options)
 
     def kubeconfig(self, server: str, user: Mapping[str, str]) -> str:

@@ -78,10 +78,8 @@ def api_path(snapshot: Snapshot) -> Outcome:
     """After a probe of the API has timed out, whether the way there loses packets, or only full-size ones."""
     wire = need(snapshot.facts.api_wire)
     if wire.loss:
-        servers = listed(wire.lossy_servers)
-        summary = (
-            f"{percent(wire.loss)} of connections are lost on the way to every API server that answers: {servers}."
-        )
+        share, servers = percent(wire.loss), listed(wire.lossy_servers)
+        summary = f"{share} of connections are lost or late on the way to every API server that answers: {servers}."
         evidence: Evidence = {"sent": wire.loss.sent, "lost": wire.loss.lost}
         evidence["address"] = bare_address(Probe(wire.lossy_servers[0]))
         return failing(Observation(Reason.PacketLoss, "warning", summary, evidence))
@@ -107,6 +105,8 @@ def doubt_about_the_way(snapshot: Snapshot) -> str | None:
     way_out, tunnels = current(snapshot.facts.way_out), current(snapshot.facts.tunnels)
     if way_out is None or not any(hop.probe.ok for hop in way_out.next_hops):
         return "no default gateway was seen to answer"
+    if all(hop.retried for hop in way_out.next_hops if hop.probe.ok):
+        return "the default gateway did not answer the first time"
     if tunnels is None:
         return "no other node could be asked"
     is_sound = (peer.full.ok and not peer.loss and not peer.largest for peer in tunnels.peers)

@@ -187,6 +187,7 @@ def test_a_narrow_path_does_not_explain_a_connection_that_never_opens():
         ([api_fails("connect", rejected=True), gateways(), unreadable("tunnels")], "ok"),
         ([API_DARK, facts(way_out=f.Facts().way_out, tunnels=f.Facts().tunnels)], "ok"),
         ([API_DARK, gateways()], "unknown"),
+        ([API_DARK, edit("way_out", next_hops=(f.NextHop(answered("198.51.100.1"), retried=True),))], "unknown"),
         ([API_DARK, unreadable("way_out")], "unknown"),
         ([API_DARK, unreadable("tunnels")], "unknown"),
         ([API_DARK, peers(off(8), off(9))], "unknown"),

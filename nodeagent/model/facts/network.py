@@ -37,6 +37,7 @@ class NextHop(Value, frozen=True):
 
     probe: Probe
     mac: str | None = None  # None where it answered only a ping, or nothing
+    retried: bool = False
 
 
 class AddressClaim(Value, frozen=True):

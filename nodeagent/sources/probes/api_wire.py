@@ -15,6 +15,7 @@ from nodeagent.sources.probes.prober import ProbeKind, Prober
 
 SMALL_SEGMENT = 536
 KNOCKS = 24  # at each server; the kernel there answers them, and the server never hears of them
+PATIENT_KNOCKS, PATIENCE = 4, 3  # and so many more, that wait so many timeouts
 MAX_SERVERS = 3
 PAIRS_TO_CONFIRM = 3  # a server that stalls at random must not pass for a blackhole
 BEATS_AFTER_NOTHING_FOUND = 6  # a control plane that is down gets no further load
@@ -70,14 +71,27 @@ class ApiWireSource(Prober[ApiWire]):
         return ApiWire()
 
     async def _knocks_lost(self, target: str) -> int:
-        kind = ProbeKind("api_loss", "host", partial(https.knock, route=self._route))
-        patience = min(0.6 * self.settings.probe_timeout, _BEFORE_A_SECOND_SYN)
+        """One that is answered late counts as lost, but shows that the server is there, behind a full queue."""
+        kind, timeout = (
+            ProbeKind("api_loss", "host", partial(https.knock, route=self._route)),
+            self.settings.probe_timeout,
+        )
+        in_time = min(0.6 * timeout, _BEFORE_A_SECOND_SYN)
 
-        async def knock(number: int) -> Probe:
-            await asyncio.sleep(0.4 * self.settings.probe_timeout * number / KNOCKS)
+        async def knock(number: int, patience: float) -> Probe:
+            await asyncio.sleep(0.4 * timeout * number / KNOCKS)
             return await self.once(kind, target, patience)
 
-        return sum(not (probe.ok or probe.rejected) for probe in await asyncio.gather(*map(knock, range(KNOCKS))))
+        patient = [
+            asyncio.ensure_future(knock(n, PATIENCE * timeout)) for n in range(0, KNOCKS, KNOCKS // PATIENT_KNOCKS)
+        ]
+        try:
+            lost = sum(not _was_answered(p) for p in await asyncio.gather(*(knock(n, in_time) for n in range(KNOCKS))))
+            return lost - 1 if lost == KNOCKS and any(map(_was_answered, await asyncio.gather(*patient))) else lost
+        finally:
+            for task in patient:
+                task.cancel()
+            await asyncio.gather(*patient, return_exceptions=True)
 
     async def _sizes(self, target: str | None) -> Probe | None:
         """A request that stalls with full-size segments, while those before and after it pass with small ones."""
@@ -96,6 +110,10 @@ class ApiWireSource(Prober[ApiWire]):
             return (await https.get(target, "/version", timeout, self._route, segment=segment)).probe
 
         return await self.once(ProbeKind("api_mtu", "host", ask_version), target)
+
+
+def _was_answered(probe: Probe) -> bool:
+    return probe.ok or probe.rejected
 
 
 def _is_stall(probe: Probe) -> bool:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 
 from nodeagent.model.addresses import address as parsed
-from nodeagent.sources.probes.prober import CannotProbe
+from nodeagent.sources.probes.attempt import open_socket
 from nodeagent.sources.probes.replies import collect
 
 _ETH_P_ARP, _ETHERNET = 0x0806, 1
@@ -26,7 +26,7 @@ NO_MAC = ""
 
 
 class Asking:
-    """One link's questions. `tries` requests are spread over half of the timeout."""
+    """One link's questions. `tries` requests are spread over half of the timeout. They raise OSError."""
 
     def __init__(self, interface: str, own_mac: str, timeout: float, tries: int) -> None:
         self._interface = interface
@@ -55,7 +55,7 @@ class Asking:
             *_, operation, mac, sender, _, _ = _ARP.unpack_from(packet.ljust(_ARP.size, b"\0"))
             return str(mac.hex(":")) if (operation, sender) == (_ARP_REPLY, sought) else None
 
-        with _raw_socket(socket.AF_PACKET, socket.SOCK_DGRAM, 0) as channel:
+        with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as channel:
             channel.bind((self._interface, _ETH_P_ARP))
             return await self._ask(channel, lambda: channel.sendto(_ARP.pack(*fields), destination), read, is_enough)
 
@@ -70,7 +70,7 @@ class Asking:
                 return None
             return packet[26:32].hex(":") if packet[24:26] == _TARGET_MAC_OPTION else NO_MAC
 
-        with _raw_socket(socket.AF_INET6, socket.SOCK_RAW, socket.IPPROTO_ICMPV6) as channel:
+        with open_socket(address, socket.SOCK_RAW, socket.IPPROTO_ICMPV6) as channel:
             channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, self._interface.encode())
             channel.setsockopt(socket.IPPROTO_ICMPV6, _ICMP6_FILTER, _ONLY_ADVERTISEMENTS)
             channel.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_MULTICAST_HOPS, 255)
@@ -97,10 +97,3 @@ class Asking:
             if is_enough(answers):
                 break
         return answers
-
-
-def _raw_socket(family: int, kind: int, protocol: int) -> socket.socket:
-    try:
-        return socket.socket(family, kind | socket.SOCK_NONBLOCK, protocol)
-    except PermissionError:
-        raise CannotProbe("not allowed to ask the gateway for its MAC", "grant CAP_NET_RAW") from None

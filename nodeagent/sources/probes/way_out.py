@@ -5,6 +5,7 @@ import errno
 import time
 
 import psutil
+from msgspec.structs import replace
 
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import address, interface_address, network
@@ -13,7 +14,7 @@ from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes.https import RouteLookup
 from nodeagent.sources.probes.neighbours import Asking
-from nodeagent.sources.probes.ping import SMALL, volley
+from nodeagent.sources.probes.ping import SMALL, Volley, volley
 from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober
 
 MAX_NEXT_HOPS = 4
@@ -22,6 +23,8 @@ TRIES_TO_CONFIRM = 10  # so that heavy loss is not taken for silence
 BEATS_BETWEEN_FRUITLESS_ASKS = 6
 # Only looked up in the kernel's table. They are reserved, so that only a default route is likely to cover them.
 _FAR_AWAY = {4: "198.19.255.254", 6: "3fff:fff::1"}
+_FORBIDDEN = (errno.EPERM, errno.EACCES, errno.EAFNOSUPPORT)
+_BY_PING = "answered a ping"
 
 
 class WayOutSource(Prober[WayOut]):
@@ -87,7 +90,10 @@ class WayOutSource(Prober[WayOut]):
         try:
             mac = await asking.resolve(gateway, self._own_address(link) or "0.0.0.0", known)
         except OSError as error:
-            raise CannotProbe(f"cannot ask for {gateway} on {link.name}: {error.strerror}") from None
+            if (await self._ping(link, gateway)).is_silent:  # which proves nothing, as gateways may ignore pings
+                hint = "grant CAP_NET_RAW, and allow AF_PACKET" if error.errno in _FORBIDDEN else None
+                raise CannotProbe(f"cannot ask for {gateway} on {link.name}: {error.strerror}", hint) from None
+            return NextHop(Probe(gateway, None, _BY_PING, link.name))
         self.count("next_hop", 1, int(mac is None))
         if mac is None:
             protocol = "neighbour discovery" if ":" in gateway else "ARP"
@@ -101,14 +107,16 @@ class WayOutSource(Prober[WayOut]):
         if first.probe.ok:
             return first
         gateway = first.probe.target
-        scoped = f"{gateway}%{link.name}" if gateway.startswith("fe80:") else gateway
         again, pings = await asyncio.gather(
-            self._ask_gateway(link, gateway, TRIES_TO_CONFIRM),
-            volley(scoped, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False),
+            self._ask_gateway(link, gateway, TRIES_TO_CONFIRM), self._ping(link, gateway)
         )
-        return (
-            again if again.probe.ok or pings.is_silent else NextHop(Probe(gateway, None, "answered a ping", link.name))
-        )
+        if again.probe.ok or pings.is_silent:
+            return replace(again, retried=True)
+        return NextHop(Probe(gateway, None, _BY_PING, link.name), retried=bool(pings.lost))
+
+    async def _ping(self, link: Link, gateway: str) -> Volley:
+        scoped = f"{gateway}%{link.name}" if gateway.startswith("fe80:") else gateway
+        return await volley(scoped, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False)
 
     async def _claims(self, link: Link, is_failing: bool) -> list[AddressClaim]:
         own = self._own_address(link)
