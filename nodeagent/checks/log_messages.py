@@ -1,16 +1,17 @@
-"""What ovs-vswitchd, ovsdb-server and ovn-controller have logged, weighed against the node's present state."""
+"""What the OVS daemons, ovn-controller and ovnkube have logged, weighed against the node's present state."""
 
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
-from nodeagent.checks.layout import bare_address, failing_probes, require_ovn, require_ovs
+from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
-from nodeagent.checks.outcomes import CannotLook, current, verdict, why_not
+from nodeagent.checks.log_subjects import probes_at_risk, probes_dropped, subject_of
+from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verdict, why_not
+from nodeagent.checks.subjects import about_probes
+from nodeagent.logs import ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.observations import Judged, observations, without_echoes
-from nodeagent.logs.packets import packet_evidence
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent
-from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
@@ -40,6 +41,23 @@ def ovn_controller_log(snapshot: Snapshot) -> Outcome:
     return _judge_log(snapshot, OVN_CONTROLLER, snapshot.facts.ovn_controller_log)
 
 
+@check(Layer.OVN_LOGS)
+def ovnkube_log(snapshot: Snapshot) -> Outcome:
+    """The log of ovnkube, for flows and OVN records that it keeps failing to write."""
+    require_ovn(snapshot)
+    log = need_if_present(snapshot.facts.ovnkube_log)
+    harms = {harm.kind: harm for harm in ovnkube_errors.LASTING}
+    cases = [
+        # It tries again often, so its silence shows success.
+        Judged(harm, event, "warning")
+        if snapshot.time - event.last_seen < harm.quiet
+        else Judged(harm, event, "info", "It has stopped.")
+        for event in log.events
+        if (harm := harms.get(event.kind)) and snapshot.is_recent(event.last_seen)
+    ]
+    return verdict(f"no lasting error in {log.origin}", *observations(cases))
+
+
 def _judge_log(snapshot: Snapshot, writer: str, fact: Fact[Log]) -> Outcome:
     require_ovs(snapshot)
     log = fact.value
@@ -52,13 +70,13 @@ def _judge_log(snapshot: Snapshot, writer: str, fact: Fact[Log]) -> Outcome:
     # What a log said still holds when it can no longer be read. Its silence does not.
     if fact.problem and outcome.status == "ok":
         raise CannotLook(why_not(fact))
-    return _weigh_against_probes(snapshot, cases, outcome)
+    return _with_suspects(snapshot, cases, outcome)
 
 
 def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     harm = BY_KIND[event.kind]
     restarted = event.last_seen < _started_at(snapshot, writer) - START_TIME_ERROR
-    if harm.reason is Reason.OVSCrashed:
+    if harm.fatal:
         # The one kind of line that outlives a restart, since it says why there was one.
         is_over = (restarted or event.healed) and event.count < CRASH_LOOP
         return Judged(harm, event, "info", "It has started again.") if is_over else Judged(harm, event, "warning")
@@ -71,9 +89,9 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
         return Judged(harm, event, "info", "It may pass in a moment.")
     if harm.severity == "info":
         return Judged(harm, event, "warning" if state else "info")
-    if harm.severity == "critical" and _dropped_a_probe(snapshot, event):
-        return Judged(harm, event, "critical", _LIKELY_CAUSE)
-    return Judged(harm, event, "warning")
+    if harm.severity == "critical" and (dropped := probes_dropped(snapshot, event)):
+        return Judged(harm, event, "critical", _LIKELY_CAUSE, about_probes(dropped))
+    return Judged(harm, event, "warning", about=subject_of(event, current(snapshot.facts.switch)))
 
 
 def _started_at(snapshot: Snapshot, writer: str) -> float:
@@ -81,21 +99,13 @@ def _started_at(snapshot: Snapshot, writer: str) -> float:
     return min((process.started_at for process in table.running if process.name == writer), default=0) if table else 0
 
 
-def _weigh_against_probes(snapshot: Snapshot, cases: list[Judged], outcome: Outcome) -> Outcome:
-    """OVS logs few of the packets that it drops, so a drop of other traffic is presumed to hit the probes too."""
-    suspects = [case for case in cases if case.severity == "warning" and case.harm.severity == "critical"]
-    if not (suspects and failing_probes(snapshot)):
-        return outcome
-    blamed = observations(case._replace(severity="critical", remark=_LIKELY_CAUSE) for case in suspects)
-    return replace(outcome, observations=(*outcome.observations, *(replace(one, presumed=True) for one in blamed)))
-
-
-def _dropped_a_probe(snapshot: Snapshot, event: LogEvent) -> bool:
-    """The log has the packet after OVN's load balancer, or before it."""
-    failing = failing_probes(snapshot)
-    if not failing or "flow" not in event.fields:
-        return False
-    paths = current(snapshot.facts.api_paths)
-    beside_ovn = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
-    addresses = {bare_address(probe) for probe in (*failing, *beside_ovn) if not probe.ok}
-    return packet_evidence(event.fields["flow"]).get("destination") in addresses
+def _with_suspects(snapshot: Snapshot, cases: list[Judged], outcome: Outcome) -> Outcome:
+    """A fault that lies on the way of a failing probe is presumed to be its cause, while there is no other."""
+    suspects = (
+        case._replace(severity="critical", remark=_LIKELY_CAUSE, about=about_probes(probes))
+        for case in cases
+        if case.severity == "warning" and case.harm.severity == "critical"
+        if (probes := probes_at_risk(snapshot, case.event))
+    )
+    presumed = (replace(observation, presumed=True) for observation in observations(suspects))
+    return replace(outcome, observations=(*outcome.observations, *presumed))

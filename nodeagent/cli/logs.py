@@ -1,5 +1,10 @@
 """`nodeagent logs`."""
 
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
 import click
 
 from nodeagent.cli.options import TARGET, option
@@ -7,13 +12,34 @@ from nodeagent.cli.output import print_report
 from nodeagent.model.report import EXIT_STATUS
 from nodeagent.saved_logs.report import report_on_logs
 
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_PART = r"([0-9]{1,5}(?:\.[0-9]{1,9})?)([smhd])"
+
+
+class _Since(click.ParamType[datetime | timedelta]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime | timedelta:
+        text = str(value).strip()
+        if re.fullmatch(f"(?:{_PART}){{1,4}}", text):
+            return timedelta(seconds=sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text)))
+        with suppress(ValueError):
+            time = datetime.fromisoformat(text.removesuffix("UTC").strip())
+            if 1970 < time.year < 3000:
+                return time if time.tzinfo else time.replace(tzinfo=UTC)
+        raise click.BadParameter(f"{text!r} is not a duration such as 30m, nor a time such as 2026-01-05T10:00:00Z")
+
 
 @click.command("logs")
 @option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
 @option("--service-vip", "vips", type=TARGET, multiple=True, help="The API's service address, if not a usual one.")
+@option("--since", type=_Since(), help="Only errors from this time on (UTC), or from so long before the logs end.")
+@option("--node", metavar="NAME", help="Only this node's logs.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-def command(output: str, vips: tuple[str, ...], paths: tuple[str, ...]) -> int:
-    """Findings in saved logs: files, folders, .gz, or - for standard input."""
-    report = report_on_logs(paths, vips)
+def command(
+    output: str, vips: tuple[str, ...], since: datetime | timedelta | None, node: str | None, paths: tuple[str, ...]
+) -> int:
+    """Findings in saved logs: files, folders, archives, or - for standard input."""
+    report = report_on_logs(paths, vips, since=since, node=node.strip() if node else None)
     print_report(report, output)
     return EXIT_STATUS[report.status]

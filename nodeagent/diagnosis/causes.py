@@ -93,6 +93,18 @@ def control_plane_serves_the_southbound(cause: Observation, snapshot: Snapshot |
     return critical(cause, snapshot) and southbound_is_central(cause, snapshot)
 
 
+def logged_by_the_switch(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.evidence.get("daemon", "ovs-vswitchd") == "ovs-vswitchd"
+
+
+def holds_up_pods(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """A pod's port waits for br-int's flows: not for the gateway bridge's, nor for a rule that did not parse."""
+    evidence = cause.evidence
+    if evidence.get("daemon") == "ovnkube":
+        return evidence.get("table") == "Logical_Switch_Port"
+    return evidence.get("bridge", "br-int") == "br-int" and "rule" not in evidence
+
+
 class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
@@ -128,8 +140,9 @@ RULES = (
     Rule(_OVS_OUT, (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound)),
     Rule(_OVS_OUT, (*_BRIDGE_GONE, *_MP0_GONE, *_THROUGH_MP0, *_OFF_NODE, R.ServiceRouteMissing), stops_the_datapath),
     Rule(_DROPS, PROBES_THROUGH_OVN, critical),
-    Rule((R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSOverloaded), (R.OVSUpcallsLost,)),
-    Rule((R.OVSDatabaseWriteFailed, R.OVSFlowRejected), (R.PodPortNotBound,)),
+    Rule((R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSOverloaded), (R.OVSUpcallsLost,), logged_by_the_switch),
+    Rule((R.OVSDatabaseWriteFailed,), (R.PodPortNotBound,)),
+    Rule((R.OVSFlowRejected,), (R.PodPortNotBound,), holds_up_pods),
     # Uplink and gateway
     Rule(_BRIDGE_GONE, (R.UplinkDetached, R.MasqueradeAddressMissing, R.OVNBridgeMappingMissing, R.OVSPortFailed)),
     Rule((*_BRIDGE_GONE, R.UplinkDetached, R.UplinkDown), (*_OFF_NODE, R.OVNControllerDisconnected)),

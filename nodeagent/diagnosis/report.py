@@ -6,7 +6,7 @@ from nodeagent.checks.layout import is_openshift
 from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, causes_of, root_causes
 from nodeagent.diagnosis.commands import command_values
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import SEVERITY_RANK, CheckResult, Evidence, Finding, Observation, Report, Status, moment
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Status, moment
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import printable
 from nodeagent.runbooks import RUNBOOKS
@@ -81,12 +81,3 @@ def _status(findings: Sequence[Finding], blind: bool) -> Status:
     if "warning" in severities:
         return "warning"
     return "unknown" if blind else "ok"
-
-
-def report_without_state(observations: Iterable[Observation], checks: Sequence[CheckResult], *, time: float) -> Report:
-    """For saved logs, which belong to no live node."""
-    findings = rank_findings(observations, time, None)
-    status, node_status = statuses(findings, blind=all(check.status == "unknown" for check in checks))
-    return Report(
-        node="", time=moment(time), status=status, node_status=node_status, findings=findings, checks=tuple(checks)
-    )

@@ -1,13 +1,17 @@
-"""Every message of ovs-vswitchd, ovsdb-server and ovn-controller that means something, or only seems to.
+"""Every message of the OVS and OVN daemons that means something, or only seems to.
 
 Levels play no part: a lost database is logged at INFO, and several ERR lines are harmless.
 """
 
+from math import inf
+
 from nodeagent.logs.entries import ANY_MODULE, Harm, Persists, Recovery, Routine
-from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
+from nodeagent.logs.writers import NORTHD, OVN_DATABASE
+from nodeagent.model.facts import OVN_CONTROLLER, OVS_PROCESSES, OVSDB_SERVER, VSWITCHD
 from nodeagent.model.reasons import Reason as R
 
 _SWITCH, _DATABASE, _CONTROLLER = (VSWITCHD,), (OVSDB_SERVER,), (OVN_CONTROLLER,)
+DAEMONS = (*OVS_PROCESSES, NORTHD, OVN_DATABASE)
 
 _FLOW = r"(?P<flow>[\w.,:=/|+-]+)"
 _WHERE = rf"(?: on bridge (?P<bridge>[\w.-]+)(?: while processing {_FLOW})?)?"
@@ -23,8 +27,10 @@ _WHY_PORT_FAILED = r"(?: to ofproto| as port:)? \(?(?P<error>[^)\n]+)"
 _LOCAL_DATABASE = r"(?P<remote>unix:\S+/db\.sock)"
 # Not the northbound database, nor the ports of the databases' own cluster.
 _SOUTHBOUND = r"(?P<remote>unix:\S+sb_db\.sock|(?:tcp|ssl):\S+(?<!:[69]64[134]))"
+_NORTHBOUND = r"(?P<remote>unix:\S+nb_db\.sock|(?:tcp|ssl):\S+:[69]641)"
 _OPENFLOW = r"(?P<remote>unix:\S+\.mgmt)"
 _LOST = r"(?P<error>connection (?:attempt )?(?:failed|timed out|dropped).*|no response to inactivity probe.*)"
+_BAD_CERTIFICATE = r".*?(?P<error>certificate (?:verify failed|(?:has )?expired))"
 _PHYSNET = r"\W{0,8}physnet(?![\w.-])"
 _LASTS = Persists(lines=3, seconds=60)
 _RECONNECTING = 15.0  # clients try again every 8 s at the latest
@@ -50,7 +56,7 @@ HARMFUL = (
     Harm("module-missing", R.OVSDatapathUnsupported, "dpif_netlink",
          r"Generic Netlink family \S{0,8}ovs_(?:datapath|vport|flow|packet)\S{0,8} does not exist",
          "The Open vSwitch kernel module is not loaded",
-         "critical", grace=_RECONNECTING, writers=_SWITCH),
+         "critical", grace=_RECONNECTING, writers=_SWITCH, quiet=inf),
     Harm("feature-missing", R.OVSDatapathUnsupported, "ofproto_dpif",
          r"Rejecting (?P<action>\S+) action because datapath does not support (?P<feature>[^(\n]+) \(",
          "OVS rejects flows with the {action} action, because the datapath lacks {feature}",
@@ -102,9 +108,9 @@ HARMFUL = (
          writers=_SWITCH),
     Harm("long-poll", R.OVSOverloaded, "timeval",
          rf"Unreasonably long {_FROM_5_S}ms poll interval(?: \((?P<cpu>[^)\n]+)\))?",
-         "One turn of {daemon}'s loop took {ms} ms"),
+         "One turn of {daemon}'s loop took {ms} ms", writers=DAEMONS),
     Harm("thread-blocked", R.OVSOverloaded, "ovs_rcu", rf"blocked {_FROM_8_S} ms waiting for (?P<thread>\S+) to",
-         "Thread {thread} of {daemon} was stuck for {ms} ms"),
+         "Thread {thread} of {daemon} was stuck for {ms} ms", writers=DAEMONS),
     Harm("very-slow-revalidation", R.OVSOverloaded, "ofproto_dpif_upcall",
          rf"Spent an unreasonably long {_FROM_5_S}ms dumping flows",
          "OVS took {ms} ms to revalidate its flows, and will cache fewer",
@@ -132,19 +138,19 @@ HARMFUL = (
     # The daemons and their database
     Harm("crashed", R.OVSCrashed, "daemon_unix daemon",
          r"(?:\d+ crashes: )?pid \d+ died, (?P<how>.*), (?:restarting|exiting)",
-         "A process of {daemon} died: {how}"),
+         "A process of {daemon} died: {how}", fatal=True),
     Harm("fatal", R.OVSCrashed, ANY_MODULE, r"(?<=\|EMER\|)(?P<error>.*)",
-         "A fatal error ended {daemon}: {error}"),
+         "A fatal error ended {daemon}: {error}", fatal=True),
     Harm("database-write-failed", R.OVSDatabaseWriteFailed, "ovsdb_log", rf"(?P<database>\S+): write failed {_ERROR}",
          "ovsdb-server cannot write {database}: {error}",
          writers=_DATABASE),
     Harm("database-lost", R.OVSDown, "reconnect", rf"{_LOCAL_DATABASE}: {_LOST}",
          "A daemon's connection to ovsdb-server failed",
-         grace=_RECONNECTING, writers=(VSWITCHD, OVN_CONTROLLER), evidence={"daemon": OVSDB_SERVER}),
+         grace=_RECONNECTING, writers=(VSWITCHD, OVN_CONTROLLER), evidence={"daemon": OVSDB_SERVER}, quiet=inf),
 
     # ovn-controller's connections
     Harm("southbound-certificate", R.OVNControllerDisconnected, "stream_ssl",
-         r"SSL_(?:connect|accept): .*?(?P<error>certificate (?:verify failed|(?:has )?expired))",
+         rf"SSL_connect: {_BAD_CERTIFICATE}",
          "TLS between ovn-controller and the southbound database fails: {error}",
          grace=_RECONNECTING, writers=_CONTROLLER),
     Harm("southbound-stale", R.OVNControllerDisconnected, "ovsdb_cs ovsdb_idl",
@@ -153,10 +159,10 @@ HARMFUL = (
          persists=Persists(lines=4, seconds=10), writers=_CONTROLLER),
     Harm("southbound-lost", R.OVNControllerDisconnected, "reconnect", rf"{_SOUTHBOUND}: {_LOST}",
          "The connection between ovn-controller and the southbound database failed",
-         grace=_RECONNECTING, writers=_CONTROLLER),
+         grace=_RECONNECTING, writers=_CONTROLLER, quiet=inf),
     Harm("openflow-lost", R.OVNOpenFlowDisconnected, "rconn", rf"{_OPENFLOW}: {_LOST}",
          "ovn-controller's OpenFlow connection to OVS failed",
-         "critical", grace=_RECONNECTING, writers=_CONTROLLER),
+         "critical", grace=_RECONNECTING, writers=_CONTROLLER, quiet=inf),
 
     # ovn-controller's identity and configuration
     Harm("chassis-row-conflict", R.OVNChassisConflict, "ovsdb_idl",
@@ -197,9 +203,31 @@ HARMFUL = (
          writers=_CONTROLLER),
 )
 
+# The agent does not follow the logs of ovn-northd and the OVN databases: it asks them over their sockets.
+OF_NORTHD_AND_DATABASES = (
+    *(harm._replace(kind=f"{writer}-{harm.kind}", reason=reason, writers=(writer,))
+      for harm in HARMFUL if harm.fatal
+      for writer, reason in ((NORTHD, R.OVNNorthdDown), (OVN_DATABASE, R.OVNDatabaseDown))),
+    Harm("northd-northbound-lost", R.OVNDatabaseDown, "reconnect", rf"{_NORTHBOUND}: {_LOST}",
+         "The connection between ovn-northd and the northbound database failed", writers=(NORTHD,), quiet=inf),
+    Harm("northd-southbound-lost", R.OVNDatabaseDown, "reconnect", rf"{_SOUTHBOUND}: {_LOST}",
+         "The connection between ovn-northd and the southbound database failed", writers=(NORTHD,), quiet=inf),
+    Harm("ovn-database-write-failed", R.OVNDatabaseDown, "ovsdb_log", rf"(?P<database>\S+): write failed {_ERROR}",
+         "An OVN database cannot write {database}: {error}", writers=(OVN_DATABASE,)),
+    Harm("client-certificate", R.OVNDatabaseDown, "stream_ssl", rf"SSL_accept: {_BAD_CERTIFICATE}",
+         "TLS between an OVN database and a client fails: {error}", writers=(OVN_DATABASE,)),
+    Harm("client-silent", R.OVSOverloaded, "reconnect", r"(?P<remote>(?:tcp|ssl):\S+): no response to inactivity probe",
+         "An OVN database dropped {remote}, which did not answer in time", writers=(OVN_DATABASE,)),
+)
+
+# A daemon that has no monitor process writes this as it dies, with no header and no time.
+SEGFAULT_LINE = "SIGSEGV detected, backtrace:"
+
 RECOVERIES = (
+    Recovery("reconnect", rf"{_NORTHBOUND}: connected", ("northd-northbound-lost",)),
     Recovery("reconnect", rf"{_LOCAL_DATABASE}: connected", ("database-lost",)),
-    Recovery("reconnect", rf"{_SOUTHBOUND}: connected", ("southbound-lost", "southbound-certificate")),
+    Recovery("reconnect", rf"{_SOUTHBOUND}: connected",
+             ("southbound-lost", "southbound-certificate", "northd-southbound-lost")),
     Recovery("rconn", rf"{_OPENFLOW}: connected", ("openflow-lost",)),
     # A bridge has come up, so the datapath is in userspace and needs no module.
     Recovery("bridge", r"bridge \S+: added interface \S+ on port 65534", ("module-missing",), "refutes"),
@@ -249,4 +277,9 @@ ROUTINE = (
     Routine("acl_log", r""),
 )
 
-BY_KIND = {harm.kind: harm for harm in HARMFUL}
+BY_KIND = {harm.kind: harm for harm in (*HARMFUL, *OF_NORTHD_AND_DATABASES)}
+
+
+def segfault(writer: str | None) -> tuple[Harm, dict[str, str]]:
+    """What SEGFAULT_LINE means in this writer's log."""
+    return BY_KIND.get(f"{writer}-crashed", BY_KIND["crashed"]), {"how": "killed (Segmentation fault)"}

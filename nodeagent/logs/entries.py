@@ -11,6 +11,8 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Severity
 
 ANY_MODULE = "*"
+# OVS lets one line a minute through its strictest limiters, so a longer silence ends a run.
+RUN_GAP = 180.0
 
 
 class Persists(NamedTuple):
@@ -20,6 +22,7 @@ class Persists(NamedTuple):
     seconds: float
     # What a shorter run is worth when a saved log ends on it. None: not even a note, as every start has one.
     at_end_of_log: Severity | None = "warning"
+    gap: float = RUN_GAP
 
 
 class Harm(NamedTuple):
@@ -35,6 +38,9 @@ class Harm(NamedTuple):
     grace: float = 0.0  # seconds for a Recovery to follow, before it is more than a note
     writers: tuple[str, ...] = OVS_PROCESSES
     evidence: Mapping[str, str] = {}  # what the message implies but does not say
+    # How long a saved log must go on without it to show that it is over. Infinite where it is said only once.
+    quiet: float = 600.0
+    fatal: bool = False  # its writer ends on it
 
 
 class Recovery(NamedTuple):

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from nodeagent.logs.catalogue import HARMFUL, RECOVERIES, ROUTINE
-from nodeagent.logs.entries import ANY_MODULE, Entry
+from nodeagent.logs.catalogue import BY_KIND, RECOVERIES, ROUTINE
+from nodeagent.logs.entries import ANY_MODULE, Entry, Harm
 from nodeagent.logs.vlog import Record
+from nodeagent.model.facts import OVS_PROCESSES
 
 CLAIM = r"(k8s-\S{1,253}): Claiming ((?:[0-9a-f]{2}:){5}[0-9a-f]{2})((?: [0-9a-f.:/]{2,50}){0,4})"
 # The main thread's first words, with and without a log file. Other threads count from 1 too, at any time.
@@ -17,16 +18,20 @@ FIRST_MODULES = ("vlog", "reconnect")
 _SEQUENCE_OR_EMER = r"\|[0-9E][^|]{0,19}+\|"
 _THREAD_AND_LEVEL = r"\b[^|]{0,42}+\|[^|]{3,4}+\|"
 
-_IN_ORDER: tuple[Entry, ...] = (*ROUTINE, *RECOVERIES, *HARMFUL)
+_IN_ORDER: tuple[Entry, ...] = (*ROUTINE, *RECOVERIES, *BY_KIND.values())
 _MODULES = {module for entry in _IN_ORDER for module in entry.modules.split()}
 
 
-def look_up(record: Record) -> tuple[Entry, dict[str, str]] | None:
-    """The first entry that matches, with the values of its groups."""
-    for pattern, entry in _patterns(record.module if record.module in _MODULES else ANY_MODULE):
+def look_up(record: Record, writers: tuple[str, ...] = OVS_PROCESSES) -> tuple[Entry, dict[str, str]] | None:
+    """The first entry that matches and that one of these can have written, with the values of its groups."""
+    for pattern, entry in _patterns(record.module if record.module in _MODULES else ANY_MODULE, writers):
         if match := pattern.match(record.text, record.message_start):
             return entry, {name: value for name, value in match.groupdict().items() if value}
     return None
+
+
+def is_start(record: Record) -> bool:
+    return record.sequence == 1 and not record.thread and record.module in FIRST_MODULES
 
 
 def lines_with(text: str, *sought: re.Pattern[str] | str) -> Iterator[tuple[int, str]]:
@@ -38,7 +43,7 @@ def lines_with(text: str, *sought: re.Pattern[str] | str) -> Iterator[tuple[int,
 @cache
 def sieve(*writers: str) -> re.Pattern[str]:
     """The catalogue as one pattern, so that routine lines never reach Python."""
-    harms = [harm for harm in HARMFUL if set(writers) & set(harm.writers) and harm.modules != ANY_MODULE]
+    harms = [harm for harm in BY_KIND.values() if set(writers) & set(harm.writers) and harm.modules != ANY_MODULE]
     recoveries = [recovery for recovery in RECOVERIES if any(harm.kind in recovery.kinds for harm in harms)]
     wanted: dict[str, list[str]] = defaultdict(list, {"binding": [CLAIM]})
     entries: list[Entry] = [*recoveries, *harms]
@@ -57,9 +62,10 @@ def sieve(*writers: str) -> re.Pattern[str]:
 
 
 @cache
-def _patterns(module: str) -> list[tuple[re.Pattern[str], Entry]]:
-    general = [entry for entry in _IN_ORDER if entry.modules == ANY_MODULE]
-    own = [entry for entry in _IN_ORDER if module in entry.modules.split() and entry not in general]
+def _patterns(module: str, writers: tuple[str, ...]) -> list[tuple[re.Pattern[str], Entry]]:
+    entries = [entry for entry in _IN_ORDER if not isinstance(entry, Harm) or set(entry.writers) & set(writers)]
+    general = [entry for entry in entries if entry.modules == ANY_MODULE]
+    own = [entry for entry in entries if module in entry.modules.split() and entry not in general]
     return [(_compile(entry.pattern), entry) for entry in (*general, *own)]
 
 

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from nodeagent.logs.entries import Harm
 from nodeagent.logs.packets import describe_packet, packet_evidence
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import SEVERITY_RANK, Evidence, Observation, Severity
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Observation, Severity, Subject
 from nodeagent.model.text import listed
 
 _TRACE = "translation-trace"
@@ -21,6 +23,7 @@ class Judged(NamedTuple):
     event: LogEvent
     severity: Severity
     remark: str = ""  # a sentence on why it has this severity
+    about: Subject = Subject()
 
 
 def without_echoes(events: Iterable[LogEvent]) -> list[LogEvent]:
@@ -39,7 +42,7 @@ def observations(cases: Iterable[Judged]) -> list[Observation]:
 
 def _observation(cases: list[Judged]) -> Observation:
     """The worst and latest case speaks for all of its severity."""
-    harm, event, severity, remark = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], case.event.last_seen))
+    harm, event, severity, remark, _ = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], case.event.last_seen))
     events = [case.event for case in cases if case.severity == severity]
     fields = {**event.fields, **harm.evidence}
     flow = fields.pop("flow", "")
@@ -53,4 +56,12 @@ def _observation(cases: list[Judged]) -> Observation:
     evidence |= {"flow": flow} if flow else {"message": event.message}
     first_seen = min((event.first_seen for event in events if event.first_seen), default=None)
     last_seen = max(event.last_seen for event in events) or None
-    return Observation(harm.reason, severity, f"{summary}. {remark}".rstrip(), evidence, first_seen, last_seen)
+    about = _together([case.about for case in cases if case.severity == severity])
+    summary = f"{summary.rstrip('.')}. {remark}".rstrip()
+    return Observation(harm.reason, severity, summary, evidence, first_seen, last_seen, about=about)
+
+
+def _together(subjects: list[Subject]) -> Subject:
+    """An empty field stands for all, so it stays empty."""
+    fields = zip(*map(astuple, subjects), strict=True)
+    return Subject(*(frozenset().union(*values) if all(values) else frozenset() for values in fields))

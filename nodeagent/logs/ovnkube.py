@@ -74,6 +74,9 @@ READY = "network controller initialized and ready"
 # Found in every line that `recognise` knows, and much quicker to look for.
 MARKS: tuple[re.Pattern[str] | str, ...] = (
     re.compile(r"F[01]\d{3} "),
+    "ovnkube.go:",
+    "to run ovnkube: ",
+    "level=fatal ",
     "panic: ",
     "atal error: ",
     "certificate is invalid",
@@ -82,18 +85,30 @@ MARKS: tuple[re.Pattern[str] | str, ...] = (
 )
 
 # Only the first header counts: the rest of a line can quote whatever a user wrote in a pod.
-_HEADER = re.compile(r"(?<![^\s\"'])([IWEF])[01]\d{3} \d\d:\d\d:\d\d\.\d{6} +\d+ \S{1,200}:\d+\] ")
+_HEADER = re.compile(r"(?<![^\s\"'])([IWEF])[01]\d{3} \d\d:\d\d:\d\d\.\d{6} +\d+ (\S{1,200}):\d+\] ")
+# The last words of its main function. Older releases log them at level E, and a paste can have lost the header.
+_GAVE_UP = re.compile(r"failed to (?:run ovnkube|start )|error when trying to initialize")
+_WITHOUT_LEVEL = re.compile(
+    r'(?:^|\s)ovnkube\.go:\d+\] ((?:[Ff]ail|[Ee]rror|[Uu]nable|[Cc]annot).*)|level=fatal msg="(.*)"'
+    r"|^(?:\S{1,40} )?(failed to run ovnkube: .*)"
+)
 _CRASH = re.compile(r"(?:\S{1,40} (?:std(?:err|out) [PF] )?)?((?:panic|fatal error): .*)")
 
 
 def recognise(line: str) -> Message | None:
     header = _HEADER.search(line, 0, 400)
-    if header is None:
-        crash = _CRASH.match(line)
-        return Message(OTHER, _shortened(crash[1]), fatal=True) if crash else None
-    level, text = header[1], line[header.end() :].strip()
+    if header:
+        level, text = header[1], line[header.end() :].strip()
+        level = "F" if (level, header[2]) == ("E", "ovnkube.go") and _GAVE_UP.match(text) else level
+    elif crash := _CRASH.match(line):
+        return Message(OTHER, _shortened(crash[1]), fatal=True)
+    elif bare := _WITHOUT_LEVEL.search(line):
+        level, text = "F", "".join(bare.groups("")).strip()
+    else:
+        return None
     if level == "F":
-        if text.rstrip("]").endswith("context canceled"):  # it was told to stop before it had started
+        # It was told to stop before it had started. In a list of errors, it is the first that canceled the rest.
+        if all(map(_is_canceled, text.split(", failed "))):
             return None
         return Message(_first(_FATAL_LINES, text) or OTHER, _shortened(text), fatal=True)
     if level == "E" and (trouble := _first(_FATAL_ERRORS, text)):
@@ -109,6 +124,10 @@ def last_fatal(output: str) -> Message | None:
         if (message := recognise(line)) and message.fatal:
             fatal = message
     return fatal
+
+
+def _is_canceled(error: str) -> bool:
+    return error.rstrip("]").endswith("context canceled")
 
 
 def _first(troubles: Iterable[Trouble], text: str) -> Trouble | None:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from nodeagent.logs.entries import Harm, Persists, Recovery
+from nodeagent.logs.packets import packet_evidence
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.text import MAX_TEXT
 
 MAX_SUBJECTS = 32
-# OVS lets one line a minute through its strictest limiters, so a longer silence ends a run.
-RUN_GAP = 180.0
 
 
 class Events:
@@ -30,7 +29,7 @@ class Events:
     def add(self, event: LogEvent, gap: float) -> LogEvent:
         """Merge it with its earlier lines, unless those ended more than `gap` seconds before."""
         events = self._by_kind[event.kind]
-        earlier = events.pop(event.subject, None)
+        earlier = events.pop(key := _key(event), None)
         if earlier and abs(event.last_seen - earlier.last_seen) <= gap:
             event = replace(
                 earlier if earlier.last_seen > event.last_seen else event,
@@ -40,13 +39,20 @@ class Events:
                 suppressed=earlier.suppressed + event.suppressed,
                 relapsed_at=event.first_seen if earlier.healed else earlier.relapsed_at,
             )
-        events[event.subject] = event
+        events[key] = event
         if len(events) > self._most:
             del events[next(iter(events))]
         return event
 
     def discard(self, event: LogEvent) -> None:
-        del self._by_kind[event.kind][event.subject]
+        del self._by_kind[event.kind][_key(event)]
+
+
+def _key(event: LogEvent) -> str:
+    """Drops are kept by destination, or the packet that explains a failing probe would give way to any later one."""
+    if event.kind.startswith(("translation-", "resubmit-")):
+        return f"{event.subject} {packet_evidence(event.fields.get('flow', '')).get('destination')}"
+    return event.subject
 
 
 class Tally:
@@ -70,8 +76,7 @@ class Tally:
             self.faults.add(evidence, self._window)
 
     def recover(self, recovery: Recovery, fields: dict[str, str]) -> None:
-        for kind in recovery.kinds:
-            events = self.faults.of_kind(kind)
+        for events in (each.of_kind(kind) for each in (self.faults, self.short_runs) for kind in recovery.kinds):
             for subject in events.keys() & {fields[recovery.subject]} if recovery.subject else list(events):
                 if recovery.effect == "refutes":
                     del events[subject]
@@ -80,9 +85,11 @@ class Tally:
 
     def _once_it_persists(self, line: LogEvent, rule: Persists) -> LogEvent | None:
         fault = self.faults.of_kind(line.kind).get(line.subject)
-        if fault and abs(line.last_seen - fault.last_seen) <= RUN_GAP:
+        if fault and not fault.healed and abs(line.last_seen - fault.last_seen) <= rule.gap:
             return line
-        run = self.short_runs.add(line, RUN_GAP)
+        if (earlier := self.short_runs.of_kind(line.kind).get(line.subject)) and earlier.healed:
+            self.short_runs.discard(earlier)
+        run = self.short_runs.add(line, rule.gap)
         if run.count + run.suppressed < rule.lines or run.last_seen - run.first_seen < rule.seconds:
             return None
         self.short_runs.discard(run)

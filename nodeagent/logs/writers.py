@@ -34,7 +34,7 @@ _FILES = {
 # The time in each of journalctl's short forms, then the host and the program.
 _JOURNAL = re.compile(
     r"(?:[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d[.\d]{0,10}|\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-][\d:]{4,5})"
-    r"|\d{4}-\d\d-\d\d [\d:]{8} [A-Z]{3,5}|\d{10}\.\d{6}|\d\.\d{6}\]) "
+    r"|\d{4}-\d\d-\d\d [\d:]{8} [A-Z]{3,5}|\d{10}\.?\d{6}|\d\.\d{6}\]) "
     r"(?!std(?:out|err) )([A-Za-z0-9][\w.-]{0,252}) ([\w./@-]{1,64})(\[\d{1,10}\])?: ",
     re.ASCII,
 )

@@ -1,140 +1,288 @@
-"""Reads one saved log into the totals."""
+"""Reads one saved file."""
 
-import math
-import os
+import io
 import re
-import time
 from collections import deque
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
+from typing import IO
 
-from nodeagent.logs import catalogue
+from nodeagent.logs import catalogue, ovnkube, writers
 from nodeagent.logs.entries import Harm, Recovery
 from nodeagent.logs.lines import MAX_LINE, Lines
-from nodeagent.logs.matching import lines_with, look_up, sieve
+from nodeagent.logs.matching import CLAIM, is_start, lines_with, look_up
 from nodeagent.logs.tally import Tally
-from nodeagent.logs.times import record_time, yearless_time
+from nodeagent.logs.times import record_time
 from nodeagent.logs.vlog import Record, has_records, records, suppressed_before
-from nodeagent.model.facts import OVS_PROCESSES
-from nodeagent.model.text import MAX_TEXT
-from nodeagent.saved_logs import kubernetes_messages, wrappers
-from nodeagent.saved_logs.inputs import READ_ERRORS, STANDARD_INPUT, read_blocks
-from nodeagent.saved_logs.totals import Position, Totals
+from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
+from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, PortRecord
+from nodeagent.saved_logs import headers, listings, recognition, wrappers
+from nodeagent.saved_logs.clock import Clock, full_time
+from nodeagent.saved_logs.counting import Counter
+from nodeagent.saved_logs.program_messages import Found
+from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Form, Part, Position, SavedFile, Source
 
-HARMS = catalogue.BY_KIND | kubernetes_messages.BY_KIND
-# A log that ends sooner than this after a line cannot show that the line did not come again.
-QUIET_ENOUGH = 60.0
-
-_NOT_DAEMONS = ("ctl", "-client", "-tool", "-northd", "-trace", "-ic")
+MAX_SOURCES = 5000
+_STAMP = 100  # a line's own time is within so many characters
+_STOP_TAKES = 30.0
 _WARNING = re.compile(r"\|(?:WARN\||ERR\||EMER\||Dropped )")
-_ALSO_SOUGHT: tuple[re.Pattern[str] | str, ...] = (_WARNING, *kubernetes_messages.MARKS, *wrappers.ENTRY_HEADINGS)
+_BOOT_MARKS = ("-- Boot ", "-- Reboot --", "kernel: Linux version ")
+_SOUGHT = (
+    *recognition.SOUGHT,
+    *recognition.OVNKUBE_STARTS,
+    *wrappers.ENTRY_HEADINGS,
+    *_BOOT_MARKS,
+    _WARNING,
+    ovnkube.STOPPING,
+    ovnkube.READY,
+)
+_OBJECT = re.compile(r'(?:---\n)?apiVersion: |\s{0,9}\{\s{0,9}"(?:apiVersion|kind)":')
+_NULS = "it has NUL bytes, so it is binary or UTF-16; convert it to UTF-8 text"
+_CLIPPED = f"a known message lies past the first {MAX_LINE} characters of a line"
 
 
 class Reader:
-    def __init__(self, path: str, vips: Collection[str], totals: Totals) -> None:
-        self._path = path
-        self._name = "standard input" if path == STANDARD_INPUT else path
+    def __init__(self, file: SavedFile, vips: Collection[str], counter: Counter, window: float) -> None:
+        self._file = file
         self._vips = vips
-        self._totals = totals
-        self._tally = Tally(math.inf)
-        self._written_by = time.time()
-        self._understood = False
-        self._lines_read = 0
-        self._number = 0  # of the line in hand
+        self._counter = counter
+        self._window = window
+        self._clock = Clock()
+        self._description = listings.Description()
+        self._is_object = False
+        # Where the path does not name the writer, the lines may.
+        self._daemons: set[str] = set()
+        self._shows_ovnkube = "ovnkube" in file.path.rpartition("/")[2]
+        self._has_exit = False
+        self._block = self._earlier = ""
+        self._start = self._number = 0  # of the line in hand: in the block, and in the file
+        self._last_blocks: dict[Form, str] = {}
+        self._last_lines: dict[Source, str] = {}
         self._summaries: deque[str] = deque(maxlen=16)  # of dropped lines
-        self._entry_heading = self._ending = ""
-        self._writer = next((name for name in OVS_PROCESSES if name in path), None)
+        self._entry_heading = ""
+        self._told_to_stop: dict[Source, float] = {}
 
-    def read(self) -> None:
-        totals, lines = self._totals, Lines()
+    def read(self, content: IO[bytes]) -> None:
+        lines, text = Lines(self._search_clipped), io.TextIOWrapper(content, "utf-8-sig", errors="replace")
         try:
-            if self._path != STANDARD_INPUT:
-                self._written_by = min(self._written_by, max(0.0, os.stat(self._path).st_mtime))
-            for block in read_blocks(self._path, lines):
-                self._take_block(wrappers.plain(block))
-        except READ_ERRORS as error:
-            totals.note_unreadable(self._name, error)
-        totals.files += 1
-        totals.lines += self._lines_read
-        totals.clipped += lines.clipped
-        totals.understood |= self._understood
-        if self._lines_read and not self._understood:
-            totals.foreign_files += 1
-            totals.first_foreign_file = totals.first_foreign_file or self._name
-        self._conclude()
+            while piece := text.read(MAX_LINE):
+                if "\0" in piece:
+                    self._file.unread = _NULS
+                self._take_block(wrappers.plain(lines.add(piece)))
+        finally:
+            text.detach()
+            self._take_block(wrappers.plain(lines.finish()))
+            self._conclude()
+
+    def _search_clipped(self, rest: str) -> None:
+        """Healthy programs write long lines too, and a rest that holds no known message is as good as read."""
+        for _, line in lines_with(wrappers.plain(rest) + "\n", *recognition.SOUGHT):
+            known = [look_up(record) for record in records(line)]
+            known.append(recognition.look_up(line, self._file.place.writer, self._vips))
+            if any(found and isinstance(found[0], Harm) for found in known):
+                self._file.unread = self._file.unread or _CLIPPED
 
     def _take_block(self, block: str) -> None:
-        self._understood = self._understood or has_records(block) or kubernetes_messages.has_known_header(block)
-        self._number, counted_to = self._lines_read + 1, 0
-        for start, line in lines_with(block, sieve(*OVS_PROCESSES), *_ALSO_SOUGHT):
-            self._number += block.count("\n", counted_to, start)
-            counted_to = start
-            self._take(line)
-        self._lines_read += block.count("\n")
-        self._ending = (self._ending + block)[-MAX_LINE:]
+        if not block:
+            return
+        file, sought = self._file, _SOUGHT
+        self._is_object = self._is_object or (not file.lines and _OBJECT.match(block) is not None)
+        self._earlier, self._block = self._block, block
+        self._survey(block)
+        if file.place.writer is None:
+            sought = (*sought, *listings.sought_in(block, self._description))
+        self._number, counted_to = file.lines + 1, 0
+        for self._start, line in lines_with(block, *sought):
+            self._number += block.count("\n", counted_to, self._start)
+            counted_to = self._start
+            # What an object quotes is always indented.
+            if not (self._is_object and line[:1] in " -{"):
+                self._take(line)
+        file.lines += block.count("\n")
+
+    def _survey(self, block: str) -> None:
+        """Who writes here, and how far each gets."""
+        forms: dict[Form, bool] = {"ovs": has_records(block), "klog": headers.has_known_header(block), "any": True}
+        self._last_blocks |= {form: block for form, is_there in forms.items() if is_there and len(block) > 1}
+        self._file.understood |= (forms["ovs"] or forms["klog"]) and not self._is_object
+        if self._file.place.writer is None:
+            self._daemons |= headers.daemons_shown(block) if forms["ovs"] else set()
+            # The search is slow, and matters only at the start and around a fatal error.
+            if not self._file.lines or self._has_exit:
+                self._shows_ovnkube = self._shows_ovnkube or headers.shows_ovnkube(block)
+        if not self._file.place.pod and (block.startswith("[pod/") or "]: " in block):
+            for line in block.split("\n"):
+                source, writer = self._origin(line)
+                if source != Source():
+                    self._last_lines[source] = line
+                    self._file.parts[source].writers.update([writer] if writer else [])
+
+    def _origin(self, line: str) -> tuple[Source, str | None]:
+        place = self._file.place
+        if place.pod:
+            return Source(), place.writer
+        if journal := writers.journal_origin(line):
+            source, writer = Source(host=journal[0]), writers.of_program(journal[1])
+        elif container := wrappers.container(line):
+            source, writer = Source(pod=container[0]), writers.of_container(container[1])
+        else:
+            return Source(host=self._description.node), self._description.writer or place.writer
+        return source if source in self._file.parts or len(self._file.parts) < MAX_SOURCES else Source(), writer
 
     def _take(self, line: str) -> None:
-        found = list(records(line))
-        for record in found:
-            self._take_record(record)
-        if found:
+        listed = None if self._file.place.writer else self._description.take(line) or listings.row(line)
+        source, writer = self._origin(line)
+        if listed:
+            self._file.understood = True
+            self._note(Source(host=listed[1].get("node", source.host)), None, listed, line.strip(), 0.0, None)
+        header = headers.header_end(line)
+        # A record after another program's header is the output of a command that it ran.
+        if has_records(line[:header]) and not headers.quotes_a_log(line):
+            for record in records(line):
+                self._take_record(record, line, source, writer)
             if "|Dropped " in line:
                 self._summaries.append(line[-200:])
-        elif known := kubernetes_messages.look_up(line, self._vips):
-            self._understood = True
-            message = kubernetes_messages.without_header(line)[-MAX_TEXT:]
-            self._add(*known, message, wrappers.full_time(line[:80]), line, kubernetes_messages.identity(line))
+        elif catalogue.SEGFAULT_LINE in line and header is None:
+            self._take_segfault(line, source, writer)
+        elif found := recognition.look_up(line, writer, self._vips):
+            self._take_message(found, line, source, writer)
+        else:
+            self._take_landmark(line, source, writer)
+
+    def _take_record(self, record: Record, line: str, source: Source, writer: str | None) -> None:
+        if writer is None and record.prefix.endswith("ovs") and (program := wrappers.program(record.prefix)):
+            writer = writers.of_program(program)
+        if writer not in (None, *catalogue.DAEMONS):
+            return
+        daemon = writer or (next(iter(self._daemons)) if len(self._daemons) == 1 else None)
+        if daemon in (None, OVSDB_SERVER) and headers.is_about_a_client(record):
+            daemon = OVN_DATABASE
+        when = (None if source.host else record_time(record.prefix)) or self._time_of(line[: line.find(record.text)])
+        part = self._file.parts[source]
+        if is_start(record):
+            opened = writers.of_file(record.message) if record.module == "vlog" else None
+            part.starts[writer or opened or ANY_DAEMON] = Position(when, self._number)
+        known = look_up(record, (daemon,) if daemon else OVS_PROCESSES)
+        if known is None and writer is None and record.module not in ("reconnect", "stream_ssl"):
+            known, daemon = look_up(record), None  # a paste can mix daemons
+        match known:
+            case Harm() as harm, fields:
+                if daemon := daemon or (harm.writers[0] if len(harm.writers) == 1 else None):
+                    fields["daemon"] = daemon
+                identity = (record.sequence, record.thread, record.message) if record.sequence else None
+                suppressed = suppressed_before(record, "\n".join(self._summaries))
+                self._note(source, writer, (harm, fields | {"form": "ovs"}), record.message, when, identity, suppressed)
+            case Recovery() as recovery, fields:
+                self._note(source, writer, (recovery, fields), record.message, when, None)
+            case None if claim := record.module == "binding" and re.match(CLAIM, record.message):
+                if claim[1] in part.claims or len(part.claims) < MAX_SOURCES:
+                    part.claims[claim[1]] = PortRecord(claim[2], tuple(claim[3].split()))
+            case None if record.level in ("WARN", "ERR"):
+                self._note_unlisted()
+
+    def _take_segfault(self, line: str, source: Source, writer: str | None) -> None:
+        daemon = writer or (next(iter(self._daemons)) if len(self._daemons) == 1 else None)
+        if daemon in (None, *catalogue.DAEMONS):
+            harm, fields = catalogue.segfault(daemon)
+            fields |= {"form": "ovs", **({"daemon": daemon} if daemon else {})}
+            self._file.understood = True
+            self._note(source, writer, (harm, fields), catalogue.SEGFAULT_LINE, self._time_near(line), None)
+
+    def _take_message(self, found: Found, line: str, source: Source, writer: str | None) -> None:
+        entry, fields = found
+        when = self._time_near(line)
+        if isinstance(entry, Recovery):
+            self._note(source, writer, found, line, when, None)
+            return
+        if entry.fatal:
+            if abs(when - self._told_to_stop.get(source, -_STOP_TAKES * 2)) <= _STOP_TAKES:
+                return
+            if not (writer or self._has_exit or self._shows_ovnkube):
+                self._shows_ovnkube = headers.shows_ovnkube(self._earlier + self._block)
+            self._has_exit = True  # a panic's trace, which names its program, can lie in a later block
+            fields |= {"daemon": OVNKUBE, "form": "klog", **({} if writer else {"unless_foreign": "yes"})}
+        self._file.understood |= not entry.fatal
+        fields |= self._description.about
+        self._note(source, writer, (entry, fields), recognition.message_of(line, entry), when, headers.identity(line))
+
+    def _take_landmark(self, line: str, source: Source, writer: str | None) -> None:
+        parts = self._file.parts
+        if writer in (None, OVNKUBE) and ovnkube.STOPPING in line:
+            self._told_to_stop[source] = self._time_of(line)
+        elif writer in (None, OVNKUBE) and any(mark in line for mark in recognition.OVNKUBE_STARTS):
+            parts[source].starts[OVNKUBE] = Position(self._time_of(line), self._number)
+            self._told_to_stop.pop(source, None)
+        elif any(mark in line for mark in _BOOT_MARKS) and writer != OTHER:
+            # The journal's own mark names no host, and a file can hold several.
+            before, after = next(self._lines_before(), ""), self._block[self._start :].split("\n", 2)[1]
+            source = source if source.host else self._origin(before)[0]
+            if self._origin(after)[0] in (source, Source()):
+                parts[source].starts[BOOT] = Position(self._time_of(after), self._number)
         elif any(heading in line for heading in wrappers.ENTRY_HEADINGS):
             self._entry_heading = line
 
-    def _take_record(self, record: Record) -> None:
-        program = wrappers.program(record.prefix) if record.prefix.endswith("ovs") else None
-        if program and program.endswith(_NOT_DAEMONS):
-            return
-        match look_up(record):
-            case Harm() as harm, fields:
-                if daemon := harm.writers[0] if len(harm.writers) == 1 else program or self._writer:
-                    fields["daemon"] = daemon
-                identity = (record.sequence, record.thread, record.message) if record.sequence else None
-                when = record_time(record.prefix) or wrappers.full_time(record.prefix)
-                suppressed = suppressed_before(record, "\n".join(self._summaries))
-                self._add(harm, fields, record.message, when, record.prefix, identity, suppressed)
-            case Recovery() as recovery, fields:
-                self._tally.recover(recovery, fields)
-            case None if record.level in ("WARN", "ERR"):
-                totals = self._totals
-                totals.unlisted_warnings += 1
-                totals.first_unlisted_warning = totals.first_unlisted_warning or f"{self._name}:{self._number}"
-
-    def _add(
+    def _note(
         self,
-        harm: Harm,
-        fields: dict[str, str],
+        source: Source,
+        writer: str | None,
+        found: Found,
         message: str,
-        when: float | None,
-        start_of_line: str,
+        when: float,
         identity: Hashable,
         suppressed: int = 0,
     ) -> None:
-        when = when or wrappers.full_time(self._entry_heading)
-        if when is None:
-            when = yearless_time(start_of_line, self._written_by)
-            fields["time"] = "the log gives no year or zone, so both are assumed" if when else "the log gives none"
-        fields |= {"file": self._name, "line": str(self._number)}
-        self._tally.add(harm, fields, message, when or 0.0, suppressed)
-        self._totals.count(harm.kind, Position(when or math.inf, self._name, self._number), identity)
+        entry, fields = found
+        part, position = self._file.parts[source], Position(when, self._number)
+        tally = part.tallies.get(writer) or part.tallies.setdefault(writer, Tally(self._window))
+        if isinstance(entry, Recovery):
+            tally.recover(entry, fields)
+            part.recoveries |= {} if entry.subject else dict.fromkeys(entry.kinds, position)
+            return
+        fields = fields | {"line": str(self._number)} | ({"past": "yes"} if self._description.is_past else {})
+        tally.add(entry, fields, message, when, suppressed)
+        self._counter.count(self._file, source, entry.kind, position, identity)
+
+    def _note_unlisted(self) -> None:
+        self._file.unlisted += 1
+        self._file.first_unlisted = self._file.first_unlisted or self._number
+
+    def _time_of(self, line: str) -> float:
+        # The journal's time is local, and the one inside its message may not be.
+        journal = writers.journal_origin(line)
+        stamp = line[: line.find(f" {journal[0]} ")] if journal else line[:_STAMP]
+        return full_time(stamp) or full_time(self._entry_heading) or self._clock.time_of(stamp) or 0.0
+
+    def _time_near(self, line: str) -> float:
+        """The further lines of a message have no time, nor have the last words of a program that crashes."""
+        return self._time_of(line) or next(filter(None, map(self._time_of, self._lines_before())), 0.0)
+
+    def _lines_before(self) -> Iterator[str]:
+        return reversed((self._earlier + self._block[: self._start])[-MAX_LINE:].split("\n")[-50:-1])
 
     def _conclude(self) -> None:
-        for event in self._tally.faults:
-            if event.healed:
-                self._totals.add_case(event, "info", "A later line shows that it was put right.")
-            else:
-                self._totals.add_case(event, HARMS[event.kind].severity)
-        last_lines = reversed(self._ending.split("\n") if any(self._tally.short_runs) else [])
-        times = (wrappers.full_time(line) or yearless_time(line, self._written_by) for line in last_lines)
-        end = next(filter(None, times), 0.0)
-        for run in self._tally.short_runs:
-            rule = HARMS[run.kind].persists
-            if rule and rule.at_end_of_log and end - run.last_seen < QUIET_ENOUGH:
-                self._totals.add_case(run, rule.at_end_of_log, "It is a fault if it goes on, and the log ends here.")
-            elif rule and rule.at_end_of_log:
-                self._totals.add_case(run, "info", "It did not go on.")
+        file = self._file
+        self._entry_heading = ""
+        for source, line in self._last_lines.items():
+            file.parts[source].ends["any"] = self._time_of(line)
+        if Source() in file.parts or not self._last_lines:
+            part = file.parts[Source()]
+            part.ends = {form: self._last_time(form, block) for form, block in self._last_blocks.items()}
+            shown = {OVNKUBE} if self._shows_ovnkube else self._daemons
+            part.writers |= {file.place.writer} if file.place.writer else shown
+        file.understood |= self._description.shows_network
+        for part in file.parts.values():
+            self._settle_exits(part)
+
+    def _last_time(self, form: Form, block: str) -> float:
+        has_form = {"ovs": has_records, "klog": headers.has_known_header, "any": bool}[form]
+        return next(filter(None, map(self._time_of, filter(has_form, reversed(block.split("\n"))))), 0.0)
+
+    def _settle_exits(self, part: Part) -> None:
+        """Every Go program ends in the same words, so they are ovnkube's only where something shows ovnkube."""
+        for tally in part.tallies.values():
+            for event in [event for event in tally.faults if event.fields.get("daemon") == OVNKUBE]:
+                if event.fields.pop("unless_foreign", None) and not self._shows_ovnkube:
+                    tally.faults.discard(event)
+                    self._number = int(event.fields["line"])
+                    self._note_unlisted()
+                else:
+                    self._file.understood = True

@@ -1,108 +1,98 @@
 """The report on a set of saved logs."""
 
-import math
 import time
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
-from nodeagent.diagnosis.report import report_without_state
-from nodeagent.logs.lines import MAX_LINE
-from nodeagent.logs.observations import Judged, observations, without_echoes
-from nodeagent.model.reasons import Reason
-from nodeagent.model.report import CheckResult, Evidence, Observation, Report
-from nodeagent.model.snapshot import Thresholds
-from nodeagent.model.text import counted, printable
-from nodeagent.saved_logs.inputs import files_in
-from nodeagent.saved_logs.kubernetes_messages import USUAL_VIPS
-from nodeagent.saved_logs.reader import HARMS, Reader
-from nodeagent.saved_logs.totals import Totals
-from nodeagent.saved_logs.wrappers import iso
+from nodeagent.diagnosis.report import statuses
+from nodeagent.errors import InputError
+from nodeagent.model.report import CheckResult, Finding, Report, moment
+from nodeagent.model.text import counted, listed, printable
+from nodeagent.saved_logs.clock import iso
+from nodeagent.saved_logs.findings import Case, cases_in, findings, is_before
+from nodeagent.saved_logs.survey import Owned, Survey, short_name
 
 _WHAT_IT_READS = (
-    "it reads the logs of OVS, OVN and Kubernetes programs as UTF-8 text, plain or gzip; "
-    "unpack other archives, convert UTF-16, and print a binary journal with journalctl"
+    "it reads the logs of OVS, OVN and Kubernetes programs as UTF-8 text, and what `oc get pods` and `oc describe` "
+    "print of the network's pods. What an object or a collector's own log quotes is not evidence"
 )
 
 
-def report_on_logs(paths: Sequence[str], more_vips: Sequence[str] = ()) -> Report:
-    totals = Totals()
-    for path in files_in(paths, lambda error: totals.note_unreadable(error.filename, error)):
-        Reader(path, {*USUAL_VIPS, *more_vips}, totals).read()
-    cases = _cases(totals)
-    found = [_with_totals(observation, cases, totals) for observation in observations(cases)]
-    checks = [CheckResult(check.name, check.status, printable(check.detail)) for check in _checks(totals, found)]
-    report = report_without_state(found, checks, time=time.time())
+def report_on_logs(
+    paths: Sequence[str],
+    more_vips: Sequence[str] = (),
+    *,
+    since: datetime | timedelta | None = None,
+    node: str | None = None,
+) -> Report:
+    """A `since` that is a length of time counts back from the end of the input."""
+    survey, now = Survey(paths, more_vips), time.time()
+    start = survey.end - since.total_seconds() if isinstance(since, timedelta) else since.timestamp() if since else 0
+    logs = _on_the_only_node(survey)
+    cases = [case for log in logs for case in cases_in(log.history, log.node, log.node or log.pod, start)]
+    unplaced: list[Case] = []
+    if node:
+        node = _node_called(node, survey)
+        unplaced = [case for case in cases if not case.node and case.judged.severity != "info"]
+        logs, cases = [log for log in logs if log.node == node], [case for case in cases if case.node == node]
+    found = findings(cases, start, now)
+    checks = [_messages_check(survey, logs, found, start), *_files_check(survey, unplaced), *_archive_check(survey)]
+    checks = [CheckResult(check.name, check.status, printable(check.detail)) for check in checks]
     # The fault may be in what could not be read.
-    if totals.unreadable and report.status == "ok":
-        return replace(report, status="unknown", node_status="unknown")
-    return report
+    status, node_status = statuses(found, blind=any(check.status == "unknown" for check in checks))
+    return Report(
+        node="", time=moment(now), status=status, node_status=node_status, findings=tuple(found), checks=tuple(checks)
+    )
 
 
-def _cases(totals: Totals) -> list[Judged]:
-    events = without_echoes(event for events in totals.cases.values() for event in events)
-    kinds = {event.kind for event in events}
-    cases = [
-        Judged(HARMS[event.kind], event, severity, remark)
-        for (severity, remark), alike in totals.cases.items()
-        for event in alike
-        if event.kind in kinds
-    ]
-    outages = [case for case in cases if case.harm.reason is Reason.ServiceVIPUnreachable]
-    return [_beside(case, outages) for case in cases]
+def _on_the_only_node(survey: Survey) -> list[Owned]:
+    """People paste several logs of one node, and only the journal among them names it."""
+    if len(survey.nodes) != 1:
+        return survey.logs
+    return [log if log.node or log.pod else log._replace(node=min(survey.nodes)) for log in survey.logs]
 
 
-def _beside(case: Judged, outages: list[Judged]) -> Judged:
-    """Clients that cannot reach the VIP stand in for the failing probe that makes a drop critical."""
-    if case.severity != "critical" or case in outages:
-        return case
-    window, own = Thresholds().log_window, case.event
-    for other in (outage.event for outage in outages if outage.severity == "critical"):
-        if own.first_seen - window <= other.last_seen and other.first_seen <= own.last_seen + window:
-            return case._replace(remark="Clients could not reach the service VIP then, and this is the likely cause.")
-    return case._replace(severity="warning")
+def _node_called(name: str, survey: Survey) -> str:
+    nodes = sorted(survey.nodes)
+    alike = [node for node in nodes if node == name] or [node for node in nodes if short_name(node) == short_name(name)]
+    if len(alike) == 1:
+        return alike[0]
+    known = f"they name {listed(nodes, 10)}" if nodes else "they name no node at all"
+    raise InputError(f"--node {name}: the logs have no such node; {known}")
 
 
-def _with_totals(observation: Observation, cases: list[Judged], totals: Totals) -> Observation:
-    kinds = {c.event.kind for c in cases if (c.harm.reason, c.severity) == (observation.reason, observation.severity)}
-    first = min(totals.firsts[kind] for kind in kinds if kind in totals.firsts)
-    evidence = dict(observation.evidence)
-    file, line = evidence.pop("file"), int(evidence.pop("line"))
-    count = sum(totals.counts[kind] for kind in kinds)
-    first_seen = first.time if math.isfinite(first.time) else None
-    place: Evidence = {"count": count, "file": file, "line": line}
-    if (first.file, first.line) != (file, line):
-        place["first_line"] = f"{first.file}:{first.line}"
-    if first_seen and observation.last_seen:
-        place |= {"first": iso(first_seen), "last": iso(observation.last_seen)}
-    # A note is shown without its evidence.
-    summary = observation.summary
-    if observation.severity == "info":
-        summary += f" ({counted(count, 'line')}; see {file}:{line})"
-    return replace(observation, summary=summary, evidence=place | evidence | {"count": count}, first_seen=first_seen)
+def _messages_check(survey: Survey, logs: list[Owned], found: list[Finding], since: float) -> CheckResult:
+    files = survey.files
+    read = f"{counted(sum(file.lines for file in files), 'line')} in {counted(len(files), 'file')}"
+    if not any(file.understood for file in files):
+        return CheckResult("log_messages", "unknown", f"understood none of {read}: {_WHAT_IT_READS}")
+    if not logs:
+        return CheckResult("log_messages", "unknown", f"read {read}, and none is known to be that node's")
+    if not found and all(is_before(chapter.end, since) for log in logs for chapter in log.history.chapters):
+        return CheckResult("log_messages", "unknown", f"read {read}, and all are from before {iso(since)}")
+    detail = f"read {read}" + (f", and judged those from {iso(since)} on" if since > 0 else "")
+    if unlisted := [file for file in files if file.unlisted]:
+        warnings = counted(sum(file.unlisted for file in unlisted), "warning")
+        example = f"{unlisted[0].name}:{unlisted[0].first_unlisted}"
+        detail += f"; not judged: {warnings} that the catalogue lacks, as at {example}"
+    return CheckResult("log_messages", "failing" if any(each.severity != "info" for each in found) else "ok", detail)
 
 
-def _checks(totals: Totals, found: list[Observation]) -> Iterator[CheckResult]:
-    read = f"{counted(totals.lines, 'line')} in {counted(totals.files, 'file')}"
-    if not totals.understood:
-        yield CheckResult("log_messages", "unknown", f"understood none of {read}: {_WHAT_IT_READS}")
-    else:
-        is_harmful = any(observation.severity != "info" for observation in found)
-        detail = f"read {read}"
-        if totals.unlisted_warnings:
-            unlisted = counted(totals.unlisted_warnings, "warning")
-            detail += f"; not judged: {unlisted} that the catalogue lacks, as at {totals.first_unlisted_warning}"
-        yield CheckResult("log_messages", "failing" if is_harmful else "ok", detail)
+def _files_check(survey: Survey, unplaced: list[Case]) -> Iterator[CheckResult]:
     notes = []
-    if totals.unreadable:
-        notes.append(f"could not read all of {counted(totals.unreadable, 'path')}, such as {totals.first_unreadable}")
-    if totals.understood and totals.foreign_files:
-        notes.append(
-            f"understood nothing in {counted(totals.foreign_files, 'file')}, such as {totals.first_foreign_file}"
-        )
-    if totals.clipped:
-        notes.append(f"clipped {counted(totals.clipped, 'line')} to {MAX_LINE} characters")
+    if unread := survey.unread:
+        examples = listed(f"{'standard input' if path == '-' else path} ({problem})" for path, problem in unread)
+        notes.append(f"could not read all of {counted(len(unread), 'path')}: {examples}")
+    if unplaced:
+        notes.append(f"left out errors of no known node, as in {unplaced[0].chapter.file.name}")
+    foreign = [file for file in survey.files if file.lines and not (file.understood or survey.in_archive(file.path))]
+    if foreign and any(file.understood for file in survey.files):
+        notes.append(f"understood nothing in {counted(len(foreign), 'file')}, such as {foreign[0].name}")
     if notes:
-        yield CheckResult(
-            "log_files", "unknown" if totals.unreadable or not totals.understood else "ok", "; ".join(notes)
-        )
+        yield CheckResult("log_files", "unknown" if unread or unplaced else "ok", "; ".join(notes))
+
+
+def _archive_check(survey: Survey) -> Iterator[CheckResult]:
+    if kinds := sorted({archive.kind for archive in survey.archives}):
+        advice = "`nodeagent inspect` also checks each node's recorded state, which its logs cannot show"
+        yield CheckResult("archive", "ok", f"read only the logs of this {' and '.join(kinds)}. {advice}")

@@ -1,11 +1,8 @@
 """Undoes what the journal, JSON and ticket systems do to a line."""
 
 import re
-from datetime import UTC, datetime
 
 import msgspec
-
-from nodeagent.logs.times import dated_time, plausible
 
 # In `journalctl -o export` and `-o verbose` an entry's time is on a line of its own, which has one of these.
 ENTRY_HEADINGS = ("__REALTIME_TIMESTAMP=", " [s=")
@@ -14,7 +11,9 @@ _ESCAPE = re.compile(r"""\\\\{0,15}(?=["'/|<>_\[\]])""")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")
 _SECOND_COPY = re.compile(r'^[ \t]{0,64}"?SYSLOG_RAW\b.*', re.MULTILINE)  # of an entry's MESSAGE
 _TYPOGRAPHY = {"\u00a0": " ", "\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
-_EPOCH = re.compile(r"(?:^|__REALTIME_TIMESTAMP\W{1,6})(\d{10})\.?(\d{6})\b", re.ASCII)
+# As `oc logs --prefix` writes it.
+_CONTAINER = re.compile(r"\[pod/([\w.-]{1,253})/([\w-]{1,63})\] ", re.ASCII)
+_BEFORE_TEXT = re.compile(r"[ \t>`]{0,64}(?:Message: {1,20}|\[[\w./-]{1,330}\] |.{10,330}?\[\d{1,10}\]: )?", re.ASCII)
 _PROGRAM = re.compile(r"(?<![\w.-])([\w.-]{1,64})(?:\[\d{1,10}\])?: ovs$", re.ASCII)
 
 
@@ -24,6 +23,7 @@ class _JsonLine(msgspec.Struct):
     MESSAGE: str | list[int] | None = None  # bytes, where it is not printable text
     SYSLOG_IDENTIFIER: str = ""
     realtime: str = msgspec.field(default="", name="__REALTIME_TIMESTAMP")
+    host: str = msgspec.field(default="", name="_HOSTNAME")
     log: str = ""
     time: str = ""
 
@@ -46,20 +46,21 @@ def plain(lines: str) -> str:
     return lines
 
 
-def full_time(text: str) -> float | None:
-    """From a date, or from seconds since the epoch as the journal prints them."""
-    epoch = _EPOCH.search(text, 0, 60)
-    return plausible(float(f"{epoch[1]}.{epoch[2]}")) if epoch else dated_time(text)
-
-
 def program(prefix: str) -> str | None:
     """Who wrote a record that went through syslog."""
     name = _PROGRAM.search(prefix[-100:])
     return name[1].removesuffix(".service") if name else None
 
 
-def iso(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
+def container(line: str) -> tuple[str, str] | None:
+    """The pod and the container that a line begins with."""
+    prefix = _CONTAINER.match(line)
+    return (prefix[1], prefix[2]) if prefix else None
+
+
+def unwrapped(line: str) -> str:
+    """Without indentation, or the name of its container or of its program in the journal."""
+    return _BEFORE_TEXT.sub("", line, count=1)
 
 
 def _from_json(line: str) -> str | None:
@@ -69,5 +70,6 @@ def _from_json(line: str) -> str | None:
     except (ValueError, RecursionError):
         return None
     if message:
-        return f"{entry.realtime} {entry.SYSLOG_IDENTIFIER}: {message}".replace("\n", " ")
+        origin = f"{entry.host} {entry.SYSLOG_IDENTIFIER}[0]" if entry.host else entry.SYSLOG_IDENTIFIER
+        return f"{entry.realtime} {origin}: {message}".replace("\n", " ")
     return f"{entry.time} {entry.log}".replace("\n", " ") if entry.log else None

@@ -183,7 +183,7 @@ def test_a_loop_explains_only_timeouts_of_its_own_time(judge):
 
 
 def test_a_finding_spans_files_and_restarts_and_says_where(judge, tmp_path):
-    later = line(CHATTER, NOW) * 1000 + line(dropped(9), NOW, 6) + line(LOOP, NOW, 7) + line(OPENED, NOW + 1, 1)
+    later = line(OPENED, NOW, 1) + line(CHATTER, NOW) * 999 + line(dropped(9), NOW, 6) + line(LOOP, NOW, 7)
     (finding,) = judge(later, "\n" + line(LOOP, NOW - 86400, 2) + line(LOOP, NOW - 3600, 3)).findings
     assert finding.evidence.items() >= {
         ("count", 3),
@@ -225,11 +225,11 @@ def test_what_it_does_not_understand_is_unknown(judge, content):
 
 
 def test_a_damaged_gzip_gives_what_it_has_and_is_never_ok(judge):
-    chatter = "".join(line(CHATTER, NOW + second, second) for second in range(5000))
+    chatter = "".join(line(CHATTER, NOW + second / 100, second) for second in range(2, 5000))
     assert judge(gzip.compress(f"{PLAIN}\n{chatter}".encode())[:-200]).status == "warning"
     verdict = judge(gzip.compress(chatter.encode())[:-200])
     assert verdict.status == "unknown"
-    assert "0.log (Compressed file ended" in check(verdict, "log_files").detail
+    assert "0.log (it is cut short" in check(verdict, "log_files").detail
 
 
 def test_a_folder_is_walked_without_following_links_or_opening_pipes(tmp_path):
@@ -262,7 +262,7 @@ def test_memory_does_not_grow_with_the_line_or_the_log(tmp_path):
         tracemalloc.stop()
     assert peak < 3 << 20
     assert verdict.findings[0].evidence["count"] == 3000
-    assert check(verdict, "log_files").detail == "clipped 1 line to 16384 characters"
+    assert "NUL bytes" in check(verdict, "log_files").detail
 
 
 @pytest.mark.parametrize(

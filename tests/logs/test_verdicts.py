@@ -27,7 +27,6 @@ from tests.logs.messages import (
 from tests.made_up import (
     API_DARK,
     MP0,
-    NEW_SUBNET,
     NOW,
     VIP_DARK,
     check,
@@ -35,7 +34,6 @@ from tests.made_up import (
     facts,
     port,
     report,
-    silent,
     story,
     unreadable,
     with_ports,
@@ -154,15 +152,6 @@ def test_a_loop_of_other_traffic_is_not_blamed_for_a_dead_api():
     elsewhere = logged(line(LOOP.replace("172.30.0.1", "10.42.0.9"), NOW - 30))
     told = story(report(elsewhere, API_DARK))
     assert told[0] == "APIServerUnreachable critical"
-    assert "OVSTranslationLoop warning" in told
-
-
-def test_a_loop_of_other_traffic_is_blamed_only_while_nothing_else_explains_the_probes():
-    elsewhere = logged(line(LOOP.replace("172.30.0.1", "10.42.0.9"), NOW - 30))
-    no_router = facts(routers=(silent("10.41.6.1", MP0, "echo"),))
-    assert story(report(elsewhere, no_router))[0] == "OVSTranslationLoop critical"
-    told = story(report(elsewhere, no_router, NEW_SUBNET))
-    assert told[0] == "ManagementPortSubnetMismatch critical"
     assert "OVSTranslationLoop warning" in told
 
 

@@ -7,18 +7,18 @@ from abc import ABC, abstractmethod
 from msgspec.structs import replace
 
 from nodeagent.logs import cni
-from nodeagent.logs.catalogue import BY_KIND
+from nodeagent.logs.catalogue import BY_KIND, SEGFAULT_LINE, segfault
 from nodeagent.logs.entries import Harm, Recovery
-from nodeagent.logs.matching import CLAIM, FIRST_MODULES, lines_with, look_up, sieve
+from nodeagent.logs.matching import CLAIM, is_start, lines_with, look_up, sieve
 from nodeagent.logs.tally import Events, Tally
 from nodeagent.logs.times import leading_time, record_time
-from nodeagent.logs.vlog import Record, records, suppressed_before
+from nodeagent.logs.vlog import Record, has_records, records, suppressed_before
 from nodeagent.model import topology
 from nodeagent.model.facts import LogEvent, PortRecord
-from nodeagent.model.reasons import Reason
 from nodeagent.settings import Settings
 
 MAX_PODS = 512  # of each CNI fault: as many as a node can have
+_LONGEST_BACKTRACE = 40  # lines
 _REMEMBERED = 4096  # characters before a piece, in which a summary of dropped lines can be
 
 
@@ -57,7 +57,9 @@ class DaemonDigest(Digest):
         self._earlier = ""
 
     def read(self, lines: str) -> None:
-        for _, line in lines_with(lines, sieve(self.writer)):
+        for start, line in lines_with(lines, sieve(self.writer), SEGFAULT_LINE):
+            if line.endswith(SEGFAULT_LINE) and not has_records(line):
+                self._take_segfault(lines[start:])
             for record in records(line):
                 self._take(record, lines)
         self._earlier = (self._earlier + lines[-_REMEMBERED:])[-_REMEMBERED:]
@@ -66,10 +68,10 @@ class DaemonDigest(Digest):
         return self._unexpired(self._tally.faults)
 
     def _take(self, record: Record, lines: str) -> None:
-        if record.sequence == 1 and not record.thread and record.module in FIRST_MODULES:
+        if is_start(record):
             self._restart()
-        match look_up(record):
-            case Harm() as harm, fields if self.writer in harm.writers:
+        match look_up(record, (self.writer,)):
+            case Harm() as harm, fields:
                 now = time.time()
                 when = record_time(record.prefix) or now
                 if abs(now - when) >= self.window:
@@ -82,8 +84,17 @@ class DaemonDigest(Digest):
             case _:
                 self.claim = claim_in(record, self.management_port) or self.claim
 
+    def _take_segfault(self, from_there_on: str) -> None:
+        """It has no time. The line before it can be hours old, but the next is that of the daemon's restart."""
+        now = time.time()
+        times = (leading_time(line, now) for line in from_there_on.split("\n", _LONGEST_BACKTRACE))
+        harm, fields = segfault(self.writer)
+        when = next(filter(None, times), now)
+        if abs(now - when) < self.window:
+            self._tally.add(harm, fields | {"daemon": self.writer}, SEGFAULT_LINE, when)
+
     def _restart(self) -> None:
-        crashes = [event for event in self._tally.faults if BY_KIND[event.kind].reason is Reason.OVSCrashed]
+        crashes = [event for event in self._tally.faults if BY_KIND[event.kind].fatal]
         self.clear()
         for crash in crashes:
             self._tally.faults.add(replace(crash, healed=True), self.window)

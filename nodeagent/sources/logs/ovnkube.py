@@ -1,12 +1,13 @@
-"""What is kept of ovnkube's log: the CNI's errors, its trouble with addresses, and why it last exited."""
+"""What is kept of ovnkube's log: the CNI's errors, its trouble with addresses and flows, and why it last exited."""
 
 import time
 from collections import deque
 
 from msgspec.structs import replace
 
-from nodeagent.logs import ovnkube
+from nodeagent.logs import ovnkube, ovnkube_errors
 from nodeagent.logs.matching import lines_with
+from nodeagent.logs.tally import Tally
 from nodeagent.logs.times import leading_time
 from nodeagent.model.facts import LogEvent
 from nodeagent.sources.logs.digests import CniDigest
@@ -24,14 +25,19 @@ class OvnkubeDigest(CniDigest):
         self._last_exit: LogEvent | None = None
         self._exits: deque[float] = deque(maxlen=MAX_EXITS)
         self._told_to_stop = 0.0
+        self._lasting = Tally(self.window)
 
     def read(self, lines: str) -> None:
         super().read(lines)
-        for _, line in lines_with(lines, *ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY):
+        for _, line in lines_with(
+            lines, *ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY, *ovnkube_errors.LASTING_MARKS
+        ):
             now = time.time()
             when = leading_time(line, now) or now
             if message := ovnkube.recognise(line):
                 self._take(message, when)
+            elif error := ovnkube_errors.look_up(line, ovnkube_errors.LASTING):
+                self._lasting.add(*error, line.partition("] ")[2], when)
             elif ovnkube.STOPPING in line:
                 self._told_to_stop = when
             elif ovnkube.READY in line and self._last_exit:
@@ -41,10 +47,11 @@ class OvnkubeDigest(CniDigest):
         """The last exit outlasts the window for as long as ovnkube has not come up again."""
         last, now = self._last_exit, time.time()
         recent = [when for when in self._exits if abs(now - when) < self.window]
+        errors = (*super().events(), *self._unexpired(self._lasting.faults))
         if last is None or (last.healed and not recent):
-            return super().events()
+            return errors
         exits = replace(last, count=len(recent) or 1, first_seen=min(recent, default=last.last_seen))
-        return (*super().events(), exits)
+        return (*errors, exits)
 
     def _take(self, message: ovnkube.Message, when: float) -> None:
         kind = message.trouble.kind

@@ -1,0 +1,74 @@
+"""What a logged fault is about, so that it is given as the cause of nothing else."""
+
+from nodeagent.checks.layout import bare_address, failing_probes
+from nodeagent.checks.outcomes import current
+from nodeagent.checks.subjects import about_ports
+from nodeagent.logs.packets import is_between, is_masquerade, neighbour_sought
+from nodeagent.model.addresses import literal_address
+from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Switch
+from nodeagent.model.report import Subject
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.topology import own_addresses
+
+
+def subject_of(event: LogEvent, switch: Switch | None = None) -> Subject:
+    match event.kind:
+        case "port-contested" | "port-not-claimed":
+            return about_ports([event.subject])
+        case "interface-id-shared" if switch:
+            shared = (port for port in switch.interfaces if f"[{port.name}]" in event.subject)
+            return about_ports({port.iface_id for port in shared if port.iface_id})
+    return Subject()
+
+
+def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
+    """The failing probes whose own packet the line shows, before OVN's load balancer or after it."""
+    flow, paths = event.fields.get("flow", ""), current(snapshot.facts.api_paths)
+    sought = str(neighbour_sought(flow))
+    servers = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    is_for_the_api = any(_is_packet_of(server, flow) or sought == bare_address(server) for server in servers)
+    return [
+        probe
+        for probe in _failing(snapshot)
+        if _is_packet_of(probe, flow) or sought == bare_address(probe) or (is_for_the_api and _is_vip(snapshot, probe))
+    ]
+
+
+def probes_at_risk(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
+    """The failing probes that need what the line is about. A packet of other traffic is not such a thing."""
+    failing = _failing(snapshot)
+    to_vips = [probe for probe in failing if _is_vip(snapshot, probe)]
+    if event.kind == "node-port-failed" and event.subject == MANAGEMENT_PORT:
+        return [probe for probe in failing if probe.interface == MANAGEMENT_PORT or probe not in to_vips]
+    if event.kind == "node-port-failed":
+        return to_vips
+    if "flow" not in event.fields:
+        return failing
+    sought, kernel = neighbour_sought(event.fields["flow"]), current(snapshot.facts.kernel)
+    if sought is None or kernel is None:
+        return []
+    own = own_addresses(kernel.management_port) if kernel.management_port else []
+    hops = {(route.interface, literal_address(route.gateway or "")) for route in kernel.routes}
+    hops |= {(MANAGEMENT_PORT, address.ip) for address in own}
+    return [
+        probe
+        for probe in failing
+        if (probe.interface, sought) in hops or (is_masquerade(sought) and probe in to_vips)
+        if (target := literal_address(bare_address(probe))) and target.version == sought.version
+    ]
+
+
+def _failing(snapshot: Snapshot) -> list[Probe]:
+    canary = current(snapshot.facts.canary)
+    of_canary = (*canary.reach, canary.vip, *canary.dns) if canary else ()
+    return [*failing_probes(snapshot), *(probe for probe in of_canary if probe and not probe.ok)]
+
+
+def _is_vip(snapshot: Snapshot, probe: Probe) -> bool:
+    paths = current(snapshot.facts.api_paths)
+    return paths is not None and any(vip.target == probe.target for vip in paths.vips)
+
+
+def _is_packet_of(probe: Probe, flow: str) -> bool:
+    address = bare_address(probe)
+    return is_between(flow, address, "" if address == probe.target else probe.target.rpartition(":")[2])

@@ -1,0 +1,172 @@
+"""From the errors in saved logs to one finding a reason. A fault explains only those of its own node."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeagent.checks.log_subjects import subject_of
+from nodeagent.diagnosis.causes import LAYER
+from nodeagent.diagnosis.report import rank_findings
+from nodeagent.logs import catalogue
+from nodeagent.logs.observations import Judged, observations, without_echoes
+from nodeagent.logs.packets import is_between, is_masquerade, neighbour_sought, packet_evidence
+from nodeagent.model.addresses import split_host_port
+from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Severity, Subject, moment
+from nodeagent.model.snapshot import Thresholds
+from nodeagent.model.text import MAX_TEXT, counted, listed, printable
+from nodeagent.saved_logs.clock import has_date, iso
+from nodeagent.saved_logs.collection import PRIVATE_FIELDS
+from nodeagent.saved_logs.histories import Chapter, History, Sighting
+
+# A log that ends sooner than this after a line cannot show that the line did not come again.
+QUIET_ENOUGH = 60.0
+NODES_NAMED = 10
+_API_PORT = "6443"
+
+
+class Case(NamedTuple):
+    judged: Judged
+    chapter: Chapter
+    node: str
+    owner: str  # the node, or where that is not known the pod; empty if neither is
+
+
+def cases_in(history: History, node: str, owner: str, since: float) -> Iterator[Case]:
+    sightings = [each for each in history.sightings() if not is_before(each.event.last_seen, since)]
+    kinds = {event.kind for event in without_echoes(each.event for each in sightings)}
+    for sighting in sightings:
+        if sighting.event.kind in kinds and (weight := _weigh(history, sighting)):
+            event = _for_a_reader(sighting)
+            yield Case(Judged(sighting.harm, event, *weight, _subject(event)), sighting.chapter, node, owner)
+
+
+def is_before(time: float, since: float) -> bool:
+    return has_date(time) and time < since
+
+
+def _weigh(history: History, sighting: Sighting) -> tuple[Severity, str] | None:
+    rule = sighting.harm.persists if sighting.is_short_run else None
+    if rule and rule.at_end_of_log is None:
+        return None
+    if why := history.why_over(sighting):
+        return "info", why
+    if rule and rule.at_end_of_log and history.quiet_after(sighting) < QUIET_ENOUGH:
+        return rule.at_end_of_log, "It is a fault if it goes on, and the log ends here."
+    return ("info", "It did not go on.") if rule else (sighting.harm.severity, "")
+
+
+def _for_a_reader(sighting: Sighting) -> LogEvent:
+    event = sighting.event
+    fields = {name: value for name, value in event.fields.items() if name not in PRIVATE_FIELDS}
+    fields |= {"file": sighting.chapter.file.name, "line": event.fields["line"]}
+    if not has_date(event.last_seen):
+        return replace(event, fields=fields | {"time": "the log gives none"}, first_seen=0.0, last_seen=0.0)
+    if sighting.lacked_year:
+        fields["time"] = "the log gives no year or zone, so both are assumed"
+    return replace(event, fields=fields)
+
+
+def _subject(event: LogEvent) -> Subject:
+    fields = event.fields
+    if event.kind.startswith(("cni-", "logical-port", "annotation")) and fields.keys() >= {"namespace", "pod"}:
+        return Subject(pods=frozenset([f"{fields['namespace']}/{fields['pod']}"]))
+    return subject_of(event)
+
+
+def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
+    by_owner: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        by_owner[case.owner].append(case)
+    by_reason: dict[Reason, list[tuple[Finding, list[Case]]]] = defaultdict(list)
+    for own in by_owner.values():
+        own = [case._replace(judged=_beside_outages(case.judged, own)) for case in own]
+        found = [_on_node(each, own[0].node) for each in observations(case.judged for case in own)]
+        for finding in rank_findings(found, now, None):
+            behind = [c for c in own if (c.judged.harm.reason, c.judged.severity) == (finding.reason, finding.severity)]
+            by_reason[finding.reason].append((finding, behind))
+    merged = [_merged(alike, since) for alike in by_reason.values()]
+    return sorted(merged, key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], LAYER[f.reason]))
+
+
+def _on_node(observation: Observation, node: str) -> Observation:
+    return replace(observation, evidence={"node": node, **observation.evidence}) if node else observation
+
+
+def _beside_outages(case: Judged, neighbours: list[Case]) -> Judged:
+    """Clients that cannot reach the VIP stand in for the failing probe that makes a drop critical."""
+    if case.severity != "critical" or case.harm.kind not in catalogue.BY_KIND:
+        return case
+    window, own = Thresholds().log_window, case.event
+    for other in (
+        each.judged.event
+        for each in neighbours
+        if each.judged.harm.kind == "vip-dark" and each.judged.severity == "critical"
+    ):
+        is_then = own.first_seen - window <= other.last_seen and other.first_seen <= own.last_seen + window
+        if is_then and _can_cut_off(own, other.subject):
+            return case._replace(remark="Clients could not reach the service VIP then, and this is the likely cause.")
+    return case._replace(severity="warning")
+
+
+def _can_cut_off(event: LogEvent, vip: str) -> bool:
+    flow = event.fields.get("flow")
+    if flow is None:
+        return event.subject != MANAGEMENT_PORT
+    if sought := neighbour_sought(flow):
+        return is_masquerade(sought)
+    # Past the load balancer it is bound for an API server.
+    return is_between(flow, split_host_port(vip)[0]) or packet_evidence(flow).get("destination_port") == _API_PORT
+
+
+def _merged(of_nodes: list[tuple[Finding, list[Case]]], since: float) -> Finding:
+    """The worst node speaks for all. It is a symptom only if it is one on every node."""
+    active = [each for each in of_nodes if each[0].severity != "info"] or of_nodes
+    causes = [each for each in active if each[0].explained_by is None] or active
+    finding = max((each for each, _ in causes), key=lambda each: (SEVERITY_RANK[each.severity], each.last_seen))
+    severity = max((each.severity for each, _ in active), key=SEVERITY_RANK.__getitem__)
+    cases = [case for _, behind in active for case in behind]
+    count, first_time, first_line = _totals(cases, since)
+    evidence = dict(finding.evidence)
+    file, line = evidence.pop("file"), int(evidence.pop("line"))
+    place: Evidence = {"count": count, "file": file, "line": line}
+    if first_line not in ("", f"{file}:{line}"):
+        place["first_line"] = printable(first_line)
+    last_time = max(case.judged.event.last_seen for case in cases)
+    if first_time and last_time:
+        place |= {"first": iso(first_time), "last": iso(last_time)}
+    closing = ""
+    if nodes := sorted({case.node for case in cases} - {""}):
+        place["nodes"] = printable(listed(nodes, NODES_NAMED))
+        closing += f" On {listed(nodes)}."
+    if severity == "info":  # a note is shown without its evidence
+        closing += f" ({counted(count, 'line')}; see {file}:{line})"
+    return replace(
+        finding,
+        severity=severity,
+        summary=finding.summary + printable(closing, MAX_TEXT),
+        evidence=place | evidence | {"count": count},
+        since=moment(first_time) if first_time else finding.since,
+        last_seen=moment(last_time) if last_time else finding.last_seen,
+    )
+
+
+def _totals(cases: list[Case], since: float) -> tuple[int, float, str]:
+    """How many lines there are, and the time and place of the first."""
+    count, firsts = 0, []
+    for chapter, kind in {
+        (id(case.chapter.part), case.judged.event.kind): (case.chapter, case.judged.event.kind) for case in cases
+    }.values():
+        lines = chapter.part.lines[kind]
+        time, place = chapter.dated(lines.first.time), f"{chapter.file.name}:{lines.first.line}"
+        count += lines.count
+        if is_before(time, since):
+            times = [chapter.dated(each) for each in lines.times]
+            count -= sum(is_before(each, since) for each in times)
+            time, place = min((each for each in times if each >= since), default=since), ""
+        firsts.append((not has_date(time), time, place))
+    is_undated, time, place = min(firsts)
+    return max(count, 1), 0.0 if is_undated else time, place

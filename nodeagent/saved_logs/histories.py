@@ -1,0 +1,149 @@
+"""Each log as a whole, across its files: whose it is, and whether its writer outlived an error."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeagent.checks.log_messages import CRASH_LOOP
+from nodeagent.logs.entries import Harm
+from nodeagent.logs.writers import MULTUS, OTHER
+from nodeagent.model.facts import LogEvent
+from nodeagent.model.reasons import Reason
+from nodeagent.model.text import duration
+from nodeagent.saved_logs.clock import has_date, with_year
+from nodeagent.saved_logs.places import PREVIOUS
+from nodeagent.saved_logs.recognition import HARMS
+from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Part, Position, SavedFile, Source
+
+
+class Chapter(NamedTuple):
+    """One host's part of one file."""
+
+    file: SavedFile
+    part: Part
+    written_by: float
+
+    def dated(self, time: float) -> float:
+        return with_year(time, self.written_by)
+
+    @property
+    def end(self) -> float:
+        return max(map(self.dated, self.part.ends.values()), default=0.0)
+
+
+class Sighting(NamedTuple):
+    event: LogEvent  # with its year
+    chapter: Chapter
+    is_short_run: bool  # of a message that is a fault only if it goes on
+    lacked_year: bool
+
+    @property
+    def harm(self) -> Harm:
+        return HARMS[self.event.kind]
+
+
+@dataclass
+class History:
+    source: Source
+    chapters: list[Chapter] = field(default_factory=list)
+    collected_at: float = 0.0  # a time until which the log is known to be complete
+    restarts: int = 0
+
+    def sightings(self) -> Iterator[Sighting]:
+        for chapter in self.chapters:
+            for tally in chapter.part.tallies.values():
+                for events in (tally.faults, tally.short_runs):
+                    for event in events:
+                        first, last = chapter.dated(event.first_seen), chapter.dated(event.last_seen)
+                        relapsed = event.relapsed_at and chapter.dated(event.relapsed_at)
+                        dated = replace(event, first_seen=first, last_seen=last, relapsed_at=relapsed)
+                        yield Sighting(dated, chapter, events is tally.short_runs, last != event.last_seen)
+
+    def why_over(self, sighting: Sighting) -> str | None:
+        """A sentence on what shows that the error is over, if anything does."""
+        harm = sighting.harm
+        if "past" in sighting.event.fields:
+            return "It runs now."
+        if self.is_healed(sighting):
+            return "A later line shows that it was put right."
+        restarted = self.has_restarted(sighting)
+        if restarted and not self._keeps_failing(sighting):
+            return "Its writer has started again since."
+        quiet = self.quiet_after(sighting)
+        # A journal goes on without a program that has died.
+        if quiet >= harm.quiet and (restarted or not (harm.fatal and self.source.host)):
+            return f"The log goes on for {duration(quiet)} without it."
+        return None
+
+    def is_healed(self, sighting: Sighting) -> bool:
+        kind = sighting.event.kind
+        others = (chapter for chapter in self.chapters if chapter is not sighting.chapter)
+        return sighting.event.healed or any(_follows(each, each.part.recoveries.get(kind), sighting) for each in others)
+
+    def has_restarted(self, sighting: Sighting) -> bool:
+        fields, run = sighting.event.fields, sighting.chapter.file.place.run
+        daemon = fields.get("daemon")
+
+        def is_its_own(writer: str) -> bool:
+            if writer in (BOOT, daemon):
+                return True
+            return fields.get("form") == "ovs" and (writer == ANY_DAEMON or (daemon is None and writer != "ovnkube"))
+
+        return any(
+            (run is not None and chapter.file.lines and (later := chapter.file.place.run) is not None and later > run)
+            or any(_follows(chapter, start, sighting) for who, start in chapter.part.starts.items() if is_its_own(who))
+            for chapter in self.chapters
+        )
+
+    def quiet_after(self, sighting: Sighting) -> float:
+        event, place = sighting.event, sighting.chapter.file.place
+        if not event.last_seen:
+            return 0.0
+        form = "any" if self.source != Source() else event.fields.get("form", "any")
+        ends = [each.dated(end) for each in self.chapters for of, end in each.part.ends.items() if of == form]
+        # A part of the network that is broken can fall silent. A client that is still cut off does not.
+        is_client = OTHER in sighting.harm.writers or place.writer == MULTUS
+        if is_client or sighting.harm.reason is Reason.OVSOverloaded or place.run == PREVIOUS:
+            ends.append(self.collected_at)
+        comparable = (end for end in ends if has_date(end) == has_date(event.last_seen))
+        return max(comparable, default=event.last_seen) - event.last_seen
+
+    def _keeps_failing(self, sighting: Sighting) -> bool:
+        """In a crash loop every error is followed by a start."""
+        if self.restarts >= CRASH_LOOP and sighting.harm.quiet < float("inf"):
+            return True
+        daemon = sighting.event.fields.get("daemon")
+        exits = (each.event for each in self.sightings() if each.harm.fatal)
+        return (
+            sighting.harm.fatal
+            and sum(each.count for each in exits if each.fields.get("daemon") == daemon) >= CRASH_LOOP
+        )
+
+
+def histories(files: Iterable[tuple[SavedFile, float]]) -> list[History]:
+    """From each file, with a time by which it was written."""
+    chapters: dict[tuple[str, Source], list[Chapter]] = defaultdict(list)
+    for file, written_by in files:
+        for source, part in file.parts.items():
+            chapters[_log_of(file, part), source].append(Chapter(file, part, written_by))
+    return [History(source, alike) for (_, source), alike in chapters.items()]
+
+
+def _log_of(file: SavedFile, part: Part) -> str:
+    folder, _, name = file.path.rpartition("/")
+    # A sosreport has a file for each container that ever ran, named only by its ID.
+    if name.startswith("crictl_logs") and len(part.writers) == 1:
+        return f"{folder}/{next(iter(part.writers))}"
+    return file.place.log
+
+
+def _follows(chapter: Chapter, position: Position | None, sighting: Sighting) -> bool:
+    if position is None:
+        return False
+    then, since = chapter.dated(position.time), sighting.event.last_seen
+    if has_date(then) and has_date(since) and abs(then - since) >= 1:
+        return then > since
+    return chapter is sighting.chapter and position.line > int(sighting.event.fields["line"])

@@ -1,0 +1,81 @@
+"""What the path of a saved file tells of it."""
+
+import re
+from typing import NamedTuple
+
+from nodeagent.logs import writers
+
+_ROTATION = re.compile(r"(?:(?<=\.log)[.-][\w.-]{1,40}|\.(?:gz|xz|bz2))$")
+_POD_LOGS = (
+    # As `oc adm inspect` saves them. It repeats the container's name.
+    re.compile(
+        r"(?P<log>(?:.*/)?namespaces/(?P<namespace>[^/]+)/pods/(?P<pod>[^/]+)/(?P<container>[^/]+))"
+        r"(?:/[^/]+)?/logs/(?:rotated/)?(?P<run>[^/.]+)(?:\.insecure)?\.log[^/]*"
+    ),
+    # As the kubelet keeps them.
+    re.compile(
+        r"(?P<log>(?:.*/)?pods/(?P<namespace>[^/_]+)_(?P<pod>[^/_]+)_[^/]+/(?P<container>[^/]+))"
+        r"/(?P<run>[0-9]{1,9})\.log[^/]*"
+    ),
+)
+_POD_OBJECT = re.compile(r"(?:.*/)?namespaces/([^/]+)/pods/([^/]+)/\2\.yaml")
+_OF_NODE = re.compile(r"(?:^|/)nodes/([^/]+)/(?:[^/]+_logs_kubelet|dmesg)[^/]*$")
+_LOG = re.compile(r"\.log\b[^/]*$|/var/log/|(?:_logs_|journalctl|dmesg)[^/]*$")
+_HOST_JOURNAL = re.compile(r"(?:_logs_kubelet|journalctl[^/]*(?:kubelet|crio|openvswitch|microshift)|/dmesg)[^/]*$")
+_NETWORK_FOLDER = re.compile(
+    r"(?:ovn-kubernetes(?:/pods(?:/[^/]+)*)?|/host_service_logs|/var/log/(?:openvswitch|ovn))$"
+)
+# Objects, which quote errors long after them, and what the collectors logged of their own work.
+_NO_EVIDENCE = re.compile(
+    r"(?:^|/)(?:(?:cluster-scoped-resources|pod_network_connectivity_check|insights-data|network_logs|sos_logs"
+    r"|sos_reports|namespaces/openshift-must-gather-[^/]+|sosreport-[^/]+/(?:proc|sys))/"
+    r"|namespaces/[^/]+/[^/]+/[^/]+\.yaml$|nodes/[^/]+/sysinfo\.|(?:must-)?gather\.logs$|event-filter\.html$)"
+)
+PREVIOUS, CURRENT = -2, -1
+
+
+class Place(NamedTuple):
+    log: str  # the same for the files of one log: those that were rotated away, and those of a container's starts
+    writer: str | None = None
+    node: str = ""
+    namespace: str = ""
+    pod: str = ""
+    container: str = ""
+    run: int | None = None  # which start of the container: PREVIOUS, CURRENT, or the number of its restarts
+
+
+def place_of(path: str) -> Place:
+    for layout in _POD_LOGS:
+        if match := layout.fullmatch(path):
+            writer = writers.of_container(match["container"])
+            run = {"previous": PREVIOUS, "current": CURRENT}.get(match["run"])
+            if match["run"].isdecimal() and "/rotated/" not in path:
+                run = int(match["run"])
+            return Place(match["log"], writer, "", match["namespace"], match["pod"], match["container"], run)
+    folder, _, name = path.rpartition("/")
+    if name in ("previous.log", "current.log"):
+        writer = writers.of_file(folder.removesuffix("/logs"))
+        return Place(folder, writer, run=PREVIOUS if name == "previous.log" else CURRENT)
+    node = _OF_NODE.search(path)
+    return Place(_ROTATION.sub("", path), writers.of_file(path), node[1] if node else "")
+
+
+def pod_described_in(path: str) -> tuple[str, str] | None:
+    """The namespace and name, if this is a must-gather's copy of one Pod."""
+    match = _POD_OBJECT.fullmatch(path)
+    return (match[1], match[2]) if match else None
+
+
+def is_no_evidence(path: str) -> bool:
+    return _NO_EVIDENCE.search(path) is not None
+
+
+def is_log(path: str) -> bool:
+    """The other files of an archive are settings and the output of commands, which quote logs at most."""
+    return _LOG.search(path) is not None
+
+
+def holds_network_log(path: str) -> bool:
+    """Whether a fault of the network would show in this file or folder."""
+    is_known = is_log(path) and place_of(path).writer not in (None, writers.OTHER)
+    return is_known or bool(_HOST_JOURNAL.search(path) or _NETWORK_FOLDER.search(path))

@@ -1,0 +1,81 @@
+"""What one saved line means, given its writer."""
+
+import re
+from collections.abc import Collection
+
+from nodeagent.logs import catalogue, cni, ovnkube, ovnkube_errors
+from nodeagent.logs.entries import Harm, Recovery
+from nodeagent.logs.matching import sieve
+from nodeagent.logs.writers import KUBELET, MULTUS, OVNKUBE
+from nodeagent.model.reasons import Reason
+from nodeagent.model.text import MAX_TEXT
+from nodeagent.saved_logs import headers, listings, program_messages, wrappers
+from nodeagent.saved_logs.program_messages import Found
+
+
+def _of_trouble(trouble: ovnkube.Trouble, reason: Reason, kind: str) -> Harm:
+    if trouble in (ovnkube.OLD_ADDRESS, ovnkube.EXHAUSTED):
+        return Harm(kind, reason, "", "", f"ovnkube says that {trouble.usually}", writers=(OVNKUBE,))
+    summary = "ovnkube ended on a fatal error: {error}"
+    # It waits up to five minutes for what it lacks, and the kubelet as long again before the next try.
+    return Harm(kind, reason, "", "", summary, "critical", writers=(OVNKUBE,), quiet=900.0, fatal=True)
+
+
+_OF_TROUBLE = {
+    kind: _of_trouble(trouble, trouble.reason, f"ovnkube-{kind}") for kind, trouble in ovnkube.TROUBLES.items()
+}
+_EXITS = tuple(harm.kind for harm in _OF_TROUBLE.values() if harm.fatal)
+_OVNKUBE_READY = Recovery("", "", (*_EXITS, "patch-port-missing", "subnet-awaited"))
+
+HARMS = {
+    **catalogue.BY_KIND,
+    **ovnkube_errors.BY_KIND,
+    **program_messages.BY_KIND,
+    **listings.BY_KIND,
+    **{harm.kind: harm for harm in _OF_TROUBLE.values()},
+}
+OVNKUBE_STARTS = ("Parsed config file", "Starting watch factory", "Starting the node network controller manager")
+SOUGHT: tuple[re.Pattern[str] | str, ...] = (
+    sieve(*catalogue.DAEMONS),
+    catalogue.SEGFAULT_LINE,
+    *ovnkube.MARKS,
+    *ovnkube_errors.MARKS,
+    *program_messages.MARKS,
+    listings.BACK_OFF_MARK,
+)
+
+
+def look_up(line: str, writer: str | None, vips: Collection[str]) -> Found | None:
+    """For a line that is not in OVS's format. The most particular meaning wins."""
+    found = None
+    if writer in (None, OVNKUBE):
+        found = _exit_of_ovnkube(line)
+    if not found and writer in (None, OVNKUBE, MULTUS, KUBELET) and any(mark in line for mark in cni.MARKS):
+        found = program_messages.cni_result(line)
+    if not found and writer in (None, OVNKUBE) and any(mark in line for mark in ovnkube_errors.MARKS):
+        found = ovnkube_errors.look_up(line)
+    if not found and writer in (None, KUBELET):
+        found = listings.back_off(line)
+    found = found or program_messages.look_up(line, vips, writer)
+    if found is None or headers.quotes_a_log(line):
+        return None
+    if isinstance(found[0], Harm) and headers.quotes_a_status(line):
+        # etcd's operator reports its own findings in that form.
+        is_own = found[0].reason in (Reason.EndpointsRecreated, Reason.EtcdUnavailable) or found[0].fatal
+        return found if is_own else None
+    return found
+
+
+def message_of(line: str, harm: Harm) -> str:
+    text = line[headers.header_end(line) or 0 :].strip()
+    return cni.excerpt(text) if harm.kind.startswith("cni-") else text[-MAX_TEXT:]
+
+
+def _exit_of_ovnkube(line: str) -> Found | None:
+    message = ovnkube.recognise(line) or ovnkube.recognise(wrappers.unwrapped(line))
+    if message is None:
+        return (_OVNKUBE_READY, {}) if ovnkube.READY in line else None
+    fields = {"error": message.text} if message.fatal else {}
+    if message.fatal and message.trouble.usually:
+        fields["usual_cause"] = message.trouble.usually
+    return _OF_TROUBLE[message.trouble.kind], fields
