@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from lab.addresses import API_PORT, host_port
-from lab.faults.fault import POD_VIP, VIP, WITH_CANARY, Fault
+from lab.faults.fault import POD_VIP, VIP, WITH_CANARY, WITH_PEERS, Fault
 from lab.faults.pod_path import delete_source_route
 from lab.node import Node, gateway, logical
 from lab.node.ovs import entries
@@ -20,6 +20,13 @@ def empty_vip(node: Node, undo: ExitStack) -> None:
 def lose_gateway_flows(node: Node, undo: ExitStack) -> None:
     undo.callback(gateway.add_flows, node.ovs, node.plan)
     node.ovs.delete_flows(gateway.BRIDGE, "in_port=LOCAL")
+
+
+def name_old_uplink(node: Node, undo: ExitStack) -> None:
+    """ovnkube's flow for Geneve has the uplink's port number, which changes when the uplink is added again."""
+    geneve = "udp,in_port=LOCAL,tp_dst=6081"
+    undo.callback(node.ovs.delete_flows, gateway.BRIDGE, geneve)
+    node.ovs.add_flows(gateway.BRIDGE, [f"priority=200,{geneve},actions=output:999"])
 
 
 def _set_backends(node: Node, undo: ExitStack, backends: str) -> None:
@@ -51,6 +58,13 @@ FAULTS = {
         lose_gateway_flows,
         _CURRENT,
         symptoms=(VIP,),
+    ),
+    "uplink-renumbered": Fault(
+        "br-ex still sends Geneve to the uplink's old port number",
+        "PacketDroppedByFlow",
+        name_old_uplink,
+        WITH_PEERS,
+        symptoms=("TunnelsUnreachable",),
     ),
     "src-route-lost-unprobed": Fault(
         "The cluster router loses the pods' route out, on a node with no canary",

@@ -20,6 +20,7 @@ SYMPTOMS: dict[str, Reason] = {
     "pod_service_vip": Reason.PodCannotReachVIP,
     "stand_in": Reason.PodCannotReachVIP,
     "pod_dns": Reason.ClusterDNSUnreachable,
+    "tunnel": Reason.TunnelsUnreachable,
     "local_pod": Reason.LocalPodUnreachable,
 }
 # Those that an administrator may mean to block.

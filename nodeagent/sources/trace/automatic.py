@@ -38,7 +38,7 @@ class TraceSource(PollingSource):
         self._results: dict[Wanted, _Result | None] = {}
         self._stand_in: _Result | None = None
         self._doubted = False
-        for slot in (board.api_paths, board.local_pod, board.canary):
+        for slot in (board.api_paths, board.local_pod, board.canary, board.tunnels):
             slot.on_change(self._probes_changed)
         for other in (board.kernel, board.switch, board.vswitchd):
             other.on_change(self._node_changed)

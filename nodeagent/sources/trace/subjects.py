@@ -1,11 +1,11 @@
 """Which packets to trace, going by the facts on the board."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple, TypeVar
 
 from nodeagent.model import topology
-from nodeagent.model.addresses import Address, literal_address, split_host_port
+from nodeagent.model.addresses import Address, address, literal_address, split_host_port
 from nodeagent.model.facts import INTEGRATION_BRIDGE, Probe, TracedProbe
 from nodeagent.sources.board import Board, Slot
 from nodeagent.trace.request import HOST, PodName, Protocol, Request, pod_name
@@ -34,7 +34,18 @@ def failed_packets(board: Board) -> list[Wanted]:
         wanted += _failed("pod_service_vip", pod, filter(None, [canary.vip]))
         wanted += _failed("pod_dns", pod, canary.dns if canary.dns_fails else (), "udp")
     wanted += _failed("local_pod", HOST, reach)
-    return wanted
+    return [*wanted, *_to_peers(board)]
+
+
+def _to_peers(board: Board) -> Iterator[Wanted]:
+    """In each family in which no peer answers, one of those that are known to be up."""
+    tunnels = _current(board.tunnels)
+    peers = [(address(peer.small.target), peer) for peer in (tunnels.peers if tunnels else ())]
+    for version in (4, 6):
+        family = {ip: peer for ip, peer in peers if ip.version == version}
+        up = [ip for ip, peer in family.items() if peer.ready or (peer.underlay and peer.underlay.ok)]
+        if up and not any(peer.small.ok for peer in family.values()):
+            yield Wanted("tunnel", Request(HOST, min(up, key=int), protocol="icmp"))
 
 
 def stand_in_packets(board: Board) -> list[Request]:
@@ -70,8 +81,8 @@ def _failed(
 def _endpoint(probe: Probe) -> tuple[Address, int] | None:
     with suppress(ValueError):
         host, port = split_host_port(probe.target)
-        if "%" not in host and (address := literal_address(host)):
-            return address, port
+        if "%" not in host and (ip := literal_address(host)):
+            return ip, port
     return None
 
 
