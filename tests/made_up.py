@@ -146,6 +146,11 @@ def node():
         "ovsdb_log": f.Log("/var/log/openvswitch/ovsdb-server.log"),
         "ovn_controller_log": f.Log("/var/log/ovn/ovn-controller.log"),
         "ovnkube_log": f.Log("/var/log/ovn-kubernetes/ovnkube.log"),
+        "ovnkube": f.Daemon("answering", "its health port 10256"),
+        "northd": f.Northd("answering"),
+        "northbound_database": f.OvnDatabase("answering"),
+        "southbound_database": f.OvnDatabase("answering"),
+        "unplugged_veths": 0,
     }
     return Snapshot("n7", NOW, f.Facts(**{name: Fact(value) for name, value in values.items()}))
 

@@ -19,6 +19,11 @@ def create_namespace(api: Api, name: str) -> None:
     api.create(f"/api/v1/namespaces/{name}/serviceaccounts", {"metadata": {"name": "default"}})
 
 
+def ensure_namespace(api: Api, name: str) -> None:
+    if not api.answers(f"/api/v1/namespaces/{name}/serviceaccounts/default"):
+        create_namespace(api, name)
+
+
 def create_agent_account(api: Api) -> None:
     api.create("/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": AGENT_ACCOUNT}})
     # Named apart from the shipped manifests' role, so that both can be applied.

@@ -14,6 +14,7 @@ from lab.control_plane import ControlPlane
 from lab.host import Host
 from lab.node import gateway, health, local_gateway, logical, mp0, registration
 from lab.node.ovn import Databases, Ovn
+from lab.node.ovnkube import HealthPort, NetworkPod
 from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG, Ovs
 from lab.node.plan import Plan
 from lab.node.pod import Pod
@@ -30,6 +31,8 @@ class Node(Host):
         self.api = control_plane.api
         self.api_path = f"/api/v1/nodes/{plan.name}"
         self.active_faults: list[str] = []
+        self.health_port = HealthPort(self)
+        self.ovnkube_pod: NetworkPod | None = None
         # The lab's other nodes.
         self.peers: list[Node] = []
 
@@ -54,6 +57,11 @@ class Node(Host):
         self.ovn.start()
         self.ovn.nbctl(*logical.network(plan), *logical.subnet(plan, plan))
         self.ovnkube_log.append_klog("I", "ovnkube.go:137", f"Node {self.name} is ready for pods")
+        self.health_port.open()
+
+    def close(self) -> None:
+        self.health_port.close()
+        super().close()
 
     def join(self) -> None:
         self.register(self.plan)
@@ -109,6 +117,9 @@ class Node(Host):
     def forget(self) -> None:
         """Remove extra pods, the agent's state and past log lines, so that the next agent sees no history."""
         self.pods.remove([pod for pod in self.pods.all if pod not in (self.check_target, *self.residents.pods)])
+        if self.ovnkube_pod:
+            self.ovnkube_pod.delete()
+            self.ovnkube_pod = None
         shutil.rmtree(self.path("/var/lib/nodeagent"), ignore_errors=True)
         for log in (self.path(VSWITCHD_LOG), self.path(DATABASE_LOG), self.ovnkube_log.path):
             log.write_text("")

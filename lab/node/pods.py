@@ -47,9 +47,9 @@ class Pods:
             self._api.patch(f"{pod.path}/status", {"status": pod.running_status(age)})
         return pods
 
-    def add_stuck(self, number: int = 1, *, annotated: bool, age: float = 600) -> list[Pod]:
+    def add_stuck(self, number: int = 1, *, annotated: bool, age: float = 600, namespace: str = "default") -> list[Pod]:
         """Add pods that were scheduled `age` seconds ago and still have no sandbox."""
-        pods = self._create(number, "stuck", "default", self._plan, annotated)
+        pods = self._create(number, "stuck", namespace, self._plan, annotated)
         for pod in pods:
             self._api.patch(f"{pod.path}/status", {"status": pod.stuck_status(age)})
         return pods

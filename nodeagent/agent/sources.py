@@ -11,6 +11,7 @@ from nodeagent.own_troubles import NO_DESCRIPTORS, is_lack_of_descriptors
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
+from nodeagent.sources.cni_servers import MultusSource, OvnkubeSource
 from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.kernel.processes import ProcessSource
 from nodeagent.sources.kernel.sysctls import SysctlSource
@@ -18,6 +19,7 @@ from nodeagent.sources.kubernetes import kubernetes_sources
 from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import has_ovs_log, log_sources
 from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
+from nodeagent.sources.ovs.zone import NorthboundHealthSource, NorthdSource, SouthboundHealthSource
 from nodeagent.sources.peers import peer_sources
 from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_wire import ApiWireSource
@@ -28,6 +30,7 @@ from nodeagent.sources.probes.router import RouterSource
 from nodeagent.sources.probes.way_out import WayOutSource
 from nodeagent.sources.trace.automatic import TraceSource
 from nodeagent.sources.trace.translations import TranslationSource
+from nodeagent.sources.veths import VethSource
 
 log = logging.getLogger(__name__)
 
@@ -55,6 +58,12 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         TranslationSource(settings, board),
         TraceSource(settings, board),
         *log_sources(settings, board),
+        NorthdSource(settings, board),
+        NorthboundHealthSource(settings, board),
+        SouthboundHealthSource(settings, board),
+        OvnkubeSource(settings, board),
+        MultusSource(settings, board),
+        VethSource(settings, board),
     ]
 
 

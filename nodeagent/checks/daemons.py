@@ -1,5 +1,9 @@
 """Whether ovs-vswitchd, ovsdb-server and ovn-controller run and answer."""
 
+from msgspec.structs import replace
+
+from nodeagent.checks import liveness
+from nodeagent.checks.containers import CONTROLLER, SOUTHBOUND, container_state
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import failing_probes, is_ovn_node, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, remembered, verdict, why_not
@@ -27,8 +31,25 @@ def ovsdb_server(snapshot: Snapshot) -> Outcome:
 
 @check(Layer.OVN, Reason.OVNControllerDown, Reason.OVNControllerStalled, Reason.OVNControllerDisconnected)
 def ovn_controller(snapshot: Snapshot) -> Outcome:
-    """The socket of ovn-controller, and its connection to the southbound database."""
+    """The socket and container of ovn-controller, and its connection to the southbound database."""
     require_ovn(snapshot)
+    require_ovs(snapshot)
+    state = container_state(snapshot, CONTROLLER)
+    if state and state.name == "crash-looping":
+        daemon = current(snapshot.facts.ovn_controller)
+        answers = daemon is not None and daemon.state == "answering"
+        looping = liveness.observation(snapshot, CONTROLLER, Reason.OVNControllerDown, state, answers=answers)
+        return failing(replace(looping, evidence={"daemon": OVN_CONTROLLER, **looping.evidence}))
+    outcome = _controller_liveness(snapshot)
+    found = outcome.observations[0] if outcome.observations else None
+    if found and found.reason is Reason.OVNControllerDisconnected:
+        state = state or container_state(snapshot, SOUTHBOUND)
+    if found and found.reason is not Reason.OVNControllerStalled and state and state.is_planned:
+        return liveness.outcome(replace(found, severity="info", summary=f"{found.summary} Its pod is restarting."))
+    return outcome
+
+
+def _controller_liveness(snapshot: Snapshot) -> Outcome:
     fact = snapshot.facts.ovn_controller
     outcome = _liveness(snapshot, OVN_CONTROLLER, fact, Reason.OVNControllerDown, Reason.OVNControllerStalled)
     daemon = current(fact)

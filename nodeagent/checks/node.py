@@ -35,7 +35,7 @@ def node_subnet(snapshot: Snapshot) -> Outcome:
     recreated = remembered(snapshot, Reason.NodeRecreated)
     age = duration(max(snapshot.cluster_time - node.created_at, 0))
     if is_joining(snapshot):
-        return verdict_against_node(snapshot, f"the Node is {age} old and waits for its subnet", recreated)
+        return verdict_against_node(snapshot, f"the Node is {age} old and is still being set up", recreated)
     require_ovn(snapshot)
     try:
         subnets = annotations.node_subnets(node)

@@ -7,19 +7,21 @@ from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import bare_address, require_host_networking
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.old_addresses import stray_pods
-from nodeagent.checks.outcomes import CannotLook, failing, need, need_if_present
+from nodeagent.checks.outcomes import CannotLook, current, failing, need, need_if_present
+from nodeagent.checks.ovnkube import exit_trouble
 from nodeagent.checks.subjects import about_pods, about_probes
+from nodeagent.logs.ovnkube import OLD_ADDRESS
 from nodeagent.model import annotations
 from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
 
 @check(Layer.RUNNING_PODS, Reason.PodOutsideSubnet)
 def pod_addresses(snapshot: Snapshot) -> Outcome:
-    """The addresses of running pods, against the Node's subnet."""
+    """The addresses of pods, against the Node's subnet."""
     pods = need(snapshot.facts.pods)
     require_host_networking(snapshot)
     subnets = annotations.usable_subnets(need_node(snapshot))
@@ -40,8 +42,20 @@ def pod_addresses(snapshot: Snapshot) -> Outcome:
         "examples": listed(pod.key for pod in strays),
     }
     summary = f"{who} outside this node's subnet {listed(subnets)}."
-    outside = Observation(Reason.PodOutsideSubnet, "warning", summary, evidence, about=about_pods(strays))
+    stops_ovnkube = _stops_ovnkube(snapshot)
+    if stops_ovnkube:
+        summary += " ovnkube exits about a minute after each start until all such pods are gone."
+    severity: Severity = "critical" if stops_ovnkube else "warning"
+    outside = Observation(Reason.PodOutsideSubnet, severity, summary, evidence, about=about_pods(strays))
     return verdict_against_node(snapshot, detail, outside)
+
+
+def _stops_ovnkube(snapshot: Snapshot) -> bool:
+    """Its log shows that from its first start on, a minute before it exits."""
+    log, trouble = current(snapshot.facts.ovnkube_log), exit_trouble(snapshot)
+    lines = (line.message for line in (log.events if log else ()) if line.kind == OLD_ADDRESS.kind)
+    is_starting = any("while processing existing" in line for line in lines)
+    return is_starting or (trouble is not None and Reason.PodOutsideSubnet in trouble.caused_by)
 
 
 @check(Layer.RUNNING_PODS, Reason.LocalPodUnreachable)

@@ -1,29 +1,58 @@
 """Pods that still have no network after their grace period, and why."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
+from nodeagent.checks.liveness import NEW_PODS
 from nodeagent.checks.outcomes import CannotLook, current, need, verdict, why_not
 from nodeagent.checks.subjects import about_pods
-from nodeagent.logs.cni import CniFault, classify_cni_error
+from nodeagent.logs import cni
+from nodeagent.logs.cni import CniFault
 from nodeagent.model.facts import Interface, Pod
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, duration, listed
-from nodeagent.model.topology import pod_port_id
+from nodeagent.model.topology import pod_of_port, pod_port_id
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 # A pod that waited long for a volume is past its grace when its port appears, unbound for a moment.
 PORT_BINDING_GRACE = 10.0
 
-_WHAT_IS_WRONG = {
-    Reason.CNIServerDown: "ovnkube-node does not answer the CNI",
-    Reason.PodUnknownToCNI: "the CNI says that the pod does not exist, though the API has it",
-    Reason.PodAnnotationMissing: "OVN-Kubernetes never wrote the k8s.ovn.org/pod-networks annotation",
-    Reason.PodPortNotBound: "ovn-controller has not bound the OVS port",
+# As Multus names it, and as ovnkube does.
+_ADDITIONAL_NETWORK = re.compile(
+    r'container to network \\{0,7}"(?!ovn-kubernetes\\{0,7}")[\w.-]+| network (?!default )[\w.-]+ NAD '
+)
+
+
+class Cause(NamedTuple):
+    reason: Reason
+    words: str
+    # An additional network can be at fault in its own definition, and the node's other pods do not need it.
+    severity: Severity = "critical"
+
+
+_BY_FAULT_ALONE = {
+    CniFault.POD_UNKNOWN: Cause(
+        Reason.PodUnknownToCNI, "the CNI says that the pod does not exist, though the API has it"
+    ),
+    CniFault.SERVER_DOWN: Cause(Reason.CNIServerDown, "ovnkube-node does not answer the CNI"),
+    CniFault.MULTUS_DOWN: Cause(Reason.MultusDown, "Multus does not answer the CNI"),
+}
+_NO_ANNOTATION = Cause(
+    Reason.PodAnnotationMissing, "OVN-Kubernetes never wrote the k8s.ovn.org/pod-networks annotation"
+)
+_NOT_BOUND = Cause(Reason.PodPortNotBound, "ovn-controller has not bound the OVS port")
+_ON_ADDITIONAL_NETWORK = {
+    CniFault.NO_ANNOTATION: Cause(
+        Reason.PodAnnotationMissing, "OVN-Kubernetes gave no address on an additional network", "warning"
+    ),
+    CniFault.PORT_NOT_BOUND: Cause(
+        Reason.PodPortNotBound, "ovn-controller has not bound the OVS port of an additional network", "warning"
+    ),
 }
 
 
@@ -38,33 +67,49 @@ class _Witnesses:
     def __init__(self, snapshot: Snapshot) -> None:
         facts = snapshot.facts
         self._snapshot = snapshot
-        self._events = {event.pod_uid: event for event in current(facts.pod_events) or ()}
+        # What was read of a pod still holds when the Events of others cannot be.
+        self.events = {event.pod_uid: event for event in facts.pod_events.value or ()}
         log = current(facts.ovnkube_log)
-        lines = sorted(log.events if log else (), key=lambda line: line.last_seen)
+        lines = sorted(
+            (line for line in (log.events if log else ()) if line.kind in cni.KINDS), key=lambda line: line.last_seen
+        )
         self._lines = {line.subject: line for line in lines if snapshot.is_recent(line.last_seen)}
         switch = current(facts.switch)
-        self._ports = {port.iface_id: port for port in (switch.interfaces if switch else ()) if not port.error}
-        self._marks_bound_ports = any(port.installed for port in self._ports.values())  # not before 2021
+        ports = [port for port in (switch.interfaces if switch else ()) if not port.error]
+        self._marks_bound_ports = any(port.installed for port in ports)  # not before 2021
+        self._ports: dict[str | None, list[Interface]] = defaultdict(list)
+        for port in ports:
+            self._ports[pod_of_port(port)].append(port)
 
-    def classify(self, pod: Pod) -> Reason | None:
-        event, port, error = self._events.get(pod.uid), self._port(pod), self.cni_error(pod)
-        waits_for_volume = event is not None and event.reason != SANDBOX_FAILED
-        if waits_for_volume or self.has_bound_port(pod):
+    def classify(self, pod: Pod) -> Cause | None:
+        event, error = self.events.get(pod.uid), self.cni_error(pod)
+        if event is not None and event.reason != SANDBOX_FAILED:  # it waits for a volume
             return None
         fault = error.fault if error else None
-        if fault is CniFault.POD_UNKNOWN:
-            return Reason.PodUnknownToCNI
-        if fault is CniFault.SERVER_DOWN:
-            return Reason.CNIServerDown
-        if not pod.annotated:
-            return Reason.PodAnnotationMissing
-        if fault is CniFault.PORT_NOT_BOUND or (port and self._marks_bound_ports and self._has_had_time(port)):
-            return Reason.PodPortNotBound
-        return None
+        is_additional = error is not None and _ADDITIONAL_NETWORK.search(error.message) is not None
+        is_bound = self.has_bound_port(pod)
+        if not is_bound:
+            if fault in _BY_FAULT_ALONE:
+                return _BY_FAULT_ALONE[fault]
+            if not pod.annotated:
+                return _NO_ANNOTATION
+        for port in self._ports_of(pod):
+            if not port.installed and (fault is CniFault.PORT_NOT_BOUND or self._is_overdue(port)):
+                is_default = port.iface_id == pod_port_id(pod)
+                return _NOT_BOUND if is_default else _ON_ADDITIONAL_NETWORK[CniFault.PORT_NOT_BOUND]
+        # With its port bound, an error of the default network is that of an earlier attempt.
+        if fault is None or (is_bound and not is_additional):
+            return None
+        if fault is CniFault.PORT_NOT_BOUND and not is_additional:
+            return _NOT_BOUND
+        if fault in cni.WHAT_FAILED:
+            is_the_nodes = fault is CniFault.OTHER and not is_additional
+            return Cause(Reason.CNIRequestFailed, cni.WHAT_FAILED[fault], "critical" if is_the_nodes else "warning")
+        return _ON_ADDITIONAL_NETWORK.get(fault) or _BY_FAULT_ALONE[fault]
 
     def cni_error(self, pod: Pod) -> CniError | None:
-        if event := self._events.get(pod.uid):
-            fault = classify_cni_error(event.message)
+        if event := self.events.get(pod.uid):
+            fault = cni.classify_cni_error(event.message)
             return CniError(fault, event.message) if fault else None
         line = self._lines.get(pod.key)
         # An older line is about an earlier pod of the same name.
@@ -73,22 +118,33 @@ class _Witnesses:
         return None
 
     def has_bound_port(self, pod: Pod) -> bool:
-        port = self._port(pod)
-        return port is not None and port.installed
+        """On the default network."""
+        return any(port.installed and port.iface_id == pod_port_id(pod) for port in self._ports_of(pod))
 
-    def _port(self, pod: Pod) -> Interface | None:
-        port = self._ports.get(pod_port_id(pod))
-        return port if port and port.pod_uid in (None, pod.uid) else None
+    def _ports_of(self, pod: Pod) -> list[Interface]:
+        """The default network's comes first."""
+        ports = [port for port in self._ports.get(pod.key, ()) if port.pod_uid in (None, pod.uid)]
+        bound = {port.iface_id for port in ports if port.installed}  # an earlier sandbox's port may lie beside it
+        ports = [port for port in ports if port.installed or port.iface_id not in bound]
+        return sorted(ports, key=lambda port: port.iface_id != pod_port_id(pod))
 
-    def _has_had_time(self, port: Interface) -> bool:
-        return port.added_at is None or abs(self._snapshot.time - port.added_at) > PORT_BINDING_GRACE
+    def _is_overdue(self, port: Interface) -> bool:
+        has_had_time = port.added_at is None or abs(self._snapshot.time - port.added_at) > PORT_BINDING_GRACE
+        return self._marks_bound_ports and has_had_time
 
 
 @check(
-    Layer.NEW_PODS, Reason.PodAnnotationMissing, Reason.PodUnknownToCNI, Reason.PodPortNotBound, Reason.CNIServerDown
+    Layer.NEW_PODS,
+    Reason.PodAnnotationMissing,
+    Reason.PodUnknownToCNI,
+    Reason.PodPortNotBound,
+    Reason.CNIServerDown,
+    Reason.MultusDown,
+    Reason.CNIRequestFailed,
+    tries=NEW_PODS,
 )
 def pods(snapshot: Snapshot) -> Outcome:
-    """Pods that have no network after `--pod-grace`: their annotation, Events and OVS port, and ovnkube's log."""
+    """Pods that have no network after `--pod-grace`: their annotation, Events and OVS ports, and ovnkube's log."""
     local = need(snapshot.facts.pods)
     require_ovn(snapshot)
     cutoff = snapshot.cluster_time - snapshot.thresholds.pod_grace
@@ -99,18 +155,23 @@ def pods(snapshot: Snapshot) -> Outcome:
     witnesses = _Witnesses(snapshot)
     stuck = defaultdict(list)
     for pod in overdue:
-        if reason := witnesses.classify(pod):
-            stuck[reason].append(pod)
+        if cause := witnesses.classify(pod):
+            stuck[cause].append(pod)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
-    if note and not stuck and (unexplained := [pod.key for pod in overdue if not witnesses.has_bound_port(pod)]):
+    unexplained = [pod.key for pod in overdue if pod.uid not in witnesses.events and not witnesses.has_bound_port(pod)]
+    if note and unexplained and not stuck:
         raise CannotLook(f"only Events can tell why {listed(unexplained)} did not start: {why_not(events)}")
+    if snapshot.facts.switch.problem and unexplained and not stuck:
+        raise CannotLook(
+            f"only OVS can tell whether {listed(unexplained)} has a port: {why_not(snapshot.facts.switch)}"
+        )
     detail += ", with no sign of a network fault"
-    return verdict(detail, *(_observation(snapshot, reason, group, witnesses, note) for reason, group in stuck.items()))
+    return verdict(detail, *(_observation(snapshot, cause, group, witnesses, note) for cause, group in stuck.items()))
 
 
 def _observation(
-    snapshot: Snapshot, reason: Reason, group: list[Pod], witnesses: _Witnesses, note: Evidence
+    snapshot: Snapshot, cause: Cause, group: list[Pod], witnesses: _Witnesses, note: Evidence
 ) -> Observation:
     oldest = group[0]
     waited = duration(snapshot.cluster_time - oldest.scheduled_at)
@@ -119,6 +180,8 @@ def _observation(
     if len(group) > 1:
         evidence["examples"] = listed(pod.key for pod in group)
     if error := witnesses.cni_error(oldest):
-        evidence["cni_error"] = error.message
-    summary = f"{who} had no network for {waited}: {_WHAT_IS_WRONG[reason]}."
-    return Observation(reason, "critical", summary, evidence | note, about=about_pods(group))
+        evidence["cni_error"] = cni.excerpt(error.message)
+    summary = f"{who} had no network for {waited}: {cause.words}."
+    # Multus serves every pod, whichever of them showed that it is down.
+    about = Subject() if cause.reason is Reason.MultusDown else about_pods(group)
+    return Observation(cause.reason, cause.severity, summary, evidence | note, about=about)

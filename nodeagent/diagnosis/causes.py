@@ -8,9 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.checks.canary import dns_is_on_this_node, dns_is_shared_outage
+from nodeagent.checks.containers import SOUTHBOUND
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.outcomes import current
+from nodeagent.checks.ovnkube import exit_trouble
 from nodeagent.checks.traces import SYMPTOMS
+from nodeagent.logs.ovnkube import TROUBLES
 from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.model.reasons import Reason as R
 from nodeagent.model.report import Observation, Subject
@@ -105,6 +108,24 @@ def holds_up_pods(cause: Observation, snapshot: Snapshot | None) -> bool:
     return evidence.get("bridge", "br-int") == "br-int" and "rule" not in evidence
 
 
+def is_southbound(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.evidence.get("container") in SOUTHBOUND.containers and has_a_pod(cause, snapshot)
+
+
+def has_no_pod(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.evidence.get("state") == "absent"
+
+
+def has_a_pod(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return not has_no_pod(cause, snapshot)
+
+
+def named_by_ovnkube(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """Whether the error that ovnkube exits with is one that this cause brings about."""
+    trouble = exit_trouble(snapshot) if snapshot else None
+    return snapshot is None or (trouble is not None and cause.reason in trouble.caused_by)
+
+
 class Rule(NamedTuple):
     causes: tuple[R, ...]
     symptoms: tuple[R, ...]
@@ -133,6 +154,8 @@ _TRACED = (R.PacketDroppedByFlow, R.PacketDroppedByPolicy)
 _NO_FLOWS = (R.OVNOpenFlowDisconnected, R.OVNControllerUnconfigured, R.OVNVersionMismatch, R.ChassisIDMismatch)
 _WAY_OUT = (R.NodeAddressConflict, R.GatewayUnreachable)
 _TUNNELS = (R.TunnelsUnreachable, R.PeerUnreachable)
+_STUCK_PODS = (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound, R.CNIRequestFailed)
+_STOPS_OVNKUBE = tuple(dict.fromkeys(reason for trouble in TROUBLES.values() for reason in trouble.caused_by))
 
 RULES = (
     # Open vSwitch
@@ -214,6 +237,20 @@ RULES = (
     Rule((*_NO_FLOWS, *_NO_SUBNET, R.OVNChassisConflict, R.OVSTunnelTrafficDropped), _TUNNELS),
     Rule((*_DROPS, R.ConntrackFull), (R.PacketLoss, *_TUNNELS), critical),
     Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN, R.ManagementPortRouteMissing), _TUNNELS),
+    # New pods
+    Rule((R.OVNDatabaseDown,), (R.OVNNorthdDown, R.OVNKubeDown, *_STUCK_PODS), has_a_pod),
+    Rule((R.OVNDatabaseDown,), (R.OVNControllerDisconnected,), is_southbound),
+    Rule((R.OVNNorthdDown,), (R.PodPortNotBound,)),
+    Rule((R.OVSDown, *_NO_SUBNET, R.NodeCertificateExpired), (R.OVNKubeDown,)),
+    Rule(_STOPS_OVNKUBE, (R.NodeCertificateExpired, R.OVNKubeDown), named_by_ovnkube),
+    Rule((R.OVNKubeDown,), (R.MultusDown, R.NodeNetworkNotReady, *_STUCK_PODS)),
+    Rule((R.OVNKubeDown,), (*_MP0_GONE, R.ManagementPortRouteMissing), critical),  # it would have made or repaired them
+    Rule((R.OVNKubeDown,), (R.OVNDatabaseDown, R.OVNNorthdDown, *_CONTROLLER_OUT), has_no_pod),
+    Rule((R.MultusDown,), (R.NodeNetworkNotReady,)),
+    Rule((R.NodeNetworkNotReady,), (R.CNIServerDown,)),
+    Rule((R.NodeSubnetExhausted,), (R.PodAnnotationMissing,), critical),
+    Rule((R.PodOutsideSubnet,), (R.LocalPodUnreachable, R.PodPortNotBound, *_POD_VIP, *_DNS)),
+    Rule((R.StalePodPorts,), (R.OVSOverloaded,)),
     # Control plane
     Rule((R.APIServerUnreachable,), (R.OVNControllerDisconnected,), control_plane_serves_the_southbound),
     Rule((R.APIServerUnreachable,), _VIP, critical),

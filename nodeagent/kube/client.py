@@ -19,7 +19,9 @@ from nodeagent.kube.server import Server
 from nodeagent.kube.transport import connection_error, read_body, read_lines, read_list
 from nodeagent.model.text import duration, printable
 
-MAX_OBJECT = 4 << 20  # etcd stores 1.5 MiB at most
+MAX_BODY = 4 << 20
+# The API server stores up to 2 MiB, and JSON writes a character such as < as six.
+MAX_OBJECT = 16 << 20
 PAGE_SIZE = 500
 MAX_PAGES = 100
 MAX_RETRY_AFTER = 300
@@ -63,7 +65,7 @@ class Client:
     proxy: str | None = None
     on_server_time: Callable[[float], None] | None = None
 
-    async def read(self, path: str, limit: int = MAX_OBJECT) -> bytearray:
+    async def read(self, path: str, limit: int = MAX_BODY) -> bytearray:
         async with self._request(path, {}, "*/*", f"get {path}") as response:
             return await read_body(response, limit)
 
@@ -182,7 +184,7 @@ class Client:
 async def _read_status(response: aiohttp.ClientResponse) -> _Status:
     status = _Status()
     with suppress(ApiError):  # a load balancer's error page says nothing that its status does not
-        status = _decode(await read_body(response, MAX_OBJECT), _Status)
+        status = _decode(await read_body(response, MAX_BODY), _Status)
     with suppress(KeyError, ValueError):
         status = msgspec.structs.replace(status, details=_StatusDetails(int(response.headers["Retry-After"])))
     return status

@@ -15,8 +15,12 @@ from nodeagent.model.addresses import join_host_port
 from nodeagent.settings import Settings, under_root
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-# OpenShift's, kubeadm's, and the one that OpenShift's kubelet bootstraps with.
-KUBELET_KUBECONFIGS = ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubelet.conf", "/etc/kubernetes/kubeconfig")
+KUBELET_KUBECONFIGS = (
+    "/var/lib/kubelet/kubeconfig",  # OpenShift
+    "/var/lib/microshift/resources/kubelet/kubeconfig",
+    "/etc/kubernetes/kubelet.conf",  # kubeadm
+    "/etc/kubernetes/kubeconfig",  # what OpenShift's kubelet bootstraps with
+)
 API_URL_FILE = "/etc/kubernetes/apiserver-url.env"
 _API_URL_VARIABLE = re.compile(r"KUBERNETES_SERVICE_(HOST|PORT)=['\"]?([^'\"\s]+)")
 

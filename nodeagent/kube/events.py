@@ -1,10 +1,13 @@
 """The Events that tell why a pod has not started."""
 
 from nodeagent.kube.objects import Object, Time, Wire
+from nodeagent.logs.cni import classify_cni_error, excerpt
 from nodeagent.model.facts import PodEvent
 
-REASONS = ("FailedCreatePodSandBox", "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+SANDBOX_FAILED = "FailedCreatePodSandBox"
+REASONS = (SANDBOX_FAILED, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
 MAX_MESSAGE = 2000
+MAX_SEARCHED = 64 << 10
 
 
 class _Subject(Wire, frozen=True):
@@ -29,6 +32,8 @@ class EventObject(Object, frozen=True):
 
     def digest(self) -> PodEvent:
         message = self.message
-        if len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
+        if len(message) > MAX_MESSAGE and classify_cni_error(message[:MAX_SEARCHED]):
+            message = excerpt(message[:MAX_SEARCHED])
+        elif len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
             message = f"{message[: MAX_MESSAGE // 2]} ... {message[-MAX_MESSAGE // 2 :]}"
         return PodEvent(self.involved_object.uid, self.reason, message)

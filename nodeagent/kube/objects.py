@@ -10,7 +10,12 @@ import msgspec
 from nodeagent.model.annotations import LEGACY_SUBNET, PREFIX
 from nodeagent.model.facts import Node
 
-_LABEL_PREFIXES = ("node-role.kubernetes.io/", "kubernetes.io/os", "node.openshift.io/os_id")
+_LABEL_PREFIXES = (
+    "node-role.kubernetes.io/",
+    "kubernetes.io/os",
+    "node.openshift.io/os_id",
+    "node.kubernetes.io/instance-type",
+)
 _LABEL_NAMES = ("dpu", "dpu-host")
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]

@@ -3,21 +3,28 @@
 import sys
 from collections.abc import Iterable
 from ipaddress import ip_address
+from itertools import product
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from nodeagent.kube.containers import ContainerStatus
 from nodeagent.kube.objects import Metadata, Object, Query, Time, Wire
-from nodeagent.model.facts import Pod, Pods
+from nodeagent.model.facts import Container, NetworkPod, Pod, Pods, ovnkube
 
 _CHECK_TARGET = ("openshift-network-diagnostics", "network-check-target")
 _CANARY = "nodeagent-canary"
 _FINISHED = ("Succeeded", "Failed")
 _SANDBOX_CONDITIONS = ("PodReadyToStartContainers", "PodHasNetwork")  # the second is its earlier name
-# Any other reason to wait, such as a missing image, arises only once the sandbox is there.
-_REASONS_WITHOUT_SANDBOX = ("", "ContainerCreating", "PodInitializing")
 
-Entry = tuple[Pod, bool]  # with whether its sandbox has a network
+_NETWORK_PODS = {
+    *product(ovnkube.OVNKUBE_NAMESPACES, (*ovnkube.OVNKUBE_NODE_APPS, ovnkube.OVNKUBE_MASTER_APP)),
+    *product(ovnkube.MULTUS_NAMESPACES, (ovnkube.MULTUS_APP,)),
+}
+
+# A pod with whether its sandbox has a network; one of ovnkube or Multus; or the name of one that is being deleted.
+Entry = tuple[Pod, bool] | NetworkPod | str
 
 
 class _Annotations(Wire, frozen=True):
@@ -32,13 +39,18 @@ class _Labels(Wire, frozen=True):
 
 
 class _PodMetadata(Metadata, frozen=True):
-    deletion_timestamp: str | None = None
+    deletion_timestamp: Time | None = None
     annotations: _Annotations = _Annotations()
     labels: _Labels = _Labels()
 
 
+class _Named(Wire, frozen=True):
+    name: str = ""
+
+
 class _Spec(Wire, frozen=True):
     host_network: bool = False
+    containers: tuple[_Named, ...] = ()
 
 
 class _Condition(Wire, frozen=True):
@@ -47,37 +59,18 @@ class _Condition(Wire, frozen=True):
     last_transition_time: Time | None = None
 
 
-class _Reason(Wire, frozen=True):
-    reason: str = ""
-
-
-class _State(Wire, frozen=True):
-    waiting: _Reason = _Reason()
-    running: Wire | None = None
-    terminated: Wire | None = None
-
-
-class _Container(Wire, frozen=True):
-    state: _State = _State()
-    last_state: _State = _State()
-
-    @property
-    def had_sandbox(self) -> bool:
-        ran = self.state.running or self.state.terminated or self.last_state.terminated
-        return bool(ran) or self.state.waiting.reason not in _REASONS_WITHOUT_SANDBOX
-
-
 class _PodIP(Wire, frozen=True):
     ip: str = ""
 
 
 class _Status(Wire, frozen=True):
     phase: str = ""
+    start_time: Time | None = None
     pod_ip: str = msgspec.field(default="", name="podIP")
     pod_ips: tuple[_PodIP, ...] = msgspec.field(default=(), name="podIPs")
     conditions: tuple[_Condition, ...] = ()
-    init_container_statuses: tuple[_Container, ...] = ()
-    container_statuses: tuple[_Container, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
 
     @property
     def addresses(self) -> tuple[str, ...]:
@@ -121,12 +114,17 @@ class PodObject(Object, frozen=True):
     status: _Status = _Status()
 
     def digest(self) -> Entry | None:
-        """None for a pod that needs nothing from the pod network."""
+        """None for a pod that neither needs the pod network nor provides it."""
         metadata = self.metadata
-        if self.spec.host_network or metadata.deletion_timestamp or self.status.phase in _FINISHED:
+        if self.status.phase in _FINISHED:
             return None
+        if self.spec.host_network:
+            return self._network_pod() if (metadata.namespace, metadata.labels.app) in _NETWORK_PODS else None
+        if metadata.deletion_timestamp:
+            return f"{metadata.namespace}/{metadata.name}"
         network = _default_network(metadata.annotations) or _Network()
-        assigned = _bare(network.ip_addresses or [network.ip_address])
+        cidrs = network.ip_addresses or [network.ip_address]
+        assigned, length = _bare(cidrs), cidrs[0].partition("/")[2]
         is_check_target = (metadata.namespace, metadata.labels.app) == _CHECK_TARGET
         pod = Pod(
             namespace=sys.intern(metadata.namespace),
@@ -138,8 +136,21 @@ class PodObject(Object, frozen=True):
             migratable=metadata.labels.kubevirt == "virt-launcher",
             canary=self.status.readiness if metadata.labels.name == _CANARY else None,
             check_target=is_check_target and network.role != "infrastructure-locked",
+            prefix_length=int(length) if length.isdecimal() and len(length) < 4 else None,
         )
         return pod, self.status.has_network
+
+    def _network_pod(self) -> NetworkPod:
+        metadata, status = self.metadata, self.status
+        reported = {container.name: container.digest() for container in status.container_statuses}
+        return NetworkPod(
+            namespace=metadata.namespace,
+            name=metadata.name,
+            app=metadata.labels.app,
+            started_at=status.start_time.timestamp() if status.start_time else metadata.created_at,
+            containers=tuple(reported.get(one.name, Container(one.name)) for one in self.spec.containers),
+            deleted_at=metadata.deletion_timestamp.timestamp() if metadata.deletion_timestamp else None,
+        )
 
 
 def _default_network(annotations: _Annotations) -> _Network | None:
@@ -167,6 +178,27 @@ def pods_query(node_name: str) -> Query[PodObject]:
 def gather(entries: Iterable[Entry]) -> Pods:
     networked: list[Pod] = []
     waiting: list[Pod] = []
-    for pod, has_network in entries:
-        (networked if has_network else waiting).append(pod)
-    return Pods(tuple(networked), tuple(waiting))
+    leaving: list[str] = []
+    network: list[NetworkPod] = []
+    for entry in entries:
+        if isinstance(entry, str):
+            leaving.append(entry)
+        elif isinstance(entry, NetworkPod):
+            network.append(entry)
+        else:
+            pod, has_network = entry
+            (networked if has_network else waiting).append(pod)
+    return Pods(tuple(networked), tuple(waiting), tuple(leaving), tuple(network))
+
+
+def with_departed(pods: Pods, before: Pods | None, now: float) -> Pods:
+    """Keeps an ovnkube pod, as deleted, until another has come, so that the gap between the two can be timed."""
+    present = {pod.app for pod in pods.network}
+    departed = tuple(
+        pod if pod.deleted_at else replace(pod, deleted_at=now)
+        for pod in (before.network if before else ())
+        if pod.app != ovnkube.MULTUS_APP
+        and pod.app not in present
+        and not (pod.app in ovnkube.OVNKUBE_NODE_APPS and present.intersection(ovnkube.OVNKUBE_NODE_APPS))
+    )
+    return replace(pods, network=pods.network + departed) if departed else pods

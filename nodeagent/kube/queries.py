@@ -1,10 +1,12 @@
 """The objects that the agent reads, but for pods and their events."""
 
 import msgspec
+from msgspec.structs import replace
 
-from nodeagent.kube.objects import NodeObject, Object, Query, Wire
+from nodeagent.kube.objects import NodeObject, Object, Query, Time, Wire
 from nodeagent.model.addresses import join_host_port, literal_address
-from nodeagent.model.facts import MAX_BACKENDS, ApiService
+from nodeagent.model.facts import MAX_BACKENDS, ApiService, Condition, Node
+from nodeagent.model.text import printable
 
 
 class _Port(Wire, frozen=True):
@@ -51,8 +53,31 @@ def _targets(hosts: tuple[str, ...], ports: tuple[_Port, ...]) -> tuple[str, ...
     return tuple(join_host_port(ip, numbers[0]) for ip in map(literal_address, hosts) if ip and numbers)
 
 
-def node_query(name: str) -> Query[NodeObject]:
-    return Query("nodes", NodeObject, name=name, metadata_only=True)
+class _Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+    last_transition_time: Time | None = None
+
+
+class _NodeStatus(Wire, frozen=True):
+    conditions: tuple[_Condition, ...] = ()
+
+
+class OwnNode(NodeObject, frozen=True):
+    status: _NodeStatus = _NodeStatus()
+
+    def digest(self) -> Node:
+        node = super().digest()
+        for one in self.status.conditions:
+            if (one.type, one.status) == ("Ready", "False") and "NetworkPluginNotReady" in one.message:
+                since = one.last_transition_time.timestamp() if one.last_transition_time else node.created_at
+                return replace(node, network_not_ready=Condition(since, printable(one.message)))
+        return node
+
+
+def node_query(name: str) -> Query[OwnNode]:
+    return Query("nodes", OwnNode, name=name)
 
 
 API_SERVICE = Query("services", ServiceObject, "default", "kubernetes")

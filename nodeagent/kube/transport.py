@@ -54,7 +54,9 @@ async def read_list(response: aiohttp.ClientResponse, limit: int, take: Callable
         end = body.rfind(_BETWEEN_ITEMS, -len(chunk) - len(_BETWEEN_ITEMS))
         if end > 0 and (start := body.find(_ITEMS, 0, end)) > 0:
             start += len(_ITEMS)
-            take(body[start - 1 : end + 1] + b"]")
+            array = body[start - 1 : end + 2]
+            array[-1:] = b"]"  # in the comma's place, which spares another copy
+            take(array)
             del body[start : end + 2]
         if len(body) > limit:
             raise ApiError(f"an object in the answer is larger than {limit >> 20} MiB")
@@ -66,9 +68,9 @@ async def read_lines(response: aiohttp.ClientResponse, limit: int, take: Callabl
     async for chunk in response.content.iter_any():
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            line = unfinished + end
-            unfinished.clear()
-            if line.strip():
+            unfinished += end
+            line, unfinished = unfinished, bytearray()
+            if line and not line.isspace():
                 take(line)
         unfinished += rest
         if len(unfinished) > limit:

@@ -55,7 +55,7 @@ _FATAL_LINES = (
     Trouble("gateway-not-ready", r"error waiting for node readiness",
             "ovn-controller is not connected, or made no patch port", (*_NO_CONTROLLER, R.OVNNorthdDown)),
     Trouble("no-default-route", r"unable to find default gateway", "the node has no default route",
-            (*_NO_BRIDGE, R.APIServerRouteMissing)),
+            (*_NO_BRIDGE, R.DefaultRouteMissing)),
     Trouble("no-gateway-bridge", r"error looking up gw interface", "the gateway bridge is missing", _NO_BRIDGE),
     Trouble("no-gateway-address", r"failed to find IPv[46] address on interface",
             "the gateway bridge has no address of that family", (*_NO_BRIDGE, R.UplinkHoldsAddress)),

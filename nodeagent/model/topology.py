@@ -15,6 +15,7 @@ from nodeagent.model.addresses import (
     network,
 )
 from nodeagent.model.facts import (
+    INTEGRATION_BRIDGE,
     MAIN_TABLE,
     MANAGEMENT_PORT,
     SERVICE_TABLE,
@@ -136,6 +137,13 @@ def is_dummy_next_hop(ip: Address) -> bool:
 def management_port_id(node_name: str) -> str:
     """mp0's logical port in OVN."""
     return f"k8s-{node_name.lower()}"
+
+
+def pod_of_port(port: Interface) -> str | None:
+    """As namespace/name. On a further network the port's ID has that network's name in front."""
+    parts = (port.iface_id or "").split("_")
+    is_a_pods = port.bridge == INTEGRATION_BRIDGE and port.type in ("", "system") and len(parts) > 1
+    return "/".join(parts[-2:]) if is_a_pods else None
 
 
 def pod_port_id(pod: Pod) -> str:

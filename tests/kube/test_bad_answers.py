@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
+from nodeagent.kube.client import MAX_OBJECT
 from nodeagent.kube.transport import read_list
 from nodeagent.sources.kubernetes import mirror, view
 from nodeagent.sources.kubernetes.pacing import Backoff
@@ -26,7 +27,7 @@ NONSENSE = {
     "deep": '{"metadata":{"resourceVersion":"1"},"items":[{"x":' + "[" * 100_000,
     "a wrong type": listing({"metadata": {"name": 5}}, POD),
     "a time with no zone": listing({"metadata": {"creationTimestamp": "0001-01-01T00:00:00"}}),
-    "huge": listing({"metadata": {"name": "x" * (5 << 20)}}),
+    "huge": listing({"metadata": {"name": "x" * (MAX_OBJECT + (1 << 20))}}),
     "pages without end": '{"metadata":{"resourceVersion":"1","continue":"more"},"items":[]}',
 }
 
@@ -52,7 +53,7 @@ async def test_a_nonsense_list_costs_only_its_own_facts_until_it_ends(scripted, 
         '{"type":"RENAMED","object":{}}\n',
         '{"type":"ADDED","object":null}\n',
         '{"type":"ERROR","object":{"code":500,"message":"etcdserver: \\u001b[2J no leader"}}\n',
-        "x" * (5 << 20),
+        "x" * (MAX_OBJECT + (1 << 20)),
     ],
     ids=lambda line: line[:20],
 )

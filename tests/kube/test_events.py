@@ -59,12 +59,12 @@ async def test_they_come_when_the_grace_ends_and_go_with_the_pod(cluster, name, 
 
 
 async def test_many_namespaces_take_turns(cluster, name, start, asked, monkeypatch):
-    monkeypatch.setattr(events, "MAX_NAMESPACES", 2)
+    monkeypatch.setattr(events, "MAX_LISTS", 2)
     for number in range(3):
         objects.create_namespace(cluster.api, f"{name}-{number}")
         cluster.create_event(cluster.create_pod(name, stuck_for=600, namespace=f"{name}-{number}"), SANDBOX, "stuck")
     once = await start(name, cluster.kubeconfig(), one_shot=True).settle()
-    assert len(once.pod_events.value) >= 2
+    assert (len(once.pod_events.value), once.pod_events.problem) == (3, None)
     board = start(name, cluster.kubeconfig())
     await board.until(lambda: len(board.pod_events.value or ()) == 3)
 

@@ -27,15 +27,6 @@ def scenario(*faults, causes=None, symptoms=(), **options):
 
 
 NOT_IN_THE_LAB = {
-    "OVNDatabaseDown": "only runbooks so far",
-    "OVNNorthdDown": "only runbooks so far",
-    "NodeCertificateExpired": "only runbooks so far",
-    "NodeSubnetExhausted": "only runbooks so far",
-    "OVNKubeDown": "only runbooks so far",
-    "MultusDown": "only runbooks so far",
-    "NodeNetworkNotReady": "only runbooks so far",
-    "StalePodPorts": "only runbooks so far",
-    "CNIRequestFailed": "only runbooks so far",
     "OVSDatapathUnsupported": "needs a kernel datapath",
     "OVSUpcallsLost": "needs a kernel datapath",
     "DuplicateChassisID": "only `fleet` sees it: tests/fleet",

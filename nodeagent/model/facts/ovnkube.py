@@ -13,9 +13,8 @@ MULTUS_APP = "multus"
 class FatalError(Value, frozen=True):
     """What a program said as it exited."""
 
+    kind: str  # of logs/ovnkube.py
     error: str
-    usual_cause: str = ""
-    reason: str = ""  # the finding that the error points to, if any
 
 
 class Run(Value, frozen=True):

@@ -5,18 +5,20 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden, Refusal
-from nodeagent.kube.events import REASONS, EventObject
+from nodeagent.kube.events import REASONS, SANDBOX_FAILED, EventObject
 from nodeagent.kube.objects import Query
 from nodeagent.model.facts import Pod, PodEvent
+from nodeagent.model.text import counted
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.kubernetes.pacing import about, pause
 
-MAX_NAMESPACES = 8  # in one round; the next takes those that were left
+MAX_LISTS = 8  # in one round; the next takes those that were left
 MAX_PAGES = 3
 SHORTEST_PERIOD = 5.0
 LONGEST_PERIOD = 300.0
@@ -31,7 +33,8 @@ class PodEventSource(Source):
         super().__init__(settings, board, board.pod_events)
         self._current_client = current_client
         self._events: dict[str, PodEvent | None] = {}  # of each stuck pod that has been asked about
-        self._asked_at: dict[str, float] = {}  # by namespace
+        self._asked_at: dict[str, float] = {}  # by pod
+        self._crowded: set[str] = set()  # namespaces with too many Events for one list
         self._error: ApiError | None = None
         self._period = SHORTEST_PERIOD
         self._earliest = 0.0
@@ -65,37 +68,52 @@ class PodEventSource(Source):
             return
         if not stuck:
             self._error, self._period = None, SHORTEST_PERIOD
-        elif any(pod.uid not in self._events for pod in stuck) and not self._error:
+        elif self._unread(stuck) and not self._error:
             self._due, self._period = 0.0, SHORTEST_PERIOD
         if stuck and client and time.monotonic() >= max(self._due, self._earliest):
             await self._fetch_round(client, stuck)
+        # A single run has no later round to wait for.
+        while self.settings.one_shot and client and not self._error and self._unread(stuck):
+            await self._fetch_round(client, stuck)
+        events, unread = tuple(filter(None, self._events.values())), self._unread(stuck)
+        if not (self._error or unread):
+            slot.set(events, valid_for=None)
+            return
+        slot.recall(events, 0)
         if self._error:
             slot.fail(str(self._error), _FORBIDDEN_HINT if isinstance(self._error, Forbidden) else self._error.hint)
         else:
-            slot.set(tuple(filter(None, self._events.values())), valid_for=None)
+            slot.fail(f"the Events of {counted(len(unread), 'pod')} have yet to be read")
+
+    def _unread(self, stuck: list[Pod]) -> list[Pod]:
+        return [pod for pod in stuck if pod.uid not in self._events]
 
     async def _fetch_round(self, client: Client, stuck: list[Pod]) -> None:
-        uids: dict[str, set[str]] = defaultdict(set)
-        for pod in stuck:
-            uids[pod.namespace].add(pod.uid)
-        self._asked_at = {namespace: self._asked_at.get(namespace, 0.0) for namespace in uids}
-        namespaces = sorted(uids, key=self._asked_at.__getitem__)[:MAX_NAMESPACES]
+        self._asked_at = {pod.uid: self._asked_at.get(pod.uid, 0.0) for pod in stuck}
+        self._crowded &= {pod.namespace for pod in stuck}
+        # Any selector makes etcd read all of the namespace's Events, so one list serves all of its pods if it can.
+        groups: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for pod in sorted(stuck, key=lambda pod: (self._asked_at[pod.uid], pod.scheduled_at)):
+            groups[pod.namespace, pod.uid if pod.namespace in self._crowded else ""].append(pod)
         self.busy = True
-        limit = asyncio.get_running_loop().call_later(2 * self.settings.probe_timeout, setattr, self, "busy", False)
-        errors = await asyncio.gather(*(self._fetch(client, namespace, uids[namespace]) for namespace in namespaces))
+        limit = asyncio.get_running_loop().call_later(2 * self.settings.probe_timeout, self._stop_holding_up)
+        errors = await asyncio.gather(*(self._fetch(client, pods) for pods in islice(groups.values(), MAX_LISTS)))
         limit.cancel()
         self._error = next(filter(None, errors), None)
         held = self._error.retry_after if isinstance(self._error, Refusal) else 0
         self._earliest = time.monotonic() + max(held, SHORTEST_PERIOD)
-        left_over = not self._error and any(pod.uid not in self._events for pod in stuck)
+        left_over = not self._error and self._unread(stuck)
         self._due = 0.0 if left_over else time.monotonic() + about(self._period)
         self._period = min(3 * self._period, LONGEST_PERIOD)
 
-    async def _fetch(self, client: Client, namespace: str, uids: set[str]) -> ApiError | None:
-        """Any selector makes etcd read all of the namespace's Events, so one list serves all of its pods."""
-        self._asked_at[namespace] = time.monotonic()
-        subject = f"involvedObject.uid={next(iter(uids))}" if len(uids) == 1 else "involvedObject.kind=Pod"
-        query = Query("events", EventObject, namespace, fields=f"{subject},type=Warning")
+    def _stop_holding_up(self) -> None:
+        self.busy = False
+
+    async def _fetch(self, client: Client, pods: list[Pod]) -> ApiError | None:
+        """The pods share a namespace."""
+        namespace, uids = pods[0].namespace, {pod.uid for pod in pods}
+        self._asked_at |= dict.fromkeys(uids, time.monotonic())
+        subject = f"involvedObject.uid={pods[0].uid}" if len(pods) == 1 else "involvedObject.kind=Pod"
         latest: dict[str, EventObject] = {}
 
         def take(event: EventObject) -> None:
@@ -103,14 +121,16 @@ class PodEventSource(Source):
             if uid in uids and event.reason in REASONS and event.time >= latest.get(uid, event).time:
                 latest[uid] = event
 
-        page = None
-        for _ in range(MAX_PAGES):
-            try:
-                page = await client.page(query, take, page)
-            except ApiError as error:
-                return error.with_traceback(None)
-            if not page.next_page:
-                break
+        try:
+            is_whole = await _list(client, namespace, f"{subject},type=Warning", take)
+            if not is_whole and len(pods) > 1:
+                self._crowded.add(namespace)
+                self._asked_at |= dict.fromkeys(uids, 0.0)
+                return None
+            if not is_whole:  # Events of other kinds must not hide the one that matters
+                await _list(client, namespace, f"{subject},reason={SANDBOX_FAILED}", take)
+        except ApiError as error:
+            return error.with_traceback(None)
         self._events |= {uid: latest[uid].digest() if uid in latest else None for uid in sorted(uids)}
         return None
 
@@ -126,3 +146,13 @@ class PodEventSource(Source):
             next_round = SHORTEST_PERIOD
         waits = (left if (left := self._grace_left(pod)) > 0 else next_round for pod in self._waiting())
         return min(min(waits, default=math.inf), LONGEST_PERIOD)
+
+
+async def _list(client: Client, namespace: str, fields: str, take: Callable[[EventObject], None]) -> bool:
+    """Returns whether it came to the end."""
+    query, page = Query("events", EventObject, namespace, fields=fields), None
+    for _ in range(MAX_PAGES):
+        page = await client.page(query, take, page)
+        if not page.next_page:
+            return True
+    return False

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from nodeagent.kube import pods, queries
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden
-from nodeagent.kube.objects import NodeObject, ObjectT
+from nodeagent.kube.objects import ObjectT
+from nodeagent.kube.queries import OwnNode
 from nodeagent.model.facts import Node, NodeLookup, TrackedObject
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board, Slot
@@ -22,15 +23,15 @@ NODE_VALID_FOR = 100.0
 _CONTROL_PLANE_ROLES = {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"}
 
 
-class NodeMirror(Mirror[NodeObject, Node]):
+class NodeMirror(Mirror[OwnNode, Node]):
     """Lists again after each short watch, since a watch from a revision that a restore took away says nothing."""
 
     def __init__(self, client: Client, name: str, revision: Revision, on_update: Callable[[], None]) -> None:
-        super().__init__(client, queries.node_query(name), NodeObject.digest, on_update, revision.saw)
+        super().__init__(client, queries.node_query(name), OwnNode.digest, on_update, revision.saw)
         self.rolled_back = False
         self._cluster_revision = revision
 
-    async def _list(self, take: Callable[[NodeObject], None]) -> str:
+    async def _list(self, take: Callable[[OwnNode], None]) -> str:
         highest = self._cluster_revision.highest
         try:
             revision = await self._client.list(self.query, take)
@@ -116,7 +117,8 @@ class View:
         if self._pods.error:
             _fail(self._board.pods, self._pods.error)
         else:
-            self._board.pods.set(pods.gather(self._pods.items.values()), valid_for=VALID_FOR)
+            slot, listed = self._board.pods, pods.gather(self._pods.items.values())
+            slot.set(pods.with_departed(listed, slot.value, self._board.cluster_time()), valid_for=VALID_FOR)
         self._on_update(self._pods)
 
     def _post_service(self) -> None:

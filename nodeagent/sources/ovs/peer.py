@@ -34,7 +34,7 @@ class PeerSource(PollingSource):
     place: ClassVar[sockets.Place]
     rest = 0.05
 
-    def __init__(self, settings: Settings, board: Board, liveness: Slot[Daemon] | None, *contents: Slot[Any]) -> None:
+    def __init__(self, settings: Settings, board: Board, liveness: Slot[Any] | None, *contents: Slot[Any]) -> None:
         """`contents` are what the daemon tells of other things. They are out of date when it does not answer."""
         super().__init__(settings, board, *filter(None, (liveness, *contents)))
         self.beat = settings.interval  # the period while all is well
@@ -49,6 +49,10 @@ class PeerSource(PollingSource):
     @abstractmethod
     async def converse(self, connection: Connection) -> None:
         """Ask at least one thing, and post the answers. It may wait for as long as the daemon is frozen."""
+
+    def describe(self, trouble: Daemon) -> Daemon:
+        """As the type that the liveness slot holds."""
+        return trouble
 
     @property
     def valid_for(self) -> float:
@@ -166,7 +170,7 @@ class PeerSource(PollingSource):
 
     def _post_trouble(self, daemon: Daemon, problem: str) -> None:
         if self._liveness:
-            self._liveness.set(daemon, valid_for=self.valid_for)
+            self._liveness.set(self.describe(daemon), valid_for=self.valid_for)
         for slot in self._contents:
             slot.fail(problem)
 

@@ -30,6 +30,7 @@ class Command(StrEnum):
     VERSION = "version"
     DATAPATHS = "dpctl/show"
     CONNECTION_STATUS = "connection-status"
+    STATUS = "status"
     ECHO = "echo"
     MONITOR = "monitor_cond"
     CANCEL_MONITOR = "monitor_cancel"

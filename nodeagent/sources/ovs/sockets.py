@@ -49,6 +49,10 @@ SWITCH_DATABASE = Place(ovs_folders, "--ovs-run-dir", _SWITCH_DATABASE, _VSWITCH
 CONTROLLER = Place(ovn_folders, "--ovn-run-dir", _CONTROLLER, _SOUTHBOUND)
 SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, None)
 NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, None)
+# A daemon that stops in good order removes its socket.
+NORTHD = Place(ovn_folders, "--ovn-run-dir", r"ovn-northd(\.\d+)?\.ctl", _NORTHBOUND)
+NORTHBOUND_BESIDE_SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, _SOUTHBOUND)
+SOUTHBOUND_BESIDE_NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, _NORTHBOUND)
 
 
 def find(folder: Path, pattern: str) -> list[Path]:

@@ -1,0 +1,131 @@
+"""Whether ovnkube runs, and why it last exited."""
+
+from msgspec.structs import replace
+
+from nodeagent.checks.containers import OVNKUBE, REPLACEMENT_TAKES, State, container_state, current_home
+from nodeagent.checks.declaring import Layer, check
+from nodeagent.checks.layout import require_ovn
+from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, weigh
+from nodeagent.checks.outcomes import CannotLook, current, why_not
+from nodeagent.checks.ovn_zone import HEARTBEAT_LOST_AFTER, own_northbound
+from nodeagent.logs.ovnkube import FATAL, OTHER, TROUBLES, Trouble
+from nodeagent.model.facts import FatalError, LogEvent
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import Observation, Outcome
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import duration, printable
+
+FROZEN_AFTER = 15.0
+DEAD_AFTER = 10.0
+_QUOTED = 260  # characters of the error in the summary. The evidence has more
+
+
+@check(Layer.NEW_PODS, Reason.OVNKubeDown, Reason.NodeCertificateExpired, tries=NEW_PODS)
+def ovnkube(snapshot: Snapshot) -> Outcome:
+    """The status of ovnkube's container, its log, its heartbeat, and its CNI socket or health port."""
+    require_ovn(snapshot)
+    state = ovnkube_state(snapshot)
+    if state is None:
+        return Outcome("ok", _signs_of_life(snapshot))
+    down = observation(snapshot, OVNKUBE, Reason.OVNKubeDown, state, answers=_answers(snapshot))
+    fatal = _last_fatal_error(snapshot, state)
+    if fatal is None:
+        return outcome(down)
+    trouble = TROUBLES.get(fatal.kind, OTHER)
+    quoted = fatal.error if len(fatal.error) <= _QUOTED else f"...{fatal.error[-_QUOTED:]}"
+    meaning = f" That usually means that {trouble.usually}." if trouble.usually else ""
+    summary = f'{down.summary} Its last fatal error was "{printable(quoted)}".{meaning}'
+    down = replace(down, summary=summary, evidence=down.evidence | {"error": fatal.error})
+    if trouble.reason is not Reason.NodeCertificateExpired or state.is_planned:
+        return outcome(down)
+    summary = f"ovnkube exits for want of a valid client certificate: {trouble.usually}."
+    return outcome(Observation(trouble.reason, down.severity, summary, {"error": fatal.error}), down)
+
+
+def ovnkube_state(snapshot: Snapshot) -> State | None:
+    """None where nothing speaks against it."""
+    seen = silence(current(snapshot.facts.ovnkube), frozen_after=FROZEN_AFTER, dead_after=DEAD_AFTER)
+    if current_home(snapshot, OVNKUBE) is None:
+        seen = _state_by_log(snapshot) or seen
+    return weigh(snapshot, OVNKUBE, seen or _lost_heartbeat(snapshot), answers=_answers(snapshot))
+
+
+def exit_trouble(snapshot: Snapshot) -> Trouble | None:
+    """What keeps ovnkube down, by its own words."""
+    state = ovnkube_state(snapshot)
+    fatal = _last_fatal_error(snapshot, state) if state else None
+    return TROUBLES.get(fatal.kind) if fatal else None
+
+
+def _answers(snapshot: Snapshot) -> bool:
+    daemon = current(snapshot.facts.ovnkube)
+    return daemon is not None and daemon.state == "answering"
+
+
+def _heartbeat_age(snapshot: Snapshot) -> float | None:
+    database = own_northbound(snapshot)
+    return max(snapshot.time - database.heartbeat, 0) if database and database.heartbeat else None
+
+
+def _lost_heartbeat(snapshot: Snapshot) -> State | None:
+    database, age = own_northbound(snapshot), _heartbeat_age(snapshot)
+    if database is None or age is None or min(age, snapshot.time - (database.recovered_at or 0)) < HEARTBEAT_LOST_AFTER:
+        return None
+    return State(
+        "dead", f"is dead or frozen: it last wrote its heartbeat to the northbound database {duration(age)} ago"
+    )
+
+
+def _unhealed_exit(snapshot: Snapshot) -> LogEvent | None:
+    """The last fatal error in its log, unless it has come up since."""
+    log = current(snapshot.facts.ovnkube_log)
+    return next((event for event in (log.events if log else ()) if event.kind == FATAL and not event.healed), None)
+
+
+def _state_by_log(snapshot: Snapshot) -> State | None:
+    """For when the API cannot give its container's status."""
+    exits = _unhealed_exit(snapshot)
+    if exits is None or _answers(snapshot):
+        return None
+    if exits.count > 1:
+        span = duration(exits.last_seen - exits.first_seen)
+        return State("crash-looping", f"is crash-looping (it exited {exits.count} times in {span})")
+    ago = snapshot.time - exits.last_seen
+    heartbeat_age = _heartbeat_age(snapshot)
+    if ago < REPLACEMENT_TAKES or (heartbeat_age is not None and heartbeat_age < HEARTBEAT_LOST_AFTER):
+        return None
+    return State("dead", f"exited {duration(ago)} ago, and has not come up since")
+
+
+def _last_fatal_error(snapshot: Snapshot, state: State) -> FatalError | None:
+    """Only one that ended its latest start."""
+    home, logged = current_home(snapshot, OVNKUBE), _unhealed_exit(snapshot)
+    if state.name in ("frozen", "absent"):
+        return None
+    if home and container_state(snapshot, OVNKUBE):
+        run = home.container.runs[0] if home.container.runs else None
+        if run is None or run.fatal:
+            return run.fatal if run else None
+        if logged and logged.last_seen < run.started_at:
+            return None
+    elif home and logged and logged.last_seen < (home.container.running_since or 0):
+        return None
+    return FatalError(logged.fields.get("kind", ""), logged.message) if logged else None
+
+
+def _signs_of_life(snapshot: Snapshot) -> str:
+    facts = snapshot.facts
+    daemon, home, age = current(facts.ovnkube), current_home(snapshot, OVNKUBE), _heartbeat_age(snapshot)
+    if daemon and daemon.state != "answering":
+        raise CannotLook(f"ovnkube has not answered for {duration(daemon.silent_for)}; it may be busy or restarting")
+    signs = []
+    if daemon:
+        signs.append(f"answers on {daemon.detail}")
+    if age is not None:
+        signs.append(f"wrote its heartbeat {duration(age)} ago")
+    if home and home.container.running_since is not None and home.pod.deleted_at is None:
+        signs.append(f"runs in pod {home.pod.name}")
+    if not signs:
+        no_pod = why_not(facts.pods) if facts.pods.problem else "no ovnkube pod is known on this node"
+        raise CannotLook(f"ovnkube has no socket or heartbeat in view, and its pod's status is not known: {no_pod}")
+    return "; ".join(signs)
