@@ -1,20 +1,22 @@
 """What agents cost the API servers: healthy, with one stopped, in three kinds of outage, and as the API comes back.
 
-Real daemons with default settings share one lab node. Requests and watches are the API servers' own counts, and
-connections are the SYN packets that reach their machine, so probes and retransmissions are included.
+The load is that of a few lab nodes, each with a canary and a daemon with default settings. Requests and watches are the
+API servers' own counts, and connections are the SYN packets that reach their machine, retransmissions included. For the
+return after an outage, many more daemons share one node.
 """
 
 import argparse
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from lab.addresses import API_PORT
 from lab.cluster import Lab
 from lab.control_plane.api import Api
+from lab.errors import LabError
 from lab.faults.firewall import filter_from_node
 from lab.waiting import wait_until
 
@@ -48,19 +50,26 @@ class Meter:
         all_nodes = "".join(f"{LARGE_CLUSTER * figure:>15,.0f}" for figure in (requests, connections, watches))
         print(f"{state:<20}{each}  |{all_nodes}", flush=True)
 
-    def report_return(self) -> None:
-        """An agent is back when it watches its Node again."""
+    def wait_for_return(self) -> list[float]:
+        """An agent is back when it watches its Node again. The clock runs while the servers are still starting."""
         began = time.monotonic()
         times: list[float] = []
 
         def all_are_back() -> bool:
-            times.extend([time.monotonic() - began] * (self._watches("nodes") - len(times)))
+            with suppress(OSError, LabError):
+                times.extend([time.monotonic() - began] * (self._watches("nodes") - len(times)))
             return len(times) >= self._agents
 
-        wait_until(all_are_back, "every agent to come back", timeout=180, interval=0.5)
+        wait_until(all_are_back, "every agent to come back", timeout=400, interval=0.5)
+        for server in self._plane.api_servers:
+            server.start()
+        return times
+
+    def report_return(self, state: str) -> None:
+        times = self.wait_for_return()
         burst = max(sum(start <= moment < start + BURST_SECONDS for moment in times) for start in times) / len(times)
         print(
-            f"    then half were back in {times[len(times) // 2]:.0f} s and all in {times[-1]:.0f} s; "
+            f"After {state}, half were back in {times[len(times) // 2]:.0f} s and all in {times[-1]:.0f} s; "
             f"{burst:.0%} came in the busiest {BURST_SECONDS} s, "
             f"which is {burst * LARGE_CLUSTER / BURST_SECONDS:,.0f} a second of {LARGE_CLUSTER:,}",
             flush=True,
@@ -101,14 +110,13 @@ def servers_stopped(lab: Lab) -> Iterator[None]:
     yield
     for server in servers:
         server.launch()
-    for server in servers:
-        server.start()
 
 
 @contextmanager
 def packets_dropped(lab: Lab) -> Iterator[None]:
     with ExitStack() as undo:
-        filter_from_node(lab.node, undo, f"tcp dport {API_PORT} drop")
+        for node in lab.nodes:
+            filter_from_node(node, undo, f"tcp dport {API_PORT} drop")
         yield
 
 
@@ -119,27 +127,50 @@ def etcd_frozen(lab: Lab) -> Iterator[None]:
     lab.control_plane.etcd.thaw()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--agents", type=int, default=30)
-    parser.add_argument("--seconds", type=float, default=120, help="of each outage; healthy takes twice as long")
-    options = parser.parse_args()
-    with Lab(api_servers=2) as lab, ExitStack() as stack:
-        meter = Meter(lab, options.agents)
-        for port in range(9100, 9100 + options.agents):
-            arguments = (f"--web.listen-address=127.0.0.1:{port}", f"--state-dir=/var/lib/nodeagent-{port}")
-            stack.enter_context(lab.node.agent(*arguments, port=port)).wait_until_informed()
-        print(f"{options.agents} agents, 2 API servers.{'Each agent':>32}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
+OUTAGES = {"servers stopped": servers_stopped, "packets dropped": packets_dropped, "etcd frozen": etcd_frozen}
+
+
+def measure_load(nodes: int, seconds: float) -> None:
+    with Lab(api_servers=2, nodes=nodes, tunnels=True, canary=True) as lab, ExitStack() as stack:
+        meter = Meter(lab, nodes)
+        for node in lab.nodes:
+            stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)).wait_until_informed()
+        print(f"{nodes} nodes, 2 API servers.{'Each node':>34}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
         print(f"{'':<20}requests/min connections/min  watches  |     requests/s  connections/s        watches")
-        meter.report_load("healthy", 2 * options.seconds)
+        meter.report_load("healthy", 2 * seconds)
         second = lab.control_plane.api_servers[1]
         second.kill()
-        meter.report_load("one server stopped", options.seconds)
+        meter.report_load("one server stopped", seconds)
         second.start()
-        for outage in (servers_stopped, packets_dropped, etcd_frozen):
+        for state, outage in OUTAGES.items():
             with outage(lab):
-                meter.report_load(outage.__name__.replace("_", " "), options.seconds)
-            meter.report_return()
+                meter.report_load(state, seconds)
+            meter.wait_for_return()
+
+
+def measure_return(agents: int, seconds: float) -> None:
+    with Lab(api_servers=2) as lab, ExitStack() as stack:
+        meter = Meter(lab, agents)
+        for port in range(9100, 9100 + agents):
+            arguments = (f"--web.listen-address=127.0.0.1:{port}", f"--state-dir=/var/lib/nodeagent-{port}")
+            stack.enter_context(lab.node.agent(*arguments, port=port)).wait_until_informed()
+        print(f"{agents} agents, 2 API servers.")
+        for state, outage in OUTAGES.items():
+            with outage(lab):
+                time.sleep(seconds)
+            meter.report_return(state)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, default=3, help="for the load; 0 leaves that part out")
+    parser.add_argument("--agents", type=int, default=60, help="for the return; 0 leaves that part out")
+    parser.add_argument("--seconds", type=float, default=120, help="of each outage; healthy takes twice as long")
+    options = parser.parse_args()
+    if options.nodes:
+        measure_load(options.nodes, options.seconds)
+    if options.agents:
+        measure_return(options.agents, options.seconds)
 
 
 if __name__ == "__main__":

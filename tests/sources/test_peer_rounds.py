@@ -48,11 +48,22 @@ def test_however_many_peers_fail_few_are_asked_and_some_of_them_are_new():
         ([9, 8, 10], Loss(90, 27)),
         ([9, 8, 10, 1], Loss(90, 19)),
         ([9, 8, 10, 0], None),
+        ([9, 8, 10, 30], Loss(90, 48)),
+        ([9, 8, 10, *[30] * 5], None),
         ([1, 1, 1, 1], None),
         ([12, 17], None),
         ([12, 30, 17], None),
     ],
-    ids=["lasting", "holds", "clears", "lone packets", "a short outage", "a longer outage"],
+    ids=[
+        "lasting",
+        "holds",
+        "clears",
+        "a full queue",
+        "gone for good",
+        "lone packets",
+        "a short outage",
+        "a longer outage",
+    ],
 )
 def test_loss_must_last(lost, loss):
     meter = LossMeter()

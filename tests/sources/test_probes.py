@@ -10,6 +10,7 @@ import struct
 import subprocess
 from dataclasses import replace as replace_settings
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -20,9 +21,9 @@ from nodeagent.model import facts as f
 from nodeagent.model.addresses import split_host_port
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
-from nodeagent.sources.probes import https, ping, router
+from nodeagent.sources.probes import api_schedule, https, ping, router
 from nodeagent.sources.probes.api_paths import ApiPathSource
-from nodeagent.sources.probes.api_targets import find_targets
+from nodeagent.sources.probes.api_targets import Targets, find_targets
 from nodeagent.sources.probes.local_pod import LocalPodSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from tests import made_up
@@ -132,8 +133,8 @@ async def test_between_rounds_a_knock_finds_that_the_direct_address_has_gone(ser
     board.api_address.set(f.ApiAddress(*split_host_port(direct), "a file"), valid_for=None)
     board.kernel.set(f.Kernel(), valid_for=None)
     source = start(ApiPathSource(replace_settings(PATIENT, service_vips=(await serve(FORBIDDEN),)), board, by_loopback))
-    for requests in (2, 3):
-        source.wake()
+    for ask, requests in ((source.wake, 2), (source.wake, 2), (source.refresh, 4)):
+        ask()
         assert await until(lambda: not source.busy, 60)
         assert sum(map(bool, serve.requests)) == requests
         assert board.api_paths.value.direct.detail == "HTTP 403"
@@ -206,6 +207,40 @@ async def test_a_backend_that_stalls_does_not_excuse_a_vip_that_refuses(serve, b
 async def test_a_dark_api_gets_two_tries_an_address_and_no_more(serve, board, start):
     await compared(board, start, await serve(HANG_UP), await serve(HANG_UP), await serve(HANG_UP))
     assert len(serve.requests) == 6
+
+
+async def test_a_failure_that_is_known_gets_no_second_round_and_no_request(serve, board, start):
+    board.kernel.set(f.Kernel(), valid_for=None)
+    board.api_service.set(f.ApiService("uid", ("127.0.0.1:9",), (await serve(FORBIDDEN),)), valid_for=None)
+    source = start(ApiPathSource(PATIENT, board, by_loopback))
+    for attempts in (2, 3, 4):
+        assert await until(lambda: not source.busy, 60)
+        assert board.probe_counts.value["service_vip"] == f.ProbeCount(attempts, attempts)
+        assert sum(map(bool, serve.requests)) == 1
+        source.wake()
+
+
+@pytest.mark.parametrize(
+    ("phases", "most_requests", "most_connections"),
+    [
+        ((None,) * 5, 2.1, 33),
+        ((None, None, None, None, "connect"), 2.1, 43),
+        (("connect",) * 5, 0, 31),
+        (("tls",) * 5, 6, 6),
+    ],
+    ids=["healthy", "one server down", "all down", "all stalled"],
+)
+def test_the_schedule_keeps_to_its_budget_and_forgets_no_address(monkeypatch, phases, most_requests, most_connections):
+    targets = Targets(("vip",), "direct", ("a", "b", "c"))
+    known = {target: f.Probe(target, phase) for target, phase in zip(targets.all, phases, strict=True)}
+    schedule, plans, minutes = api_schedule.Schedule(5), [], 10
+    for second in range(0, 60 * minutes, 5):
+        monkeypatch.setattr(api_schedule, "time", SimpleNamespace(monotonic=lambda second=second: second))
+        plans.append(schedule.next_plan(targets, known))
+    assert sum(len(plan.requests) for plan in plans) <= most_requests * minutes
+    assert sum(len(plan.requests | plan.knocks) for plan in plans) <= most_connections * minutes
+    assert {t for plan in plans for t in plan.requests} == {t for t in known if known[t].failed_phase != "connect"}
+    assert {t for plan in plans for t in plan.requests | plan.knocks} == set(known)
 
 
 def test_where_the_vip_comes_from(board):

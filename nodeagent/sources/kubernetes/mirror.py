@@ -45,6 +45,7 @@ class Mirror(Generic[ObjectT, T]):
         self._on_revision = on_revision
         self._revision = ""
         self._may_watch = True
+        self._may_list_at = 0.0  # a list that is forbidden is still a request
         self._resting = False
         self._held_until = 0.0
         self._backoff = Backoff(FIRST_BACKOFF)
@@ -76,15 +77,17 @@ class Mirror(Generic[ObjectT, T]):
 
     async def _read(self) -> None:
         items: dict[str, T] = {}
-        try:
-            self._revision = await self._list(lambda item: self._store(items, item))
-            self._may_watch = True
-        except Forbidden:
-            if not self.query.name:
-                raise
-            self._revision, self._may_watch = "", False
-            if item := await self._client.get(self.query):
-                self._store(items, item)
+        if time.monotonic() >= self._may_list_at:
+            try:
+                self._revision = await self._list(lambda item: self._store(items, item))
+                self._may_watch = True
+            except Forbidden:
+                if not self.query.name:
+                    raise
+                self._revision, self._may_watch = "", False
+                self._may_list_at = time.monotonic() + MAX_FORBIDDEN_BACKOFF
+        if time.monotonic() < self._may_list_at and (item := await self._client.get(self.query)):
+            self._store(items, item)
         self.items, self.has_read = items, True
         self._update(None)
 
@@ -147,7 +150,7 @@ class Mirror(Generic[ObjectT, T]):
 
     async def _recover(self, error: ApiError) -> None:
         held = error.retry_after if isinstance(error, Refusal) else 0
-        self._held_until = time.monotonic() + held
+        self._held_until, self._may_list_at = time.monotonic() + held, 0.0
         self._update(error)
         ceiling = MAX_FORBIDDEN_BACKOFF if isinstance(error, Forbidden) else MAX_BACKOFF
         await self._rest(held + self._backoff.next(ceiling))

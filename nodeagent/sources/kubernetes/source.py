@@ -19,7 +19,10 @@ from nodeagent.sources.kubernetes.revision import Revision
 from nodeagent.sources.kubernetes.view import View
 
 RETRY_BEST_SECONDS = 600.0  # how soon a fallback address or credentials are given up for better ones
-MAX_RETURN_SPREAD = 30.0
+# While the probes show that the API is down, they also show when it is back, at no cost to it.
+RETRY_WHILE_DOWN = 300.0
+_TRIES_DESPITE_THE_PROBES = 3  # they are less patient than a request, and can be wrong
+MIN_RETURN_SPREAD, MAX_RETURN_SPREAD = 30.0, 60.0
 _LONG_PATIENCE = 8.0  # outlasts one dead name server
 _REST = 1.0
 
@@ -42,9 +45,12 @@ class ApiSource(Source):
         self._checking = True
         self._lost_at = time.monotonic()
         self._answering: set[str] = set()
+        self._etcd_is_down = False
+        self._return: asyncio.TimerHandle | None = None
         self._busy_limit: asyncio.TimerHandle | None = None
         self._addresses.read_configuration()
         board.api_paths.on_change(self._paths_changed)
+        board.readiness.on_change(self._readiness_changed)
         board.api_service.on_change(self._service_changed)
 
     async def run(self) -> None:
@@ -87,7 +93,10 @@ class ApiSource(Source):
         if isinstance(error, NoCredentials):
             return self.settings.interval  # looking for files costs the cluster nothing
         if isinstance(error, _NoServerServes):
-            return random.uniform(0, MAX_BACKOFF)
+            return about(RETRY_WHILE_DOWN) if self._etcd_is_down else random.uniform(0, MAX_BACKOFF)
+        probed = self._addresses.probed()
+        if probed and not any(probed.values()) and backoff.failures >= _TRIES_DESPITE_THE_PROBES:
+            return about(RETRY_WHILE_DOWN)
         return backoff.next(MAX_BACKOFF)
 
     async def _connect(self, connector: Connector, hurried: bool) -> Connection:
@@ -178,11 +187,25 @@ class ApiSource(Source):
             if not probed.get(self.client.server.address, all(probed.values())):
                 self._check.set()
         elif came_back:
-            # Every node sees the API return at about the same time. The longer it was away, the less the hurry.
-            spread = min(MAX_RETURN_SPREAD, (time.monotonic() - self._lost_at) / 2)
-            asyncio.get_running_loop().call_later(random.uniform(0, spread), self._check_if_lost)
+            self._plan_return()
+
+    def _readiness_changed(self) -> None:
+        if (readiness := self.board.readiness.fact()).value and not readiness.problem:
+            before, self._etcd_is_down = (
+                self._etcd_is_down,
+                any(n.startswith("etcd") for n in readiness.value.failed_checks),
+            )
+            if before and not self._etcd_is_down and not self.settings.one_shot:
+                self._plan_return()
+
+    def _plan_return(self) -> None:
+        """Every node sees the API return at about the same time. The longer it was away, the less the hurry."""
+        if self._return is None:
+            spread = min(MAX_RETURN_SPREAD, max(MIN_RETURN_SPREAD, time.monotonic() - self._lost_at))
+            self._return = asyncio.get_running_loop().call_later(random.uniform(0, spread), self._check_if_lost)
 
     def _check_if_lost(self) -> None:
+        self._return = None
         if not self.client:
             self._check.set()
 

@@ -15,10 +15,10 @@ from nodeagent.sources.probes.prober import ProbeKind, Prober
 
 SMALL_SEGMENT = 536
 KNOCKS = 24  # at each server; the kernel there answers them, and the server never hears of them
-PATIENT_KNOCKS, PATIENCE = 4, 3  # and so many more, that wait so many timeouts
+PATIENT_KNOCKS, PATIENCE = 4, 3  # these come first, and wait so many timeouts
 MAX_SERVERS = 3
 PAIRS_TO_CONFIRM = 3  # a server that stalls at random must not pass for a blackhole
-BEATS_AFTER_NOTHING_FOUND = 6  # a control plane that is down gets no further load
+BEATS_AFTER_NOTHING_FOUND = 60  # a control plane that is down gets no further load
 _LEAST_RETRANSMISSION = 0.2  # seconds; a request that took this much longer than its round trips may have lost a packet
 _BEFORE_A_SECOND_SYN = 0.9
 
@@ -28,12 +28,19 @@ class ApiWireSource(Prober[ApiWire]):
 
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:
         super().__init__(settings, board, board.api_wire)
-        self.deadline += PAIRS_TO_CONFIRM * settings.probe_timeout
+        self.deadline += PATIENCE * settings.probe_timeout
         self._route = route
         self._meters: dict[str, LossMeter] = defaultdict(LossMeter)
         self._doubtful: ApiRound | None = None  # kept, as the retry that follows it may pass
         self._due = 0.0
         board.api_round.on_change(self._round_changed)
+        board.way_out.on_change(self._gateway_changed)
+
+    def _gateway_changed(self) -> None:
+        way_out = self.board.way_out.value
+        if way_out and any(hop.retried and hop.probe.ok for hop in way_out.next_hops):
+            self._doubtful = self.board.api_round.value
+            self.wake()
 
     def _round_changed(self) -> None:
         if (latest := self.board.api_round.value) and _is_doubtful(latest):
@@ -56,7 +63,8 @@ class ApiWireSource(Prober[ApiWire]):
         self._meters = defaultdict(LossMeter, {server: self._meters[server] for server in servers})
         for server, count in zip(servers, lost, strict=False):
             self._meters[server].note(KNOCKS, count)
-        answering = tuple(server for server, count in zip(servers, lost, strict=False) if count < KNOCKS)
+        counts = zip(servers, lost, strict=False)
+        answering = tuple(server for server, count in counts if count < KNOCKS or self._meters[server].loss)
         losses = [self._meters[server].loss for server in answering]
         if answering and all(losses):
             sent, missed = (sum(getattr(loss, part) for loss in losses) for part in ("sent", "lost"))
@@ -78,20 +86,27 @@ class ApiWireSource(Prober[ApiWire]):
         )
         in_time = min(0.6 * timeout, _BEFORE_A_SECOND_SYN)
 
-        async def knock(number: int, patience: float) -> Probe:
+        async def knock(number: int) -> Probe:
             await asyncio.sleep(0.4 * timeout * number / KNOCKS)
-            return await self.once(kind, target, patience)
+            return await self.once(kind, target, in_time)
 
-        patient = [
-            asyncio.ensure_future(knock(n, PATIENCE * timeout)) for n in range(0, KNOCKS, KNOCKS // PATIENT_KNOCKS)
-        ]
+        if not await self._is_there(kind, target):
+            return KNOCKS
+        lost = sum(not _was_answered(probe) for probe in await asyncio.gather(*map(knock, range(KNOCKS))))
+        return min(lost, KNOCKS - 1)
+
+    async def _is_there(self, kind: ProbeKind, target: str) -> bool:
+        patience = PATIENCE * self.settings.probe_timeout
+        knocks = [asyncio.ensure_future(self.once(kind, target, patience)) for _ in range(PATIENT_KNOCKS)]
         try:
-            lost = sum(not _was_answered(p) for p in await asyncio.gather(*(knock(n, in_time) for n in range(KNOCKS))))
-            return lost - 1 if lost == KNOCKS and any(map(_was_answered, await asyncio.gather(*patient))) else lost
+            for knock in asyncio.as_completed(knocks):
+                if _was_answered(await knock):
+                    return True
+            return False
         finally:
-            for task in patient:
+            for task in knocks:
                 task.cancel()
-            await asyncio.gather(*patient, return_exceptions=True)
+            await asyncio.gather(*knocks, return_exceptions=True)
 
     async def _sizes(self, target: str | None) -> Probe | None:
         """A request that stalls with full-size segments, while those before and after it pass with small ones."""
@@ -125,6 +140,8 @@ def _is_doubtful(api_round: ApiRound) -> bool:
         if not probe.ok:
             return probe.failed_phase in ("connect", "tls", "http") and not probe.rejected
         seconds = probe.seconds
+        if seconds.get("connect", 0) > _BEFORE_A_SECOND_SYN:
+            return True
         return seconds.get("tls", 0) + seconds.get("http", 0) > _LEAST_RETRANSMISSION + 4 * seconds.get("connect", 0)
 
     return any(may_have_lost(probe) for probe in (*api_round.vips, *api_round.beside_ovn) if probe.interface != "lo")

@@ -5,7 +5,7 @@ import re
 import socket
 import ssl
 import struct
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar
 
@@ -20,7 +20,11 @@ from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
-_RESET_AT_CLOSE = struct.pack("ii", 1, 0)
+SocketOption = tuple[int, int, int | bytes]
+_UNNOTICED: list[SocketOption] = [
+    (socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0),
+    (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)),
+]
 
 T = TypeVar("T")
 RouteLookup = Callable[[str], Awaitable[str | None]]
@@ -48,12 +52,13 @@ async def get(
     """
     host, port = split_host_port(target)
     received = bytearray()
+    options = [(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)] if segment else []
     # HTTP/1.0, so that the answer is not chunked and ends with the connection.
     request = f"GET {path} HTTP/1.0\r\nHost: {target}\r\nUser-Agent: nodeagent/{__version__}\r\n\r\n".encode()
 
     async def steps(attempt: Attempt) -> str:
         address = await _find_the_way(attempt, host, port, route, turn)
-        with await _first_to_connect(address, port, tries, timeout / 2, segment) as connection:
+        with await _first_to_connect(address, port, tries, timeout / 2, options) as connection:
             attempt.enter("tls")
             tls = _tls(frugal=turn == 0)
             with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
@@ -73,16 +78,13 @@ async def get(
     return Answer(probe, int(status[1]) if status else None, bytes(received.partition(b"\r\n\r\n")[2]))
 
 
-async def knock(target: str, timeout: float, route: RouteLookup) -> Probe:
+async def knock(target: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1) -> Probe:
     """As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log."""
     host, port = split_host_port(target)
 
     async def steps(attempt: Attempt) -> str:
-        address = await _find_the_way(attempt, host, port, route, 0)
-        with open_socket(address) as connection:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
+        address = await _find_the_way(attempt, host, port, route, turn)
+        (await _first_to_connect(address, port, tries, timeout / 2, _UNNOTICED)).close()
         return "connected"
 
     return await _attempt(target, host).run(steps, timeout)
@@ -101,14 +103,16 @@ async def _find_the_way(attempt: Attempt, host: str, port: int, route: RouteLook
     return address
 
 
-async def _first_to_connect(address: str, port: int, tries: int, within: float, segment: int | None) -> socket.socket:
+async def _first_to_connect(
+    address: str, port: int, tries: int, within: float, options: Sequence[SocketOption]
+) -> socket.socket:
     """Each try starts when the one before has failed, or has had its share of the time."""
     way = (family_of(address), socket.SOCK_STREAM, 0, "", (address, port))
 
     def new_socket(_: object) -> socket.socket:
         connection = open_socket(address)
-        if segment:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)
+        for option in options:
+            connection.setsockopt(*option)
         return connection
 
     return await start_connection([way] * tries, happy_eyeballs_delay=within / tries, socket_factory=new_socket)

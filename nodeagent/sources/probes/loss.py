@@ -7,6 +7,7 @@ from nodeagent.model.facts import Loss
 # An outage of any length spoils only the two runs at its ends.
 RUNS_TO_LAST = 3
 LEAST_LOST_IN_A_RUN = 2
+SILENT_RUNS_TO_END = 4  # a throttled link passes nothing for a while, whenever its queue is full
 
 
 class LossMeter:
@@ -14,10 +15,13 @@ class LossMeter:
 
     def __init__(self) -> None:
         self._runs: deque[Loss] = deque(maxlen=RUNS_TO_LAST)
+        self._silent_runs = 0
 
     def note(self, sent: int, lost: int) -> None:
-        # Once it has lasted, only a run that loses nothing or everything ends it, so that the finding holds steady.
-        if (1 if self.loss else LEAST_LOST_IN_A_RUN) <= lost < sent:
+        self._silent_runs = self._silent_runs + 1 if lost == sent else 0
+        # Loss that has lasted holds more easily than it began, so that its finding is steady.
+        holds = self.loss and lost and self._silent_runs <= SILENT_RUNS_TO_END
+        if holds or LEAST_LOST_IN_A_RUN <= lost < sent:
             self._runs.append(Loss(sent, lost))
         else:
             self._runs.clear()

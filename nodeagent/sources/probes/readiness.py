@@ -10,7 +10,7 @@ from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober
 
 # An API server that has lost etcd takes seconds to say so.
 PATIENCE = 7.0
-BEAT_WHILE_READY, BEAT_OTHERWISE = 6, 2  # in intervals
+BEAT_WHILE_READY, BEAT_OTHERWISE = 12, 3  # in intervals
 _FAILED_CHECK = re.compile(rb"^\[-\]([\w/.-]{1,80}) failed", re.MULTILINE)
 
 
