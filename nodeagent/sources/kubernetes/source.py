@@ -22,7 +22,7 @@ RETRY_BEST_SECONDS = 600.0  # how soon a fallback address or credentials are giv
 # While the probes show that the API is down, they also show when it is back, at no cost to it.
 RETRY_WHILE_DOWN = 300.0
 _TRIES_DESPITE_THE_PROBES = 3  # they are less patient than a request, and can be wrong
-MIN_RETURN_SPREAD, MAX_RETURN_SPREAD = 30.0, 60.0
+MIN_RETURN_SPREAD, MAX_RETURN_SPREAD = 6, 12  # in intervals
 _LONG_PATIENCE = 8.0  # outlasts one dead name server
 _REST = 1.0
 
@@ -201,7 +201,8 @@ class ApiSource(Source):
     def _plan_return(self) -> None:
         """Every node sees the API return at about the same time. The longer it was away, the less the hurry."""
         if self._return is None:
-            spread = min(MAX_RETURN_SPREAD, max(MIN_RETURN_SPREAD, time.monotonic() - self._lost_at))
+            least, most = (bound * self.settings.interval for bound in (MIN_RETURN_SPREAD, MAX_RETURN_SPREAD))
+            spread = min(most, max(least, time.monotonic() - self._lost_at))
             self._return = asyncio.get_running_loop().call_later(random.uniform(0, spread), self._check_if_lost)
 
     def _check_if_lost(self) -> None:
