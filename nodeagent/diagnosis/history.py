@@ -46,7 +46,7 @@ def _is_blind(outcome: Outcome) -> bool:
 
 def _how_it_ended(standing: Standing) -> str:
     gap = f" It ended at some time after {_when(standing.unseen_since)}." if standing.unseen_since else ""
-    return f"It had stood since {_when(standing.since)}.{gap}"
+    return f"It had been active since {_when(standing.since)}.{gap}"
 
 
 def unseen(memory: Memory) -> dict[str, Standing]:

@@ -33,7 +33,7 @@ ALL = (
     *LASTING,
     Harm("patch-port-missing", R.OVSPortFailed, "",
          r"[Ff]ailed while waiting on patch port \W{0,4}(?P<port>[\w.-]{1,300})",
-         "ovnkube waited in vain for ovn-controller to create port {port}", subject="port", writers=_OVNKUBE),
+         "ovnkube timed out waiting for ovn-controller to create port {port}", subject="port", writers=_OVNKUBE),
     Harm("annotation-write-failed", R.PodAnnotationMissing, "",
          r"(?:(?:ailed to (?:set|update)|rror in (?:setting|patching)) annotations? on pod "
          rf"|failed to update pod (?=\S{{1,63}}/\S{{1,253}}: )){_RETRIED}(?:{_POD})?",

@@ -12,7 +12,7 @@ _REBUILD = (
         " -n 50 --no-pager",
         only="openshift",
     ),
-    Step("Reboot, which builds the bridge afresh (untried).", "systemctl reboot", disruptive=True, only="openshift"),
+    Step("Reboot, which builds the bridge again (untried).", "systemctl reboot", disruptive=True, only="openshift"),
     restart_ovnkube("Restart ovnkube-node, which builds the bridge (untried).")._replace(only="upstream"),
 )
 

@@ -64,7 +64,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
                 only="openshift",
             ),
             restart_ovnkube(
-                "Otherwise restart ovnkube-node, so that the flows are written afresh. This remedy is untried, "
+                "Otherwise restart ovnkube-node, so that the flows are written again. This remedy is untried, "
                 "and cannot help if OVN's own configuration holds the loop."
             ),
         ),

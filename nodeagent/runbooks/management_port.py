@@ -97,7 +97,7 @@ RUNBOOKS = {
         ),
         (
             restart_ovnkube(
-                "If no host firewall rule drops ICMP, restart ovnkube-node to have the flows installed afresh."
+                "If no host firewall rule drops ICMP, restart ovnkube-node to have the flows installed again."
             ),
         ),
         hop=Place.OVN,

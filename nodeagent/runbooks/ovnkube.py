@@ -85,7 +85,7 @@ RUNBOOKS = {
                 "{kubectl} cordon {node}",
                 disruptive=True,
             ),
-            restart_ovnkube("If it is not, restart ovnkube-node, which counts the addresses in use afresh (untried)."),
+            restart_ovnkube("If it is not, restart ovnkube-node, which counts the addresses in use again (untried)."),
         ),
         hop=None,
     ),

@@ -21,7 +21,7 @@ RUNBOOKS = {
         "as after an etcd restore.",
         f"{_STUCK} So will other new pods on this node.",
         (_DESCRIBE,),
-        (restart_ovnkube("Restart ovnkube-node, so that it lists the pods afresh (untried)."),),
+        (restart_ovnkube("Restart ovnkube-node, so that it lists the pods again (untried)."),),
         hop=None,
     ),
     Reason.PodAnnotationMissing: Runbook(
@@ -30,7 +30,7 @@ RUNBOOKS = {
         _STUCK,
         (_DESCRIBE,),
         (
-            on_cluster("Re-create the pod, so that it is annotated afresh (untried).", _DELETE, disruptive=True),
+            on_cluster("Re-create the pod, so that it is annotated again (untried).", _DELETE, disruptive=True),
             restart_ovnkube("If new pods stick too, restart ovnkube-node; before OpenShift 4.14, ovnkube-master."),
         ),
         hop=None,

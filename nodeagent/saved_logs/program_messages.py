@@ -86,9 +86,9 @@ _RESTARTS = Persists(lines=3, seconds=120)
 _OF_CNI = {harm.kind: harm for harm in (
     _of_cni(CniFault.POD_UNKNOWN, R.PodUnknownToCNI, "The CNI said that pod {pod} does not exist"),
     _of_cni(CniFault.NO_ANNOTATION, R.PodAnnotationMissing,
-            "The CNI waited in vain for the network annotation of pod {pod}"),
+            "The CNI timed out waiting for the network annotation of pod {pod}"),
     _of_cni(CniFault.PORT_NOT_BOUND, R.PodPortNotBound,
-            "The CNI waited in vain for ovn-controller to bind the port of pod {pod}"),
+            "The CNI timed out waiting for ovn-controller to bind the port of pod {pod}"),
     _of_cni(CniFault.SERVER_DOWN, R.CNIServerDown, "ovnkube-node did not answer the CNI", _RESTARTS),
     _of_cni(CniFault.MULTUS_DOWN, R.MultusDown, "Multus did not answer the container runtime", _RESTARTS),
     *(_of_cni(fault, R.CNIRequestFailed, f"Pod {{pod}} got no network: {what}")
