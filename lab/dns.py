@@ -20,10 +20,11 @@ def create_service(api: Api, family: Family) -> None:
     api.create(f"/api/v1/namespaces/{DNS_NAMESPACE}/endpoints", {"metadata": {"name": _NAME}})
 
 
-def publish(nodes: Sequence[Node]) -> None:
+def publish(nodes: Sequence[Node], leaving: Node | None = None) -> None:
     """Make the pods' statuses, the Endpoints and every node's load balancers agree with the servers that run."""
     api = nodes[0].api
-    serving = {node: node.residents.dns.addresses[0] for node in nodes if node.residents.dns_server.running}
+    ready = (node for node in nodes if node.residents.dns_server.running and node is not leaving)
+    serving = {node: node.residents.dns.addresses[0] for node in ready}
     addresses = [{"ip": str(address), "nodeName": node.name} for node, address in serving.items()]
     subsets = [{"addresses": addresses, "ports": _ports(port=DNS_PORT)}] if serving else None
     api.patch(f"/api/v1/namespaces/{DNS_NAMESPACE}/endpoints/{_NAME}", {"subsets": subsets})

@@ -3,11 +3,14 @@
 import errno
 import os
 import re
+import select
 import socket
 import ssl
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from nodeagent import __version__
 from nodeagent.canary.protocol import FailedPhase, Question, Result
@@ -22,6 +25,9 @@ DNS_TRIES = 8
 # A connection proves most of the way, and costs the API server next to nothing.
 REQUEST_EVERY = 60.0
 
+T = TypeVar("T")
+
+_MOST_WAITS = 32  # in one step; a handshake is a few segments
 _RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
 
@@ -64,16 +70,29 @@ class VipProbe:
         host = join_host_port(*self._target)
         request = f"GET /version HTTP/1.0\r\nHost: {host}\r\nUser-Agent: nodeagent-canary/{__version__}\r\n\r\n"
         phase: FailedPhase = "tls"
-        connection.settimeout(timeout)
         try:
-            with self._tls.wrap_socket(connection) as channel:
+            with self._tls.wrap_socket(connection, do_handshake_on_connect=False) as channel:
+                _when_ready(channel, channel.do_handshake, timeout)
                 phase = "http"
-                channel.sendall(request.encode())
-                status = _STATUS_LINE.match(channel.recv(4096))
+                channel.send(request.encode())
+                status = _STATUS_LINE.match(_when_ready(channel, channel.read, timeout))
         except OSError as error:
             name = "TLS handshake" if phase == "tls" else "HTTP request"
             return phase, _why(name, None if isinstance(error, TimeoutError) else error, timeout)
         return (None, f"HTTP {int(status[1])}") if status else ("http", "HTTP request failed: the answer is not HTTP")
+
+
+def _when_ready(channel: ssl.SSLSocket, operation: Callable[[], T], timeout: float) -> T:
+    """Only silence times out. A deadline for the whole step would strike while the canary waits for a CPU."""
+    readable = select.poll()
+    readable.register(channel, select.POLLIN)
+    for _ in range(_MOST_WAITS):
+        try:
+            return operation()
+        except ssl.SSLWantReadError:
+            if not readable.poll(timeout * 1000):
+                break
+    raise TimeoutError
 
 
 def _connected(connection: socket.socket) -> bool:

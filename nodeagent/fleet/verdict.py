@@ -10,6 +10,7 @@ from msgspec import Struct
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Status, moment
 from nodeagent.model.text import duration, listed, printable
 
@@ -69,6 +70,11 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         results = [sample.value == 1 for sample in samples["probe_success"] if sample.labels.get("probe") in probes]
         return enough(results) if results else None
 
+    def pods_pass(enough: Callable[[list[bool]], bool], probe: str, reason: Reason) -> bool | None:
+        """A failure that a policy intends is only `info`, and leaves the pods' way untried."""
+        is_intended = any(s.labels.get("reason") == reason and s.value == 0 for s in samples["finding_severity"])
+        return None if is_intended else passes(enough, probe)
+
     statuses: list[Status] = [status for status in get_args(Status) if status in labels("status", "status")]
     if len(statuses) != 1 or not samples["last_run_timestamp_seconds"]:
         return no_verdict(node, NOT_AN_AGENT)
@@ -90,8 +96,8 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         detail=printable(f"these checks could not run: {listed(blind, 6)}") if blind else None,
         node_status=next((status for status in get_args(Status) if labels("node_status", "status") == [status]), None),
         reaches_api=passes(any, "service_vip", "api_server"),
-        pods_reach_vip=passes(all, "pod_service_vip"),
-        pods_reach_dns=passes(any, "pod_dns"),
+        pods_reach_vip=pods_pass(all, "pod_service_vip", Reason.PodCannotReachVIP),
+        pods_reach_dns=pods_pass(any, "pod_dns", Reason.ClusterDNSUnreachable),
         reaches_peers=passes(all, "tunnel"),
         reaches_peers_at_full_size=passes(all, "tunnel_mtu"),
     )

@@ -5,11 +5,12 @@ import resource
 import signal
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import psutil
 import pytest
 
+from lab.hardship import starved
 from nodeagent.canary import probes
 from nodeagent.canary.targets import find_targets
 from nodeagent.errors import InputError
@@ -87,6 +88,16 @@ def test_a_stalled_handshake_stands_until_a_request_passes(healthy):
     assert healthy.ask_afresh(api_down=True)["vip"]["failed_phase"] == "tls"
     assert healthy.requests == []
     assert outcome(healthy.ask_afresh()["vip"])[:2] == (None, "HTTP 403")
+
+
+@pytest.mark.slow
+def test_waiting_for_a_cpu_is_no_failed_probe(healthy):
+    healthy.start()
+    with ThreadPoolExecutor(1) as caller, starved(healthy.process.pid, pause=1.2, turn=0.0002):
+        asking = caller.submit(healthy.ask, timeout=1)
+        wait([asking], timeout=12)
+    answer = asking.result()
+    assert (answer["vip"]["detail"], answer["dns"][0]["detail"]) == ("HTTP 403", "DNS reply")
 
 
 def test_an_echo_of_the_query_is_no_reply(healthy):

@@ -85,3 +85,9 @@ def test_pods_and_tunnels_are_counted_and_older_agents_did_not_try_them():
         "On 3 of 7 nodes, traffic from pods was not tried.",
     }
     assert next(node.status for node in report.nodes if node.node == "w5") == "ok"
+
+
+def test_what_a_policy_drops_was_not_tried():
+    severity = 'nodeagent_finding_severity{reason="PodCannotReachVIP"}'
+    _, report, _ = survey(page(NO_VIP).replace(f"{severity} 2.0", f"{severity} 0.0"))
+    assert (report.nodes[0].pods_reach_vip, report.nodes[0].pods_reach_dns) == (None, True)
