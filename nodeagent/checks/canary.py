@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
+from nodeagent.checks.dns_servers import shared_dns_outage
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.outcomes import CannotLook, NotTried, current, failing, need
 from nodeagent.checks.subjects import about_probes
-from nodeagent.model import topology
 from nodeagent.model.addresses import CANARY_PORT, join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, NOT_READ, ApiPaths, Canary, Probe
 from nodeagent.model.reasons import Reason
@@ -76,35 +76,11 @@ def pod_dns(snapshot: Snapshot) -> Outcome:
     evidence = _evidence(seen, probe)
     if southbound and probe.target in southbound.dns_backends:
         evidence["backends"] = listed(southbound.dns_backends[probe.target]) or "none"
-    shared = _shared_cause(snapshot, seen)
+    shared = shared_dns_outage(snapshot)
     targets = listed(each.target for each in seen.dns)
     summary = f"Pods on this node get no reply from cluster DNS at {targets}: {shared or probe.detail}."
     unreachable = Observation(Reason.ClusterDNSUnreachable, "critical", summary, evidence, about=_about(seen, seen.dns))
     return failing(replace(unreachable, scope="control-plane") if shared else unreachable)
-
-
-def _shared_cause(snapshot: Snapshot, seen: Canary) -> str | None:
-    """Why the DNS pods are at fault, and not this node."""
-    southbound = current(snapshot.facts.southbound)
-    if seen.dns_had_no_backends or (southbound and southbound.lacks_dns(seen.dns)):
-        return "OVN's load balancer has no backends, so no DNS pod is ready"
-    return "the query is refused, so no DNS server is listening" if seen.dns_refused else None
-
-
-def dns_is_shared_outage(snapshot: Snapshot) -> bool:
-    seen = snapshot.facts.canary.value
-    return bool(seen and seen.dns_fails and _shared_cause(snapshot, seen))
-
-
-def dns_is_on_this_node(snapshot: Snapshot) -> bool:
-    """Whether the canary's queries need not leave the node, as on OpenShift, which prefers the local DNS pod."""
-    seen, southbound, kernel = snapshot.facts.canary.value, snapshot.facts.southbound.value, snapshot.facts.kernel.value
-    if not (seen and southbound and kernel and kernel.management_port):
-        return False
-    subnets = [own.network for own in topology.own_addresses(kernel.management_port)]
-    backends = [Probe(backend) for probe in seen.dns for backend in southbound.dns_backends.get(probe.target, ())]
-    addresses = [literal_address(bare_address(backend)) for backend in backends]
-    return bool(addresses) and all(ip and any(ip in subnet for subnet in subnets) for ip in addresses)
 
 
 def _need_canary(snapshot: Snapshot) -> Canary:

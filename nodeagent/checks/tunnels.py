@@ -58,7 +58,7 @@ def tunnels(snapshot: Snapshot) -> Outcome:
     detail = f"{listed(sound) or 'none'} of {counted(fact.known, 'other node')} answered at {asked[0].size} bytes"
     found = [observation for family, peers in families.items() for observation in _judge(snapshot, family, peers)]
     outcome = verdict(detail, *found)
-    untried |= {family for family, peers in families.items() if not any(p.small.ok or _is_up(p) for p in peers)}
+    untried |= {family for family, peers in families.items() if not any(p.small.ok or is_up(p) for p in peers)}
     if untried >= families.keys():
         return replace(outcome, status="skipped", detail="no other node is up", not_tried=(TRAFFIC,))
     return replace(outcome, not_tried=tuple(f"IPv{family} {TRAFFIC}" for family in sorted(untried)))
@@ -66,7 +66,7 @@ def tunnels(snapshot: Snapshot) -> Outcome:
 
 def _judge(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Iterator[Observation]:
     answering = [peer for peer in peers if peer.small.ok]
-    up = [peer for peer in peers if _is_up(peer)]
+    up = [peer for peer in peers if is_up(peer)]
     troubled = [peer for peer in peers if _trouble(peer)]
     if up and not answering:
         yield _cut_off(snapshot, family, up, peers)
@@ -81,7 +81,7 @@ def _judge(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Iterator[
         yield _some_peers(family, troubled, len(peers))
 
 
-def _is_up(peer: PeerProbe) -> bool:
+def is_up(peer: PeerProbe) -> bool:
     return bool(peer.ready or (peer.underlay and peer.underlay.ok))
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodeagent.checks.canary import dns_is_on_this_node, dns_is_shared_outage
 from nodeagent.checks.containers import SOUTHBOUND
+from nodeagent.checks.dns_servers import dns_is_on_this_node, dns_is_shared_outage
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.ovnkube import exit_trouble

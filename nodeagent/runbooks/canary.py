@@ -38,7 +38,7 @@ RUNBOOKS = {
     ),
     Reason.ClusterDNSUnreachable: Runbook(
         "The canary pod gets no reply from any name server in its /etc/resolv.conf. When OVN's load balancer has no "
-        "backends, or the query is refused, the DNS pods are at fault and the finding's scope is `control-plane`.",
+        "backends, the query is refused, or the DNS pods' nodes are down, the finding's scope is `control-plane`.",
         "Pods on this node cannot resolve names, inside the cluster or outside it.",
         (
             _ASK,

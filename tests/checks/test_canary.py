@@ -26,6 +26,7 @@ from tests.made_up import (
     last_seen,
     made,
     node,
+    peer,
     report,
     silent,
     story,
@@ -118,6 +119,27 @@ def test_dns_without_servers_leaves_the_node_alone(steps):
     assert (story(verdict), verdict.node_status) == (["ClusterDNSUnreachable critical"], "ok")
     assert verdict.findings[0].scope == "control-plane"
     assert "ClusterDNSUnreachable critical" in story(report(NO_VIP, NO_DNS, *steps))
+
+
+def off(name, third_octet, **fields):
+    lost = silent(f"10.41.{third_octet}.1", MP0, "echo")
+    return peer(name, third_octet, small=lost, full=lost, **fields)
+
+
+@pytest.mark.parametrize(
+    ("peers", "backends", "node_status"),
+    [
+        ((off("n8", 8), peer("n9", 10)), ("10.41.9.7:53",), "ok"),
+        ((off("n8", 8),), ("10.41.9.7:53",), "ok"),
+        ((off("n8", 8), peer("n9", 10)), ("10.41.9.7:53", "10.41.10.7:53"), "critical"),
+        ((off("n8", 8, ready=True), off("n9", 10, ready=True)), ("10.41.9.7:53",), "critical"),
+    ],
+    ids=["on a peer that is off", "on the only peer", "one is on a peer that answers", "this node is cut off"],
+)
+def test_dns_pods_on_silent_peers(peers, backends, node_status):
+    verdict = report(NO_DNS, dns_backends(*backends), edit("tunnels", peers=peers))
+    (finding,) = (finding for finding in verdict.findings if finding.reason == "ClusterDNSUnreachable")
+    assert (verdict.node_status, finding.scope == "control-plane") == (node_status, node_status == "ok")
 
 
 def test_an_old_copy_of_the_load_balancer_excuses_nothing():

@@ -15,7 +15,8 @@ SHIPPED_ROLES = Path(__file__).parents[2] / "daemonset/base/fleet-rbac.yaml"
 class Fleet:
     def __init__(self, lab):
         self.lab, self.api = lab, lab.api
-        objects.create_namespace(self.api, "nodeagent")
+        if not lab.options.canary:
+            objects.create_namespace(self.api, "nodeagent")
         self.roles = {role["kind"]: role for role in yaml.safe_load_all(SHIPPED_ROLES.read_text())}
         self.kubeconfig = self.user("on-call", self.roles.values())
 

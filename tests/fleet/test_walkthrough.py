@@ -10,6 +10,7 @@ from lab.faults import inject
 from tests.fleet.laptop import Fleet
 
 BEFORE_THE_FIX, AFTER_THE_FIX = (Path(__file__).parents[2] / "docs/walkthrough.md").read_text().split("Fix it\n")
+SYMPTOMS = ("PacketDroppedByFlow", "ServiceVIPUnreachable", "PodCannotReachVIP")
 
 
 def steps(text):
@@ -21,6 +22,9 @@ def steps(text):
 
 def as_pattern(shown):
     pattern = re.escape(shown).replace(re.escape("...\n"), r"(?:.*\n)*")
+    pattern = re.sub(r"\d+(?=\\ checks)", r"\\d+", pattern)
+    # OVS logs the host's packet or the canary's, whichever comes first.
+    pattern = re.sub(r"(?<=tcp,\\ )[\d\\.]+(?=\\ to)", r"\\S+", pattern)
     return re.sub(r"\d{4}\\-\d\d\\-\d\dT[\d:]{8}Z", r"\\S{20}", pattern)
 
 
@@ -35,14 +39,14 @@ def test_every_command_prints_what_the_page_shows(tmp_path):
         return len(steps(text))
 
     with ExitStack() as stack:
-        lab = stack.enter_context(Lab(nodes=3))
+        lab = stack.enter_context(Lab(nodes=3, tunnels=True, canary=True))
         fleet = Fleet(lab)
         agents = [stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)) for node in lab.nodes]
         for node, agent in zip(lab.nodes, agents, strict=True):
             fleet.add_pod(node.name, str(node.plan.address))
             agent.wait_until_informed()
         with inject(lab.nodes[1], "flow-loop"):
-            agents[1].wait_for(lambda report: reasons(report) == ["OVSTranslationLoop", "ServiceVIPUnreachable"])
+            agents[1].wait_for(lambda report: set(reasons(report)) == {"OVSTranslationLoop", *SYMPTOMS})
             assert follow(BEFORE_THE_FIX) > 0
         agents[1].wait_for(lambda report: reasons(report) == ["OVSTranslationLoop"])
         assert follow(AFTER_THE_FIX) > 0

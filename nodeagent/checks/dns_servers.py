@@ -1,0 +1,66 @@
+"""Where cluster DNS is served, and whether its servers are to blame for the canary's silence."""
+
+from nodeagent.checks.outcomes import current
+from nodeagent.checks.tunnels import is_up
+from nodeagent.model import topology
+from nodeagent.model.addresses import Address, InterfaceAddress, address, interface_address, literal_address, router_of
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import listed
+
+
+def shared_dns_outage(snapshot: Snapshot) -> str | None:
+    """Why the DNS pods are at fault, and not this node."""
+    seen, southbound = snapshot.facts.canary.value, current(snapshot.facts.southbound)
+    if seen is None or not seen.dns_fails:
+        return None
+    if seen.dns_had_no_backends or (southbound and southbound.lacks_dns(seen.dns)):
+        return "OVN's load balancer has no backends, so no DNS pod is ready"
+    if seen.dns_refused:
+        return "the query is refused, so no DNS server is listening"
+    silent, routers = _silent_peers(snapshot), _routers_of_backends(snapshot)
+    if routers and routers <= silent.keys():
+        return f"the DNS pods are on {listed(sorted({silent[router] for router in routers}))}, which cannot be reached"
+    return None
+
+
+def dns_is_shared_outage(snapshot: Snapshot) -> bool:
+    return shared_dns_outage(snapshot) is not None
+
+
+def dns_is_on_this_node(snapshot: Snapshot) -> bool:
+    """Whether the canary's queries need not leave the node, as on OpenShift, which prefers the local DNS pod."""
+    routers = _routers_of_backends(snapshot)
+    return bool(routers) and routers <= {router_of(own.network) for own in _own_addresses(snapshot)}
+
+
+def _routers_of_backends(snapshot: Snapshot) -> set[Address]:
+    """A router stands for its node's subnet, which is taken to be as large as this node's."""
+    seen, southbound = snapshot.facts.canary.value, snapshot.facts.southbound.value
+    if not (seen and southbound):
+        return set()
+    lengths = {own.version: own.network.prefixlen for own in _own_addresses(snapshot)}
+    backends = (backend for probe in seen.dns for backend in southbound.dns_backends.get(probe.target, ()))
+    addresses = (literal_address(backend.rpartition(":")[0].strip("[]")) for backend in backends)
+    return {
+        router_of(interface_address(f"{ip}/{lengths[ip.version]}").network)
+        for ip in addresses
+        if ip and ip.version in lengths
+    }
+
+
+def _own_addresses(snapshot: Snapshot) -> list[InterfaceAddress]:
+    kernel = snapshot.facts.kernel.value
+    return list(topology.own_addresses(kernel.management_port)) if kernel and kernel.management_port else []
+
+
+def _silent_peers(snapshot: Snapshot) -> dict[Address, str]:
+    """By their routers. Only where the silence is theirs: others answer, or they are off and the API is not."""
+    tunnels, paths = current(snapshot.facts.tunnels), current(snapshot.facts.api_paths)
+    peers = tunnels.peers if tunnels else ()
+    others_answer = any(peer.small.ok for peer in peers)
+    api_answers = paths is not None and any(probe.ok for probe in paths.all)
+    return {
+        address(peer.small.target): peer.peer
+        for peer in peers
+        if not peer.small.ok and (others_answer or (api_answers and not is_up(peer)))
+    }
