@@ -1,15 +1,17 @@
-"""`make generate`: writes the files that are derived from the alert rules and the source code."""
+"""`make generate`: writes the files that are derived from the alert rules, the source code and its version."""
 
 import re
 import textwrap
 from pathlib import Path
 
 from monitoring.tables import checks_table, wakes_table
+from nodeagent import __version__
 from nodeagent.model.reasons import Reason
 from nodeagent.render.alerts import alerts_markdown
 from nodeagent.render.runbook import render_runbook
 
 HERE = Path(__file__).parent
+_NAME_THE_IMAGE = ("README.md", "docs/install.md", "daemonset/base/kustomization.yaml", "systemd/nodeagent.container")
 
 _RULE_HEAD = """\
 # Generated from monitoring/alerts.yaml by `make generate`. Do not edit.
@@ -31,11 +33,16 @@ One for each [alert](#alerts), then one for each [reason](#reasons). `nodeagent 
 
 def generated_files() -> dict[Path, str]:
     return {
+        **{path: _with_this_version(path.read_text()) for name in _NAME_THE_IMAGE for path in [HERE.parent / name]},
         HERE.parent / "daemonset/components/prometheus-operator/rules.yaml": _prometheus_rule(),
         HERE.parent / "docs/runbooks.md": _runbooks(),
         **_with_table("docs/reference.md", "checks", checks_table()),
         **_with_table("docs/architecture.md", "wakes", wakes_table()),
     }
+
+
+def _with_this_version(text: str) -> str:
+    return re.sub(r"(/nodeagent:|newTag: )[\w.]*\w", rf"\g<1>{__version__}", text)
 
 
 def _with_table(page: str, name: str, table: str) -> dict[Path, str]:

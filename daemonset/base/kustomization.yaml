@@ -3,7 +3,7 @@ kind: Kustomization
 images:
   - name: nodeagent
     newName: registry.example.com/nodeagent # where you pushed the image
-    newTag: latest
+    newTag: 0.2.0
 namespace: nodeagent
 resources:
   - namespace.yaml

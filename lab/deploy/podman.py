@@ -9,9 +9,10 @@ from lab.deploy.cgroup import CONFINED, private_cgroup
 from lab.host import Host
 from lab.programs.base_system import ARCHIVE
 from lab.programs.wheels import CHECKOUT
+from nodeagent import __version__
 
 # The name that the shipped files use. Nothing pulls it.
-IMAGE = "registry.example.com/nodeagent:latest"
+IMAGE = f"registry.example.com/nodeagent:{__version__}"
 PAUSE_IMAGE = "localhost/pause:latest"
 _BASE_IMAGE = "localhost/base:latest"
 # The default limits are higher than a machine that is itself a container may set.

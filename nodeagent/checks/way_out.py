@@ -6,7 +6,7 @@ from nodeagent.checks.outcomes import NotApplicable, current, failing, need, ver
 from nodeagent.checks.subjects import about_families
 from nodeagent.checks.tunnels import PING_HEADERS, percent
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import address, literal_address
+from nodeagent.model.addresses import Address, address, literal_address, network
 from nodeagent.model.facts import NextHop, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity
@@ -38,8 +38,15 @@ def default_route(snapshot: Snapshot) -> Outcome:
     if configured and configured.bridge:
         evidence["bridge"] = configured.bridge
     summary = f"The node has no IPv{missing[0].version} default route. ovnkube had found one by {missing[0]}."
+    if not _is_routed(snapshot, missing[0]):
+        evidence["route_to_gateway"] = "none: restore the node's address and its own network's route first"
     about = about_families(*(ip.version for ip in missing))
     return failing(Observation(Reason.DefaultRouteMissing, severity, summary, evidence, about=about))
+
+
+def _is_routed(snapshot: Snapshot, gateway: Address) -> bool:
+    kernel = current(snapshot.facts.kernel)
+    return kernel is None or gateway.is_link_local or any(gateway in network(r.destination) for r in kernel.routes)
 
 
 @check(Layer.GATEWAY, Reason.GatewayUnreachable, Reason.NodeAddressConflict)

@@ -86,6 +86,10 @@ def canary_stalls(cause: Observation, snapshot: Snapshot | None) -> bool:
     return bool(canary and canary.vip and canary.vip.failed_phase in ("tls", "http"))
 
 
+def only_the_default_is_gone(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return "route_to_gateway" not in cause.evidence
+
+
 def southbound_is_central(cause: Observation, snapshot: Snapshot | None) -> bool:
     """Without interconnect it runs on the control plane's machines."""
     switch = snapshot.facts.switch.value if snapshot else None
@@ -225,7 +229,8 @@ RULES = (
     Rule(_BRIDGE_GONE, (R.EncapAddressWrong,)),
     Rule(_OVS_OUT, (R.DefaultRouteMissing, R.GatewayUnreachable, R.EncapAddressWrong), stops_the_datapath),
     Rule(_OVS_OUT, (R.PacketLoss, *_TUNNELS), stops_the_datapath),
-    Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved)),
+    Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved), only_the_default_is_gone),
+    Rule((R.APIServerRouteMissing,), (R.DefaultRouteMissing,)),
     Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss)),
     Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_TUNNELS, *_POD_VIP)),
     Rule((*_WAY_OUT, R.PacketLoss, R.TunnelsUnreachable), _DNS, dns_is_elsewhere, any_packet=True),

@@ -11,6 +11,8 @@ from nodeagent.render.npd import render_npd
 from nodeagent.render.text import verdict_line
 from tests.made_up import (
     API_DARK,
+    CURRENT_ROUTES,
+    MACHINE_ROUTES,
     MP0,
     MP0_DARK,
     NOW,
@@ -23,6 +25,7 @@ from tests.made_up import (
     node,
     peer,
     report,
+    routed,
     silent,
     story,
     unreadable,
@@ -217,3 +220,10 @@ def test_a_central_southbound_database_goes_down_with_the_control_plane(remote, 
 def test_the_paths_break_at_the_fault(steps, broken):
     paths = report(*steps).paths
     assert {path.name: hop.name for path in paths for hop in path.hops if hop.state == "broken"} == broken
+
+
+def test_a_default_route_is_the_cause_only_while_its_gateway_can_be_reached():
+    lost = NEXT_HOP, NO_DEFAULT, api_fails("route")
+    assert "APIServerRouteMissing < DefaultRouteMissing" in story(report(*lost))
+    no_network = routed(CURRENT_ROUTES.replace(MACHINE_ROUTES, ""))
+    assert "DefaultRouteMissing < APIServerRouteMissing" in story(report(*lost, no_network))
