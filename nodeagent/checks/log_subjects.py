@@ -39,7 +39,7 @@ def probes_at_risk(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
     failing = _failing(snapshot)
     to_vips = [probe for probe in failing if _is_vip(snapshot, probe)]
     if event.kind == "node-port-failed" and event.subject == MANAGEMENT_PORT:
-        return [probe for probe in failing if probe.interface == MANAGEMENT_PORT or probe not in to_vips]
+        return [probe for probe in failing if probe.interface == MANAGEMENT_PORT]
     if event.kind == "node-port-failed":
         return to_vips
     if "flow" not in event.fields:
@@ -59,9 +59,10 @@ def probes_at_risk(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
 
 
 def _failing(snapshot: Snapshot) -> list[Probe]:
-    canary = current(snapshot.facts.canary)
+    canary, tunnels = current(snapshot.facts.canary), current(snapshot.facts.tunnels)
+    of_peers = (peer.small for peer in (tunnels.peers if tunnels else ()))
     of_canary = (*canary.reach, canary.vip, *canary.dns) if canary else ()
-    return [*failing_probes(snapshot), *(probe for probe in of_canary if probe and not probe.ok)]
+    return [*failing_probes(snapshot), *(probe for probe in (*of_canary, *of_peers) if probe and not probe.ok)]
 
 
 def _is_vip(snapshot: Snapshot, probe: Probe) -> bool:

@@ -23,6 +23,8 @@ LAYER = {reason: index for index, reason in enumerate(R)}
 
 # Saved logs come with no snapshot.
 Condition = Callable[[Observation, Snapshot | None], bool]
+# In saved logs, the evidence of a cause has this key where a fatal error of ovnkube points to it.
+NAMED_BY_OVNKUBE = "ovnkube_error"
 
 
 def always(cause: Observation, snapshot: Snapshot | None) -> bool:
@@ -100,6 +102,21 @@ def control_plane_serves_the_southbound(cause: Observation, snapshot: Snapshot |
     return critical(cause, snapshot) and southbound_is_central(cause, snapshot)
 
 
+def drops_pings_of_the_router(cause: Observation, snapshot: Snapshot | None) -> bool:
+    routers = current(snapshot.facts.routers) if snapshot else None
+    return _drops_any_of(cause, {probe.target for probe in routers or ()})
+
+
+def drops_pings_of_peers(cause: Observation, snapshot: Snapshot | None) -> bool:
+    tunnels = current(snapshot.facts.tunnels) if snapshot else None
+    return _drops_any_of(cause, {peer.small.target for peer in (tunnels.peers if tunnels else ())})
+
+
+def _drops_any_of(cause: Observation, addresses: set[str]) -> bool:
+    """A silent router or peer is about no one packet, so the subjects alone would let any drop explain it."""
+    return cause.severity == "critical" and (not cause.about.packets or bool(cause.about.packets & addresses))
+
+
 def logged_by_the_switch(cause: Observation, snapshot: Snapshot | None) -> bool:
     return cause.evidence.get("daemon", "ovs-vswitchd") == "ovs-vswitchd"
 
@@ -126,8 +143,10 @@ def has_a_pod(cause: Observation, snapshot: Snapshot | None) -> bool:
 
 def named_by_ovnkube(cause: Observation, snapshot: Snapshot | None) -> bool:
     """Whether the error that ovnkube exits with is one that this cause brings about."""
-    trouble = exit_trouble(snapshot) if snapshot else None
-    return snapshot is None or (trouble is not None and cause.reason in trouble.caused_by)
+    if snapshot is None:
+        return NAMED_BY_OVNKUBE in cause.evidence
+    trouble = exit_trouble(snapshot)
+    return trouble is not None and cause.reason in trouble.caused_by
 
 
 class Rule(NamedTuple):
@@ -166,7 +185,8 @@ RULES = (
     Rule(_OVS_OUT, (*_CONTROLLER_OUT, R.OVNOpenFlowDisconnected, R.OVSCrashed, R.OVSOverloaded, R.OVSUpcallsLost)),
     Rule(_OVS_OUT, (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound)),
     Rule(_OVS_OUT, (*_BRIDGE_GONE, *_MP0_GONE, *_THROUGH_MP0, *_OFF_NODE, R.ServiceRouteMissing), stops_the_datapath),
-    Rule(_DROPS, PROBES_THROUGH_OVN, critical),
+    Rule(_DROPS, (*_VIP, R.LocalPodUnreachable), critical),
+    Rule(_DROPS, (R.ManagementPortUnreachable,), drops_pings_of_the_router),
     Rule((R.OVSTranslationLoop, R.OVSResubmitLimit, R.OVSOverloaded), (R.OVSUpcallsLost,), logged_by_the_switch),
     Rule((R.OVSDatabaseWriteFailed,), (R.PodPortNotBound,)),
     Rule((R.OVSFlowRejected,), (R.PodPortNotBound,), holds_up_pods),
@@ -240,7 +260,8 @@ RULES = (
     Rule((R.PathMTUBlackhole,), _POD_VIP, canary_stalls),
     Rule((R.EncapAddressWrong,), (*_TUNNELS, R.OVSTunnelTrafficDropped, R.OVNChassisConflict)),
     Rule((*_NO_FLOWS, *_NO_SUBNET, R.OVNChassisConflict, R.OVSTunnelTrafficDropped), _TUNNELS),
-    Rule((*_DROPS, R.ConntrackFull), (R.PacketLoss, *_TUNNELS), critical),
+    Rule((*_DROPS, R.ConntrackFull), (R.PacketLoss,), critical),
+    Rule((*_DROPS, R.ConntrackFull), _TUNNELS, drops_pings_of_peers),
     Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN, R.ManagementPortRouteMissing), _TUNNELS),
     # New pods
     Rule((R.OVNDatabaseDown,), (R.OVNNorthdDown, R.OVNKubeDown, *_STUCK_PODS), has_a_pod),

@@ -14,7 +14,7 @@ _SIGNS = ("cluster-scoped-resources/", "host_service_logs/", "gather.logs", "sos
 _NODE_OBJECT = re.compile(r"cluster-scoped-resources/core/nodes/([^/]+)\.yaml")
 _NODE_NAME = re.compile(r"^ {2,4}nodeName: [\"']?([\w.-]{1,253})", re.MULTILINE)
 _RESTARTS = re.compile(r"name: ([\w-]{1,63})\n +ready: \w+\n(?:.*\n){0,12}? +restartCount: (\d{1,9})")
-_HOSTNAMES = ("hostname", "sos_commands/host/hostname", "sos_commands/general/hostname")
+_HOSTNAMES = ("sos_commands/host/hostname", "sos_commands/general/hostname")
 _SOS_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/]*$")
 
 

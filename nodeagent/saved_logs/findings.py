@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.checks.log_subjects import subject_of
-from nodeagent.diagnosis.causes import LAYER
+from nodeagent.diagnosis.causes import LAYER, NAMED_BY_OVNKUBE
 from nodeagent.diagnosis.report import rank_findings
 from nodeagent.logs import catalogue
 from nodeagent.logs.observations import Judged, observations, without_echoes
@@ -21,6 +21,7 @@ from nodeagent.model.text import MAX_TEXT, counted, listed, printable
 from nodeagent.saved_logs.clock import has_date, iso
 from nodeagent.saved_logs.collection import PRIVATE_FIELDS
 from nodeagent.saved_logs.histories import Chapter, History, Sighting
+from nodeagent.saved_logs.recognition import CAUSES_OF_EXIT
 
 # A log that ends sooner than this after a line cannot show that the line did not come again.
 QUIET_ENOUGH = 60.0
@@ -84,7 +85,7 @@ def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
     by_reason: dict[Reason, list[tuple[Finding, list[Case]]]] = defaultdict(list)
     for own in by_owner.values():
         own = [case._replace(judged=_beside_outages(case.judged, own)) for case in own]
-        found = [_on_node(each, own[0].node) for each in observations(case.judged for case in own)]
+        found = [_in_context(each, own) for each in observations(case.judged for case in own)]
         for finding in rank_findings(found, now, None):
             behind = [c for c in own if (c.judged.harm.reason, c.judged.severity) == (finding.reason, finding.severity)]
             by_reason[finding.reason].append((finding, behind))
@@ -92,8 +93,13 @@ def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
     return sorted(merged, key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], LAYER[f.reason]))
 
 
-def _on_node(observation: Observation, node: str) -> Observation:
-    return replace(observation, evidence={"node": node, **observation.evidence}) if node else observation
+def _in_context(observation: Observation, neighbours: list[Case]) -> Observation:
+    evidence: Evidence = {"node": node} if (node := neighbours[0].node) else {}
+    evidence |= observation.evidence
+    for harm, event, severity, *_ in (case.judged for case in neighbours):
+        if severity != "info" and observation.reason in CAUSES_OF_EXIT.get(harm.kind, ()):
+            evidence[NAMED_BY_OVNKUBE] = event.fields["error"]
+    return replace(observation, evidence=evidence)
 
 
 def _beside_outages(case: Judged, neighbours: list[Case]) -> Judged:

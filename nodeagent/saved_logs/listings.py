@@ -51,11 +51,12 @@ _BACK_OFF = re.compile(
 # A container that fails once or twice as the node boots is started again after 10 s, then 20 s.
 _FIRST_DELAYS = ("10s", "20s")
 _FIELD = re.compile(
-    r"^[ \t>]{0,64}(?:(?P<key>Name|Namespace|Node|Status|State|Last State|Reason|Message|Exit Code|Ready|Events):"
-    rf"[ \t]*(?P<value>.*)|(?P<container>{NAME}):[ \t]*$|Ready {{2,40}}(?P<node_ready>True|False|Unknown) "
-    r"|(?P<prompt>\S{0,100}[$#] (?:oc|kubectl|journalctl|crictl) ))",
+    r"^[ \t>]{0,64}(?:(?P<key>Name|Namespace|Node|Status|State|Last State|Reason|Message|Exit Code|Ready|Events"
+    rf"|Restart Count):[ \t]*(?P<value>.*)|(?P<container>{NAME}):[ \t]*$"
+    r"|Ready {2,40}(?P<node_ready>True|False|Unknown) |(?P<prompt>\S{0,100}[$#] (?:oc|kubectl|journalctl|crictl) ))",
     re.MULTILINE,
 )
+_EVENT = re.compile(r"[ \t>]{0,64}(?:Warning|Normal) ")
 _DESCRIPTION = re.compile(r"(?:Name|State): {2,40}\S")
 MARKS = ("ovnkube-", "multus-", "ovs-node-")
 BACK_OFF_MARK = "restarting failed container="
@@ -107,7 +108,7 @@ class Description:
         self.node = ""
         self._about = {"pod": name} if name else {}
         self._section = self._state = ""
-        self._is_up = False
+        self._is_up = self._is_unready = False
         self._failure: Found | None = None
 
     @property
@@ -116,14 +117,12 @@ class Description:
         container = self._about.get("container")
         return writers.of_container(container) if container and self._section == "Message" else None
 
-    @property
-    def is_past(self) -> bool:
-        """Whether the line in hand is about a container, a pod or a node that runs now."""
-        return (self._section == "Message" and self._state == "Running") or (self._section == "Events" and self._is_up)
-
-    @property
-    def about(self) -> dict[str, str]:
-        return self._about if self._section == "Message" else {}
+    def fields_of(self, line: str) -> dict[str, str]:
+        """What a quoted error is about, and `past` if that container, pod or node runs now."""
+        if self._section == "Message":
+            return self._about | ({"past": "yes"} if self._state == "Running" else {})
+        # Nothing marks the end of the Events, and a log can follow them.
+        return {"past": "yes"} if self._section == "Events" and self._is_up and _EVENT.match(line) else {}
 
     def take(self, line: str) -> Found | None:
         field = _FIELD.match(line)
@@ -154,6 +153,10 @@ class Description:
             if key == "State":
                 self._state = value
                 self.shows_network |= self._network_writer() is not None
+            elif key == "Ready":
+                self._is_unready = value == "False"
+            elif key == "Restart Count":
+                return self._between_crashes(value)
             elif key == "Message" and self._failure:
                 # Its own fatal line, if one follows, says more.
                 return self._failure[0], self._failure[1] | {"error": value}
@@ -166,6 +169,12 @@ class Description:
         state = f"has its container {self._about.get('container', '')} in {reason}".replace("  ", " ")
         self._failure = _FAILING[writer], self._about | {"state": state}
         return self._failure
+
+    def _between_crashes(self, restarts: str) -> Found | None:
+        writer = self._network_writer()
+        if writer is None or self._failure or not (self._is_unready and re.fullmatch(r"[3-9]|[0-9]{2,9}", restarts)):
+            return None
+        return _UNREADY[writer], self._about | {"state": f"has a container that is not ready after {restarts} restarts"}
 
     def _network_writer(self) -> str | None:
         if container := self._about.get("container"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nodeagent.logs import writers
 
-_ROTATION = re.compile(r"(?:(?<=\.log)[.-][\w.-]{1,40}|\.(?:gz|xz|bz2))$")
+_ROTATION = re.compile(r"(?:(?:(?<=\.log)|(?<=messages)|(?<=syslog))[.-](?:\d[\w.-]{0,40})|\.(?:gz|xz|bz2))$")
 _POD_LOGS = (
     # As `oc adm inspect` saves them. It repeats the container's name.
     re.compile(
@@ -20,16 +20,17 @@ _POD_LOGS = (
 )
 _POD_OBJECT = re.compile(r"(?:.*/)?namespaces/([^/]+)/pods/([^/]+)/\2\.yaml")
 _OF_NODE = re.compile(r"(?:^|/)nodes/([^/]+)/(?:[^/]+_logs_kubelet|dmesg)[^/]*$")
-_LOG = re.compile(r"\.log\b[^/]*$|/var/log/|(?:_logs_|journalctl|dmesg)[^/]*$")
+_LOG = re.compile(r"\.(?:log|txt)\b[^/]*$|/var/log/|(?:_logs_|journalctl|dmesg)[^/]*$")
 _HOST_JOURNAL = re.compile(r"(?:_logs_kubelet|journalctl[^/]*(?:kubelet|crio|openvswitch|microshift)|/dmesg)[^/]*$")
 _NETWORK_FOLDER = re.compile(
     r"(?:ovn-kubernetes(?:/pods(?:/[^/]+)*)?|/host_service_logs|/var/log/(?:openvswitch|ovn))$"
 )
 # Objects, which quote errors long after them, and what the collectors logged of their own work.
 _NO_EVIDENCE = re.compile(
-    r"(?:^|/)(?:(?:cluster-scoped-resources|pod_network_connectivity_check|insights-data|network_logs|sos_logs"
+    r"(?:^|/)(?:(?:cluster-scoped-resources|pod_network_connectivity_check|insights-data/insights-operator|sos_logs"
     r"|sos_reports|namespaces/openshift-must-gather-[^/]+|sosreport-[^/]+/(?:proc|sys))/"
-    r"|namespaces/[^/]+/[^/]+/[^/]+\.yaml$|nodes/[^/]+/sysinfo\.|(?:must-)?gather\.logs$|event-filter\.html$)"
+    r"|namespaces/[^/]+/[^/]+/[^/]+\.yaml$|nodes/[^/]+/sysinfo\.|network_logs/ovnk_database_store"
+    r"|(?:must-)?gather\.logs$|event-filter\.html$)"
 )
 PREVIOUS, CURRENT = -2, -1
 
@@ -56,6 +57,8 @@ def place_of(path: str) -> Place:
     if name in ("previous.log", "current.log"):
         writer = writers.of_file(folder.removesuffix("/logs"))
         return Place(folder, writer, run=PREVIOUS if name == "previous.log" else CURRENT)
+    if name.startswith("journalctl_") and "sos_commands/" in path:  # a file for each unit, or for each boot
+        return Place(f"{folder}/journalctl", writers.of_file(path))
     node = _OF_NODE.search(path)
     return Place(_ROTATION.sub("", path), writers.of_file(path), node[1] if node else "")
 

@@ -23,6 +23,7 @@ from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Form, Part, Positi
 
 MAX_SOURCES = 5000
 _STAMP = 100  # a line's own time is within so many characters
+_LONGEST_MESSAGE = 50  # lines
 _STOP_TAKES = 30.0
 _WARNING = re.compile(r"\|(?:WARN\||ERR\||EMER\||Dropped )")
 _BOOT_MARKS = ("-- Boot ", "-- Reboot --", "kernel: Linux version ")
@@ -59,6 +60,7 @@ class Reader:
         self._last_lines: dict[Source, str] = {}
         self._summaries: deque[str] = deque(maxlen=16)  # of dropped lines
         self._entry_heading = ""
+        self._last_asked = Position(0.0, 0)
         self._told_to_stop: dict[Source, float] = {}
 
     def read(self, content: IO[bytes]) -> None:
@@ -168,9 +170,10 @@ class Reader:
             case Harm() as harm, fields:
                 if daemon := daemon or (harm.writers[0] if len(harm.writers) == 1 else None):
                     fields["daemon"] = daemon
+                fields |= {"form": "ovs", **self._description.fields_of(line)}
                 identity = (record.sequence, record.thread, record.message) if record.sequence else None
                 suppressed = suppressed_before(record, "\n".join(self._summaries))
-                self._note(source, writer, (harm, fields | {"form": "ovs"}), record.message, when, identity, suppressed)
+                self._note(source, writer, (harm, fields), record.message, when, identity, suppressed)
             case Recovery() as recovery, fields:
                 self._note(source, writer, (recovery, fields), record.message, when, None)
             case None if claim := record.module == "binding" and re.match(CLAIM, record.message):
@@ -201,7 +204,7 @@ class Reader:
             self._has_exit = True  # a panic's trace, which names its program, can lie in a later block
             fields |= {"daemon": OVNKUBE, "form": "klog", **({} if writer else {"unless_foreign": "yes"})}
         self._file.understood |= not entry.fatal
-        fields |= self._description.about
+        fields |= self._description.fields_of(line)
         self._note(source, writer, (entry, fields), recognition.message_of(line, entry), when, headers.identity(line))
 
     def _take_landmark(self, line: str, source: Source, writer: str | None) -> None:
@@ -213,7 +216,7 @@ class Reader:
             self._told_to_stop.pop(source, None)
         elif any(mark in line for mark in _BOOT_MARKS) and writer != OTHER:
             # The journal's own mark names no host, and a file can hold several.
-            before, after = next(self._lines_before(), ""), self._block[self._start :].split("\n", 2)[1]
+            before, after = next(self._lines_before(1), ""), self._block[self._start :].split("\n", 2)[1]
             source = source if source.host else self._origin(before)[0]
             if self._origin(after)[0] in (source, Source()):
                 parts[source].starts[BOOT] = Position(self._time_of(after), self._number)
@@ -237,7 +240,7 @@ class Reader:
             tally.recover(entry, fields)
             part.recoveries |= {} if entry.subject else dict.fromkeys(entry.kinds, position)
             return
-        fields = fields | {"line": str(self._number)} | ({"past": "yes"} if self._description.is_past else {})
+        fields = fields | {"line": str(self._number)}
         tally.add(entry, fields, message, when, suppressed)
         self._counter.count(self._file, source, entry.kind, position, identity)
 
@@ -253,10 +256,15 @@ class Reader:
 
     def _time_near(self, line: str) -> float:
         """The further lines of a message have no time, nor have the last words of a program that crashes."""
-        return self._time_of(line) or next(filter(None, map(self._time_of, self._lines_before())), 0.0)
+        distance = self._number - self._last_asked.line
+        earlier = map(self._time_of, self._lines_before(min(distance, _LONGEST_MESSAGE)))
+        known = self._last_asked.time if distance <= _LONGEST_MESSAGE else 0.0
+        self._last_asked = Position(self._time_of(line) or next(filter(None, earlier), known), self._number)
+        return self._last_asked.time
 
-    def _lines_before(self) -> Iterator[str]:
-        return reversed((self._earlier + self._block[: self._start])[-MAX_LINE:].split("\n")[-50:-1])
+    def _lines_before(self, most: int) -> Iterator[str]:
+        """The nearest first."""
+        yield from reversed((self._earlier + self._block[: self._start]).rsplit("\n", most + 1)[-most - 1 : -1])
 
     def _conclude(self) -> None:
         file = self._file

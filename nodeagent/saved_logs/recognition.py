@@ -34,6 +34,7 @@ HARMS = {
     **listings.BY_KIND,
     **{harm.kind: harm for harm in _OF_TROUBLE.values()},
 }
+CAUSES_OF_EXIT = {harm.kind: ovnkube.TROUBLES[kind].caused_by for kind, harm in _OF_TROUBLE.items() if harm.fatal}
 OVNKUBE_STARTS = ("Parsed config file", "Starting watch factory", "Starting the node network controller manager")
 SOUGHT: tuple[re.Pattern[str] | str, ...] = (
     sieve(*catalogue.DAEMONS),

@@ -47,9 +47,10 @@ def report_on_logs(
 
 def _on_the_only_node(survey: Survey) -> list[Owned]:
     """People paste several logs of one node, and only the journal among them names it."""
-    if len(survey.nodes) != 1:
+    nodes = survey.nodes
+    if len(nodes) != 1:
         return survey.logs
-    return [log if log.node or log.pod else log._replace(node=min(survey.nodes)) for log in survey.logs]
+    return [log if log.node or log.pod else log._replace(node=min(nodes)) for log in survey.logs]
 
 
 def _node_called(name: str, survey: Survey) -> str:

@@ -17,8 +17,10 @@ from nodeagent.render.json import render_json
 from nodeagent.render.text import render_text
 from nodeagent.saved_logs.report import report_on_logs
 from nodeagent.settings import Settings
-from nodeagent.sources.logs.digests import CniDigest, DaemonDigest
+from nodeagent.sources.logs.digests import DaemonDigest
+from nodeagent.sources.logs.ovnkube import OvnkubeDigest
 from tests.logs.messages import HARMFUL, HARMLESS, UNLISTED, claiming, in_container, line
+from tests.logs.test_pasted import HARMFUL_PASTES, HARMLESS_PASTES
 from tests.logs.test_saved import CNI, DIAL, FORMS, KLOG
 from tests.made_up import NOW, VIP_DARK, facts, report
 
@@ -27,6 +29,8 @@ LINES = [
     *(line(message, NOW - 30).rstrip() for message in MESSAGES),
     *(form for form in FORMS.values() if isinstance(form, str)),
     DIAL,
+    *(text.rstrip() for text, _, _ in HARMFUL_PASTES.values()),
+    *(text.rstrip() for text in HARMLESS_PASTES.values()),
     f'{CNI}failed to get annotations: pod "cart-0" not found',
     f"{KLOG}failed to set annotation on pod shop/cart-0: etcdserver: request timed out",
 ]
@@ -45,7 +49,7 @@ def mutated(chance):
 
 def digests():
     settings = Settings(node_name="n7", log_window=1e12)
-    return [*(DaemonDigest(writer, settings) for writer in OVS_PROCESSES), CniDigest("ovnkube", settings)]
+    return [*(DaemonDigest(writer, settings) for writer in OVS_PROCESSES), OvnkubeDigest("ovnkube", settings)]
 
 
 @pytest.mark.parametrize("seed", range(4))

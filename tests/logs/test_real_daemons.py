@@ -59,6 +59,13 @@ def test_a_node_whose_pods_come_and_go_logs_no_finding(node):
     assert (report["status"], report["findings"]) == ("ok", [])
 
 
+def test_a_loop_of_other_traffic_is_not_blamed_for_a_dead_vip(node):
+    with inject(node, "flow-loop-sparing-vip"), inject(node, "vip-blackholed"):
+        findings = {each["reason"]: each for each in json.loads(node.diagnose("-o", "json").stdout)["findings"]}
+    assert findings["OVSTranslationLoop"]["severity"] == "warning"
+    assert findings["ServiceVIPUnreachable"]["explained_by"] != "OVSTranslationLoop"
+
+
 def test_root_without_capabilities_is_told_what_it_lacks(node):
     folder = node.path(VSWITCHD_LOG).parent
     mode = folder.stat().st_mode

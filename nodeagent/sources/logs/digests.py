@@ -57,7 +57,8 @@ class DaemonDigest(Digest):
         self._earlier = ""
 
     def read(self, lines: str) -> None:
-        for start, line in lines_with(lines, sieve(self.writer), SEGFAULT_LINE):
+        segfaults = [SEGFAULT_LINE] if "G" in lines else []  # the quickest way to find none
+        for start, line in lines_with(lines, sieve(self.writer), *segfaults):
             if line.endswith(SEGFAULT_LINE) and not has_records(line):
                 self._take_segfault(lines[start:])
             for record in records(line):

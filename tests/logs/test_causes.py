@@ -1,0 +1,140 @@
+"""On a node, a logged fault is given as the cause only of what it is about."""
+
+import time
+
+import pytest
+
+from nodeagent.model import facts as f
+from nodeagent.model.facts import OVN_CONTROLLER
+from nodeagent.settings import Settings
+from nodeagent.sources.logs.digests import DaemonDigest
+from nodeagent.sources.logs.ovnkube import OvnkubeDigest
+from tests.checks.test_reasons import ANNOTATED, event
+from tests.logs.messages import CHATTER, FLOW, HARMFUL, LOOP, OPENED, line
+from tests.logs.saved import klog, stamped
+from tests.logs.test_verdicts import logged, said
+from tests.made_up import MP0, NEW_SUBNET, NOW, VIP_DARK, edit, facts, from_pod, report, silent, story, unreadable
+
+ELSEWHERE = "tcp,nw_src=10.41.6.4,nw_dst=10.42.0.9,tp_src=40112,tp_dst=8080"
+NO_ROUTER = facts(routers=(silent("10.41.6.1", MP0, "echo"),))
+UNBOUND = (ANNOTATED, event("timed out waiting for OVS port binding"))
+SEGFAULT = "SIGSEGV detected, backtrace:\novs-vswitchd(+0x20ef96) [0x561815863f96]\n"
+
+
+def looping(*flows):
+    return logged(*(line(LOOP.replace(FLOW, flow), NOW - 30 + number) for number, flow in enumerate(flows)))
+
+
+def cause_of(reason, *steps):
+    return next(finding.explained_by for finding in report(*steps).findings if finding.reason == reason)
+
+
+@pytest.mark.parametrize(
+    "flow",
+    [
+        ELSEWHERE,
+        "tcp,nw_src=10.41.6.4,nw_dst=198.51.100.11,tp_dst=10250",
+        "udp,nw_src=10.41.6.4,nw_dst=172.30.0.10,tp_dst=53",
+        "arp,arp_spa=10.41.6.4,arp_tpa=10.41.6.9,arp_op=1",
+        "icmp6,ipv6_src=fd69::2,ipv6_dst=ff02::1:ff00:4,nd_target=fd69::4",
+    ],
+)
+def test_a_loop_of_another_packet_is_not_the_cause_of_a_dead_vip(flow):
+    assert story(report(looping(flow), VIP_DARK)) == ["ServiceVIPUnreachable critical", "OVSTranslationLoop warning"]
+
+
+@pytest.mark.parametrize(
+    "flows",
+    [
+        [FLOW, ELSEWHERE],
+        ["tcp,nw_src=169.254.0.2,nw_dst=198.51.100.11,tp_dst=6443"],
+        ["tcp,nw_src=172.30.0.1,nw_dst=169.254.0.2,tp_src=443,tp_dst=40112"],
+        ["arp,arp_spa=169.254.0.1,arp_tpa=169.254.7.33,arp_op=1"],
+        ["arp,arp_spa=198.51.100.7,arp_tpa=198.51.100.1,arp_op=1"],
+    ],
+    ids=["before another", "load-balanced", "the reply", "a masquerade address", "the next hop"],
+)
+def test_a_loop_on_the_way_to_the_vip_is(flows):
+    assert cause_of("ServiceVIPUnreachable", looping(*flows), VIP_DARK) == "OVSTranslationLoop"
+
+
+def test_the_vips_loop_does_not_explain_a_silent_router():
+    assert cause_of("ManagementPortUnreachable", looping(FLOW), VIP_DARK, NO_ROUTER) is None
+
+
+def test_a_loop_that_only_the_canary_meets_is_its_cause():
+    cut_off = edit("canary", vip=from_pod("172.30.0.1:443", failed_phase="connect"))
+    assert cause_of("PodCannotReachVIP", looping(FLOW), cut_off) == "OVSTranslationLoop"
+    assert cause_of("PodCannotReachVIP", looping(ELSEWHERE), cut_off) is None
+
+
+def test_a_next_hop_is_blamed_only_while_nothing_else_explains_the_probe():
+    for_mp0 = looping("arp,arp_spa=10.41.6.1,arp_tpa=10.41.6.2,arp_op=1")
+    assert story(report(for_mp0, NO_ROUTER))[0] == "OVSTranslationLoop critical"
+    assert "OVSTranslationLoop warning" in story(report(for_mp0, NO_ROUTER, NEW_SUBNET))
+
+
+def test_a_failed_port_explains_only_probes_that_cross_it():
+    patch = logged(line(HARMFUL["node-port-failed"][2].replace(MP0, "patch-br-ex_n7-to-br-int"), NOW - 30))
+    for failed, of_vip, of_router in (
+        (said("node-port-failed"), None, "OVSPortFailed"),
+        (patch, "OVSPortFailed", None),
+    ):
+        steps = (unreadable("switch"), failed, VIP_DARK, NO_ROUTER)
+        assert cause_of("ServiceVIPUnreachable", *steps) == of_vip
+        assert cause_of("ManagementPortUnreachable", *steps) == of_router
+
+
+@pytest.mark.parametrize(("port", "cause"), [("shop_new", "OVNChassisConflict"), ("shop_cart", None)])
+def test_a_contested_port_explains_only_its_own_pod(port, cause):
+    message = HARMFUL["port-contested"][2].replace("shop_cart", port)
+    contested = logged(*[line(message, NOW - 30)] * 5, writer=OVN_CONTROLLER)
+    assert cause_of("PodPortNotBound", contested, *UNBOUND) == cause
+
+
+def test_only_a_refused_flow_of_br_int_explains_an_unbound_port():
+    on_br_ex = logged(line(HARMFUL["openflow-refused"][2].replace("br-int", "br-ex"), NOW - 30))
+    rejections = (said("openflow-refused"), on_br_ex, said("logical-flow-invalid"))
+    assert [cause_of("PodPortNotBound", each, *UNBOUND) for each in rejections] == ["OVSFlowRejected", None, None]
+
+
+def test_only_the_switchs_own_stall_explains_lost_upcalls():
+    lost, stall = (line(HARMFUL[kind][2], NOW - 30) for kind in ("upcall-lost", "long-poll"))
+    assert cause_of("OVSUpcallsLost", logged(lost, stall)) == "OVSOverloaded"
+    assert cause_of("OVSUpcallsLost", logged(lost), logged(stall, writer=OVN_CONTROLLER)) is None
+
+
+def test_a_bare_segfault_is_a_crash_at_the_time_of_the_restart_that_follows():
+    now = time.time()
+
+    def crashes(text):
+        digest = DaemonDigest(f.VSWITCHD, Settings(node_name="n7"))
+        digest.read(line(CHATTER, now - 9000) + text)
+        return [(each.kind, each.healed) for each in digest.events()]
+
+    assert crashes(SEGFAULT) == [("crashed", False)]
+    assert crashes(SEGFAULT + line(OPENED, now - 5, 1)) == [("crashed", True)]
+    assert crashes(SEGFAULT + line(OPENED, now - 8000, 1)) == []
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Failed to add flows, error: exit status 1, stderr: ovs-ofctl: br-ex is not a bridge or a socket",
+        'error in transact: constraint violation: Transaction causes multiple rows in "ACL" table',
+    ],
+)
+@pytest.mark.parametrize(
+    ("ages", "level", "expected"),
+    [
+        ((80, 45, 10), "E", ["OVSFlowRejected warning"]),
+        ((40, 25, 10), "E", []),
+        ((400, 350, 300), "E", ["OVSFlowRejected info"]),
+        ((80, 45, 10), "I", []),
+    ],
+    ids=["it lasts", "a restart of OVS", "it has stopped", "a dump of an object"],
+)
+def test_an_error_of_ovnkube_counts_while_it_lasts(error, ages, level, expected):
+    digest = OvnkubeDigest("ovnkube", Settings(node_name="n7", log_window=1e10))
+    digest.read("".join(stamped(klog(error, -age, level), -age) for age in ages))
+    assert story(report(facts(ovnkube_log=f.Log("the log", digest.events())))) == expected
