@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from nodeagent.checks.declaring import Layer, check
-from nodeagent.checks.layout import is_local_gateway, known_node, require_ovn, require_ovs
+from nodeagent.checks.layout import is_local_gateway, known_node, require_host_networking, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, need_if_present, verdict
 from nodeagent.checks.subjects import about_probes
 from nodeagent.model import annotations, topology
@@ -55,8 +55,8 @@ def _stale_balancer(
         lacking = "no backends" if balancers else "no load balancer"
         summary = f"OVN has {lacking} for the service VIP {vip}, though the API has the endpoints {expected}."
     evidence: Evidence = {"target": vip, "expected": expected, "actual": listed(backends) or "none"}
-    # An address that has just left the endpoints still answers for a while.
-    severity: Severity = "critical" if is_felt or leads_nowhere else "warning"
+    # An address that has left the endpoints can still answer, and flows outlast a database that is being rebuilt.
+    severity: Severity = "critical" if is_felt or (leads_nowhere and balancers) else "warning"
     return Observation(Reason.ServiceLoadBalancerStale, severity, summary, evidence, about=about_probes([Probe(vip)]))
 
 
@@ -164,5 +164,5 @@ def _need_records(snapshot: Snapshot) -> Translations:
     if snapshot.facts.translations.problem == NOT_READ:
         raise NotApplicable("this snapshot has nothing from the northbound database")
     records = need_if_present(snapshot.facts.translations)
-    require_ovn(snapshot)
+    require_host_networking(snapshot)
     return records

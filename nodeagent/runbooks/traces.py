@@ -9,7 +9,7 @@ _TRACE = Step(
 )
 _IN_NBDB = (
     "{kubectl} -n {ovn_namespace} exec -c CONTAINER "
-    "$({kubectl} -n {ovn_namespace} get pod -l app=ovnkube-node --field-selector spec.nodeName={node} -o name) -- "
+    "$({kubectl} -n {ovn_namespace} get pod -l app={ovnkube_app} --field-selector spec.nodeName={node} -o name) -- "
 )
 
 

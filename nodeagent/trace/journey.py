@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace import pipeline
 from nodeagent.trace.datapath import Effects, effects
 from nodeagent.trace.packet import Headers
@@ -15,6 +16,7 @@ _LOOPS = ("Recursion too deep", "Too many resubmits", "Stack too deep")
 _NO_SUCH_PORT = "Nonexistent output port"
 _NO_TUNNEL_NEIGHBOUR = "neighbor cache miss"
 _SENDS = re.compile("output|NORMAL|LOCAL|IN_PORT|FLOOD|ALL|bundle")
+_NOT_SENT = re.compile("[Dd]ropping|skipping|flooding|[Tt]unneling (decided|to our)|failed")
 _GOES_ON = re.compile(r"(resubmit|goto_table|ct\(.*table=|group:)")
 # Where a packet was copied, as by a flood, the copy that got furthest speaks for it.
 _BEST_FIRST: tuple[End, ...] = ("output", "next_hop", "loop", "missing_port", "refusal", "drop")
@@ -33,36 +35,69 @@ class Journey(NamedTuple):
         return next((hop for hop in reversed(self.hops) if hop.has_note("flooding")), None)
 
 
+def reached(sections: Sequence[Section]) -> list[Section]:
+    """Without those that continue only a packet that is too large. Raises Unreadable."""
+    waiting, found = {sections[0].recirculation}, []
+    for section in sections:
+        if section.recirculation in waiting:
+            waiting.remove(section.recirculation)
+            waiting.update(effects(section.actions or "").recirculations)
+            found.append(section)
+    return found
+
+
 def follow(sections: Sequence[Section]) -> Journey:
     """Raises Unreadable for a trace that does not show the packet's end."""
-    if any(section.misses_connection for section in sections):
-        raise Unreadable("OVS lost the packet's connection on the way")
     waiting: dict[int, tuple[Hop, ...]] = {sections[0].recirculation: ()}
     journeys = []
-    for section in sections:
-        if section.recirculation not in waiting:
-            continue  # it continues a packet that is too large
-        hops = (*waiting.pop(section.recirculation), *(h for h in section.hops if not pipeline.is_side_lookup(h)))
+    for section in reached(sections):
+        if section.misses_connection:
+            raise Unreadable("OVS lost the packet's connection on the way")
+        own = _main_line(section.hops)
+        hops = (*waiting.pop(section.recirculation, ()), *own)
         done = effects(section.actions or "")
         if done.recirculations and not section.failure:
             waiting |= dict.fromkeys(done.recirculations, hops)
         else:
-            journeys.append(_end(section, hops, done))
+            journeys.append(_end(section, own, hops, done))
     if not journeys or (waiting and not any(journey.end == "output" for journey in journeys)):
         raise Unreadable("the trace stops before the packet does")
     return min(journeys, key=lambda journey: _BEST_FIRST.index(journey.end))
 
 
-def _end(section: Section, hops: tuple[Hop, ...], done: Effects) -> Journey:
+def _main_line(hops: list[Hop]) -> list[Hop]:
+    """After `check_pkt_larger` a trace goes on twice: first for a packet that is too large, and then for this one."""
+    kept, at = [], 0
+    while at < len(hops):
+        hop, at = hops[at], at + 1
+        if not pipeline.is_side_lookup(hop):
+            kept.append(hop)
+        if at < len(hops) and any(action.startswith("check_pkt_larger") for action in hop.actions):
+            at = _second_branch(hops, at, hop.indent)
+    return kept
+
+
+def _second_branch(hops: list[Hop], start: int, parent_indent: int) -> int:
+    """Both branches run the same actions, so they begin in the same table. `start` if there is only one."""
+    first = hops[start]
+    for at in range(start + 1, len(hops)) if first.indent > parent_indent else ():
+        if hops[at].indent <= first.indent and hops[at].table == first.table:
+            return at
+        if hops[at].indent <= parent_indent:
+            break
+    return start
+
+
+def _end(section: Section, own: list[Hop], hops: tuple[Hop, ...], done: Effects) -> Journey:
     def ended(end: End, last: Hop) -> Journey:
         return Journey(end, last, hops, section.headers, done)
 
-    for hop in section.hops:
+    for hop in own:
         if pipeline.opcodes(hop) & pipeline.RESOLVE_NEXT_HOP or hop.has_note(_NO_TUNNEL_NEIGHBOUR):
             return ended("next_hop", hop)
     if section.failure and section.failure not in _LOOPS:
         raise Unreadable(f"OVS could not finish the trace: {section.failure}")
-    if not section.hops or not hops or not section.actions:
+    if not own or not section.actions:
         raise Unreadable("the trace shows no flow")
     last = hops[-1]
     if section.failure:
@@ -72,7 +107,7 @@ def _end(section: Section, hops: tuple[Hop, ...], done: Effects) -> Journey:
         sent = [at for at, hop in enumerate(hops) if any(map(_SENDS.match, hop.actions))]
         hops = hops[: sent[-1] + 1] if sent else hops
         return ended("output", hops[-1])
-    if stale := next((hop for hop in section.hops if hop.has_note(_NO_SUCH_PORT)), None):
+    if stale := next((hop for hop in own if hop.has_note(_NO_SUCH_PORT)), None):
         return ended("missing_port", stale)
     if pipeline.opcodes(last) & pipeline.REFUSE:
         return ended("refusal", last)
@@ -80,4 +115,17 @@ def _end(section: Section, hops: tuple[Hop, ...], done: Effects) -> Journey:
         raise Unreadable("the packet is handed to ovn-controller, which a trace cannot follow")
     if not last.actions or (_GOES_ON.match(last.actions[-1]) and not last.notes and last is section.hops[-1]):
         raise Unreadable("the trace stops before the packet does")
+    last = _after_output(own) or last
+    if last.actions and _SENDS.match(last.actions[-1]) and not any(map(_NOT_SENT.search, last.notes)):
+        raise Unreadable("a flow sends the packet, and the datapath does not")
     return ended("drop", last)
+
+
+def _after_output(hops: list[Hop]) -> Hop | None:
+    """Having sent a packet into a tunnel, OVN still looks for a local port, and finds none. That is not its end."""
+    if hops[-1].bridge != INTEGRATION_BRIDGE or hops[-1].cookie or hops[-1].priority != 0:
+        return None
+    sent = next((at for at, hop in enumerate(hops) if hop.has_note("tunnel") or hop.has_note("Tunnel")), None)
+    if sent is None:
+        return None
+    return next((hop for hop in reversed(hops[sent:]) if hop.bridge != INTEGRATION_BRIDGE), hops[sent])

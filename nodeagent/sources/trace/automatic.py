@@ -20,7 +20,7 @@ AGAIN_WHILE_FAILING = 2
 STAND_IN_BEAT = 12
 # In seconds.
 AT_MOST_EVERY = 3.0
-AGAIN_AFTER_A_LOOP = 60.0  # such a trace is by far the longest
+AFTER_A_LOOP = 20.0  # such a trace is by far the longest
 _BEFORE_CONFIRMING = 0.3
 
 
@@ -82,20 +82,20 @@ class TraceSource(PollingSource):
         self.period = self.settings.interval
         try:
             for wanted in sorted(self._results, key=lambda wanted: self._results[wanted] is not None):
-                if wanted in self._results and self._is_due(self._results[wanted], doubted, AGAIN_WHILE_FAILING):
+                if wanted in self._results and self._is_due(self._results[wanted], doubted):
                     self._keep(wanted, await self._trace(wanted.request))
             await self._stand_in_for_the_canary(doubted)
         except TooManyTraces:
             self.period = min(1.0, self.period)
         self._post()
 
-    def _is_due(self, result: _Result | None, doubted: bool, intervals: int) -> bool:
+    def _is_due(self, result: _Result | None, doubted: bool, intervals: int = AGAIN_WHILE_FAILING) -> bool:
         if result is None:
             return True
         age = time.monotonic() - result.made_at
-        if result.trace.ending == "loop" and intervals == AGAIN_WHILE_FAILING:
-            return age >= AGAIN_AFTER_A_LOOP
-        return age >= AT_MOST_EVERY and (doubted or age >= (intervals - 0.5) * self.settings.interval)
+        if age < (AFTER_A_LOOP if result.trace.ending == "loop" else AT_MOST_EVERY):
+            return False
+        return doubted or age >= (intervals - 0.5) * self.settings.interval
 
     def _keep(self, wanted: Wanted, trace: Trace) -> None:
         """A drop that is gone is kept until its probe has had time to pass, which would else be left with no cause."""
@@ -114,8 +114,8 @@ class TraceSource(PollingSource):
         last = self._stand_in
         if not requests or (last and last.trace.source not in (str(request.source) for request in requests)):
             last = self._stand_in = None
-        beat = STAND_IN_BEAT if last and last.trace.ending not in ("flow", "unreadable") else AGAIN_WHILE_FAILING + 1
-        if requests and self._is_due(last, doubted, beat):
+        is_well = last and (last.trace.verdict == "delivered" or last.trace.ending in ("policy", "next_hop"))
+        if requests and self._is_due(last, doubted, STAND_IN_BEAT if is_well else AGAIN_WHILE_FAILING):
             trace = await self._best_of(requests)
             if trace.verdict == "dropped" and trace.ending != "policy":
                 await asyncio.sleep(_BEFORE_CONFIRMING)  # no probe confirms it, and flows may be changing

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from nodeagent.model.text import duration
 from nodeagent.settings import Settings
+from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.peer import FORBIDDEN_HINT
 from nodeagent.sources.ovs.rpc import Closed, Condition, Connection, Nonsense, Refused
@@ -14,8 +15,15 @@ from nodeagent.trace.wiring import CannotTrace
 
 MAX_ANSWER = 2 << 20  # a healthy trace has about 45 kB
 LEAST_PATIENCE = 3.0
+CENTRAL = "this node has no OVN databases of its own"
 
 T = TypeVar("T")
+
+
+def has_central_databases(board: Board) -> bool:
+    """A control-plane node then has their sockets, but they hold the whole cluster and must not be given more load."""
+    remote = board.switch.value.southbound_remote if board.switch.value else None
+    return bool(remote and not remote.startswith("unix:"))
 
 
 class _Daemon:
@@ -27,6 +35,9 @@ class _Daemon:
         self._place = place
         self._connection: Connection | None = None
         self._failure: str | None = None
+
+    def rule_out(self, why: str) -> None:
+        self._failure = why
 
     def close(self) -> None:
         if self._connection:

@@ -9,9 +9,10 @@ from msgspec import Struct, field
 from nodeagent.model.addresses import Address
 from nodeagent.model.facts import Policy
 from nodeagent.settings import Settings
+from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.rows import Map, Set, members, pairs
-from nodeagent.sources.trace.daemons import Database
+from nodeagent.sources.trace.daemons import CENTRAL, Database, has_central_databases
 from nodeagent.trace.pipeline import ACL_PRIORITY_OFFSET, LogicalFlow
 from nodeagent.trace.request import Request
 from nodeagent.trace.wiring import Arrival, CannotTrace, Port, pod_addresses
@@ -66,11 +67,14 @@ class _Balancer(Struct):
 class Lookups:
     """Each raises CannotTrace."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, board: Board) -> None:
         self._node = settings.node_name
         self._switch = Database(settings, "ovsdb-server", sockets.SWITCH_DATABASE, "Open_vSwitch")
         self._north = Database(settings, "the northbound database", sockets.NORTHBOUND, "OVN_Northbound")
         self._south = Database(settings, "the southbound database", sockets.SOUTHBOUND, "OVN_Southbound")
+        if has_central_databases(board):
+            self._north.rule_out(CENTRAL)
+            self._south.rule_out(CENTRAL)
 
     def close(self) -> None:
         for database in (self._switch, self._north, self._south):

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, address, literal_address, split_host_port
-from nodeagent.model.facts import INTEGRATION_BRIDGE, Probe, TracedProbe
+from nodeagent.model.facts import INTEGRATION_BRIDGE, Pods, Probe, Switch, TracedProbe
 from nodeagent.sources.board import Board, Slot
 from nodeagent.trace.request import HOST, PodName, Protocol, Request, pod_name
 
@@ -49,25 +50,29 @@ def _to_peers(board: Board) -> Iterator[Wanted]:
 
 
 def stand_in_packets(board: Board) -> list[Request]:
-    """To the API's VIP from a few pods, each of another namespace, since a policy often covers a whole one."""
+    """To the API's VIP from a few pods, unless a canary sends real packets."""
     canary, paths = _current(board.canary), board.api_paths.value
     kernel, switch = board.kernel.value, _current(board.switch)
     if not board.canary.settled or (canary and canary.vip) or not (paths and kernel and switch):
         return []
     ranges = topology.service_ranges(kernel)
     vips = [vip for probe in paths.vips if (vip := _endpoint(probe)) and any(vip[0] in each for each in ranges)]
-    if not vips:
-        return []
+    return [Request(pod, *vips[0]) for pod in _stand_ins(switch, board.pods.value)] if vips else []
+
+
+@lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
+def _stand_ins(switch: Switch, known: Pods | None) -> list[PodName]:
+    """Each of another namespace, since a policy often covers a whole one."""
     bound = (port.iface_id for port in switch.interfaces if port.installed and port.bridge == INTEGRATION_BRIDGE)
     pods = sorted(filter(None, (pod_name(name.replace("_", "/", 1)) for name in bound if name)))
-    if known := board.pods.value:
+    if known:
         # The port of a pod that is gone can stay behind. OpenShift's own test pod has no policy.
         is_target = {pod.key: pod.check_target for pod in known.networked}
         pods = sorted((pod for pod in pods if str(pod) in is_target), key=lambda pod: not is_target[str(pod)])
     by_namespace: dict[str, PodName] = {}
     for pod in pods:
         by_namespace.setdefault(pod.namespace, pod)
-    return [Request(pod, *vips[0]) for pod in list(by_namespace.values())[:MAX_STAND_INS]]
+    return list(by_namespace.values())[:MAX_STAND_INS]
 
 
 def _failed(

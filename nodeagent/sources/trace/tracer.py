@@ -13,7 +13,7 @@ from nodeagent.sources.kernel.queries import interface_toward
 from nodeagent.sources.trace.daemons import Vswitchd
 from nodeagent.sources.trace.lookups import Lookups
 from nodeagent.trace import pipeline, telling
-from nodeagent.trace.journey import Journey, follow
+from nodeagent.trace.journey import Journey, follow, reached
 from nodeagent.trace.packet import Packet
 from nodeagent.trace.reader import Section, Unreadable, read_trace
 from nodeagent.trace.request import HOST, PodName, Request
@@ -48,7 +48,8 @@ class Tracer:
         self._spend()
         try:
             async with asyncio.timeout(DEADLINE), self._one_at_a_time:
-                with closing(Vswitchd(self._settings)) as vswitchd, closing(Lookups(self._settings)) as lookups:
+                vswitchd, lookups = Vswitchd(self._settings), Lookups(self._settings, self._board)
+                with closing(vswitchd), closing(lookups):
                     return await self._trace(request, vswitchd, lookups)
         except (CannotTrace, Unreadable) as why:
             return telling.untraced(request, str(why))
@@ -83,7 +84,7 @@ class Tracer:
             if arrival is None:
                 raise InputError(f"{source} is neither a pod's address on this node nor in another node's subnet")
             packet = wiring.from_tunnel(source, request, arrival)
-        journey = await _journey(vswitchd, packet)
+        journey = await follow_packet(vswitchd, packet)
         story = telling.Story(request, packet, journey, wiring, telling.Records())
         if journey.end == "output" and journey.effects.tunnel_to and not journey.effects.encapsulated:
             story.outer = await _outer_journey(vswitchd, wiring, journey.effects.tunnel_to)
@@ -130,7 +131,7 @@ async def _interface_toward(destination: Address) -> str | None:
         raise CannotTrace(f"the host has no route to {destination}") from None
 
 
-async def _journey(vswitchd: Vswitchd, packet: Packet) -> Journey:
+async def follow_packet(vswitchd: Vswitchd, packet: Packet) -> Journey:
     try:
         return follow(await _sections(vswitchd, packet))
     except Unreadable:  # OVS keeps a recirculation for only a quarter of a second
@@ -141,11 +142,13 @@ async def _sections(vswitchd: Vswitchd, packet: Packet) -> list[Section]:
     """Traces again from each section that has lost the conntrack fields, and so would end in a false drop."""
     sections = read_trace(await vswitchd.trace(packet))
     for _ in range(MAX_RESUMES):
+        sections = reached(sections)
         at = next((index for index, section in enumerate(sections) if section.misses_connection), None)
         if at is None:
             break
         stale = sections[at]
-        sections[at:] = read_trace(await vswitchd.trace(stale.resumed(packet)), resumed_on=stale.hops[0].bridge)
+        text = await vswitchd.trace(stale.resumed(packet))
+        sections[at : at + 1] = read_trace(text, resumed_on=stale.hops[0].bridge)
     return sections
 
 
@@ -153,5 +156,5 @@ async def _outer_journey(vswitchd: Vswitchd, wiring: Wiring, far_end: Address) -
     """The kernel makes the Geneve packet and routes it, as a rule back into the gateway bridge."""
     with suppress(CannotTrace, Unreadable):
         outer = Request(HOST, far_end, GENEVE_PORT, "udp")
-        return await _journey(vswitchd, wiring.from_host(outer, await _interface_toward(far_end)))
+        return await follow_packet(vswitchd, wiring.from_host(outer, await _interface_toward(far_end)))
     return None

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 from nodeagent.model.facts import Translations
 from nodeagent.model.text import printable
 from nodeagent.settings import Settings
+from nodeagent.sources.base import until
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.peer import PeerSource
 from nodeagent.sources.ovs.rows import Row, Table, apply_updates, changed_map, changed_set
 from nodeagent.sources.ovs.rpc import Command, Connection
+from nodeagent.sources.trace.daemons import CENTRAL, has_central_databases
 
 DATABASE = "OVN_Northbound"
 INTERVALS_IN_A_BEAT = 6  # changes and a death are seen at once
@@ -85,7 +87,22 @@ class TranslationSource(PeerSource):
         self._changed = False
         self._changed_at: float | None = None
         self._endpoints: tuple[str, ...] | None = None
+        self._is_central = False
         board.api_service.on_change(self._endpoints_changed)
+        board.switch.on_change(self._switch_changed)
+
+    def _switch_changed(self) -> None:
+        before, self._is_central = self._is_central, has_central_databases(self.board)
+        if before != self._is_central:
+            self.wake()
+
+    async def look(self) -> None:
+        await until(lambda: self.board.switch.settled, self.settings.probe_timeout)
+        if self._is_central:
+            self._hang_up()
+            self.board.translations.mark_absent(CENTRAL)
+        else:
+            await super().look()
 
     async def converse(self, connection: Connection) -> None:
         def take(updates: Raw) -> None:
