@@ -53,7 +53,7 @@ def _observation(cases: list[Judged]) -> Observation:
         evidence["suppressed_at_most"] = suppressed
     if len(subjects := sorted({event.subject for event in events if event.kind == harm.kind})) > 1:
         evidence["examples"] = listed(subjects)
-    evidence |= {"flow": flow} if flow else {"message": event.message}
+    evidence |= {"flow": flow} if flow else {"message": event.message} if event.message else {}
     first_seen = min((event.first_seen for event in events if event.first_seen), default=None)
     last_seen = max(event.last_seen for event in events) or None
     about = _together([case.about for case in cases if case.severity == severity])

@@ -64,6 +64,10 @@ def _for_a_reader(sighting: Sighting) -> LogEvent:
     event = sighting.event
     fields = {name: value for name, value in event.fields.items() if name not in PRIVATE_FIELDS}
     fields |= {"file": sighting.chapter.file.name, "line": event.fields["line"]}
+    if sighting.harm.fatal and (container := sighting.chapter.file.place.container):
+        fields["container"] = container
+    if fields.get("error") == event.message:
+        event = replace(event, message="")
     if not has_date(event.last_seen):
         return replace(event, fields=fields | {"time": "the log gives none"}, first_seen=0.0, last_seen=0.0)
     if sighting.lacked_year:

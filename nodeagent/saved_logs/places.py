@@ -19,6 +19,11 @@ _POD_LOGS = (
     ),
 )
 _POD_OBJECT = re.compile(r"(?:.*/)?namespaces/([^/]+)/pods/([^/]+)/\2\.yaml")
+# A name that a person chose, such as northd-is-dead.txt, is no more than a hint.
+_AS_ITS_WRITER_NAMES_IT = re.compile(
+    r"(?:^|\.)(?:ovs-vswitchd|ovsdb-server(?:-[ns]b)?|ovn-controller|ovn-northd|ovnkube(?:-master|-controller[a-z-]{0,10})?)"
+    r"(?:_service)?\.log"
+)
 _OF_NODE = re.compile(r"(?:^|/)nodes/([^/]+)/(?:[^/]+_logs_kubelet|dmesg)[^/]*$")
 _LOG = re.compile(r"\.(?:log|txt)\b[^/]*$|/var/log/|(?:_logs_|journalctl|dmesg)[^/]*$")
 _HOST_JOURNAL = re.compile(r"(?:_logs_kubelet|journalctl[^/]*(?:kubelet|crio|openvswitch|microshift)|/dmesg)[^/]*$")
@@ -55,12 +60,15 @@ def place_of(path: str) -> Place:
             return Place(match["log"], writer, "", match["namespace"], match["pod"], match["container"], run)
     folder, _, name = path.rpartition("/")
     if name in ("previous.log", "current.log"):
-        writer = writers.of_file(folder.removesuffix("/logs"))
-        return Place(folder, writer, run=PREVIOUS if name == "previous.log" else CURRENT)
+        writer = writers.of_container(folder.removesuffix("/logs").rpartition("/")[2])
+        return Place(
+            folder, None if writer == writers.OTHER else writer, run=PREVIOUS if name == "previous.log" else CURRENT
+        )
     if name.startswith("journalctl_") and "sos_commands/" in path:  # a file for each unit, or for each boot
         return Place(f"{folder}/journalctl", writers.of_file(path))
     node = _OF_NODE.search(path)
-    return Place(_ROTATION.sub("", path), writers.of_file(path), node[1] if node else "")
+    writer = writers.of_file(path) if _AS_ITS_WRITER_NAMES_IT.search(name) else None
+    return Place(_ROTATION.sub("", path), writer, node[1] if node else "")
 
 
 def pod_described_in(path: str) -> tuple[str, str] | None:

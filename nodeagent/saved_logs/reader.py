@@ -14,7 +14,7 @@ from nodeagent.logs.tally import Tally
 from nodeagent.logs.times import record_time
 from nodeagent.logs.vlog import Record, has_records, records, suppressed_before
 from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
-from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, PortRecord
+from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, VSWITCHD, PortRecord
 from nodeagent.saved_logs import headers, listings, recognition, wrappers
 from nodeagent.saved_logs.clock import Clock, full_time
 from nodeagent.saved_logs.counting import Counter
@@ -51,7 +51,7 @@ class Reader:
         self._description = listings.Description()
         self._is_object = False
         # Where the path does not name the writer, the lines may.
-        self._daemons: set[str] = set()
+        self._daemons = {daemon for daemon in catalogue.DAEMONS if daemon == writers.of_file(file.path)}
         self._shows_ovnkube = "ovnkube" in file.path.rpartition("/")[2]
         self._has_exit = False
         self._block = self._earlier = ""
@@ -118,6 +118,10 @@ class Reader:
                     self._last_lines[source] = line
                     self._file.parts[source].writers.update([writer] if writer else [])
 
+    @property
+    def _only_daemon(self) -> str | None:
+        return next(iter(self._daemons)) if len(self._daemons) == 1 else None
+
     def _origin(self, line: str) -> tuple[Source, str | None]:
         place = self._file.place
         if place.pod:
@@ -155,7 +159,7 @@ class Reader:
             writer = writers.of_program(program)
         if writer not in (None, *catalogue.DAEMONS):
             return
-        daemon = writer or (next(iter(self._daemons)) if len(self._daemons) == 1 else None)
+        daemon = writer or self._only_daemon
         if daemon in (None, OVSDB_SERVER) and headers.is_about_a_client(record):
             daemon = OVN_DATABASE
         when = (None if source.host else record_time(record.prefix)) or self._time_of(line[: line.find(record.text)])
@@ -164,7 +168,8 @@ class Reader:
             opened = writers.of_file(record.message) if record.module == "vlog" else None
             part.starts[writer or opened or ANY_DAEMON] = Position(when, self._number)
         known = look_up(record, (daemon,) if daemon else OVS_PROCESSES)
-        if known is None and writer is None and record.module not in ("reconnect", "stream_ssl"):
+        could_be_its_own = record.module in ("reconnect", "stream_ssl") and daemon != VSWITCHD
+        if known is None and writer is None and not could_be_its_own:
             known, daemon = look_up(record), None  # a paste can mix daemons
         match known:
             case Harm() as harm, fields:
@@ -183,7 +188,7 @@ class Reader:
                 self._note_unlisted()
 
     def _take_segfault(self, line: str, source: Source, writer: str | None) -> None:
-        daemon = writer or (next(iter(self._daemons)) if len(self._daemons) == 1 else None)
+        daemon = writer or self._only_daemon
         if daemon in (None, *catalogue.DAEMONS):
             harm, fields = catalogue.segfault(daemon)
             fields |= {"form": "ovs", **({"daemon": daemon} if daemon else {})}

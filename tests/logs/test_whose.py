@@ -31,6 +31,7 @@ def cut_off(node):
     ("files", "reason", "daemon"),
     [
         ({pod_log("p", "ovn-controller"): LOST}, "OVNControllerDisconnected", "ovn-controller"),
+        (line(OPENED, NOW, 1) + LOST, "OVNControllerDisconnected", "ovn-controller"),
         ({pod_log("p", "northd"): LOST}, "OVNDatabaseDown", "ovn-northd"),
         ({"ovn-controller-bug/ovn-northd.log": LOST}, "OVNDatabaseDown", "ovn-northd"),
         (line("ovn_northd|INFO|ovn-northd lock acquired.", NOW) + LOST, "OVNDatabaseDown", "ovn-northd"),
@@ -58,6 +59,12 @@ def test_a_line_belongs_to_its_writer(tmp_path, files, reason, daemon):
 )
 def test_a_database_that_loses_a_client_is_healthy(tmp_path, files):
     assert story(judged(tmp_path, files)) == []
+
+
+@pytest.mark.parametrize("name", ["northd-is-dead.txt", "after-ovn-controller-restart.log", "ovnkube-bug.txt"])
+def test_a_name_that_a_person_chose_hides_no_other_programs_lines(tmp_path, name):
+    verdict = judged(tmp_path, {name: line(LOOP, NOW) + fatal()})
+    assert {finding.reason for finding in verdict.findings} == {"OVSTranslationLoop", "OVNKubeDown"}
 
 
 def test_a_fault_explains_only_its_own_nodes(tmp_path):
