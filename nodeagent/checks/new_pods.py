@@ -94,9 +94,8 @@ def subnet_capacity(snapshot: Snapshot) -> Outcome:
 def _refusal(snapshot: Snapshot) -> LogEvent | None:
     """Further networks have switches of other names."""
     log = current(snapshot.facts.ovnkube_log)
-    own = (f"switch: {snapshot.node_name},", f"node: {snapshot.node_name},")
     events = (event for event in (log.events if log else ()) if event.kind == EXHAUSTED.kind)
-    return next((event for event in events if any(words in event.message for words in own)), None)
+    return next((event for event in events if event.subject == snapshot.node_name), None)
 
 
 def _was_refused(pods: Pods, refusal: LogEvent) -> bool:

@@ -98,19 +98,15 @@ def _state_by_log(snapshot: Snapshot) -> State | None:
 
 
 def _last_fatal_error(snapshot: Snapshot, state: State) -> FatalError | None:
-    """Only one that ended its latest start."""
-    home, logged = current_home(snapshot, OVNKUBE), _unhealed_exit(snapshot)
+    """Only one that ended its latest start. The log comes first, since the kubelet cuts the end off what it keeps."""
     if state.name in ("frozen", "absent"):
         return None
-    if home and container_state(snapshot, OVNKUBE):
-        run = home.container.runs[0] if home.container.runs else None
-        if run is None or run.fatal:
-            return run.fatal if run else None
-        if logged and logged.last_seen < run.started_at:
-            return None
-    elif home and logged and logged.last_seen < (home.container.running_since or 0):
-        return None
-    return FatalError(logged.fields.get("kind", ""), logged.message) if logged else None
+    home, logged = current_home(snapshot, OVNKUBE), _unhealed_exit(snapshot)
+    runs = home.container.runs if home and container_state(snapshot, OVNKUBE) else ()
+    latest_start = runs[0].started_at if runs else home.container.running_since if home else None
+    if logged and logged.last_seen >= (latest_start or 0):
+        return FatalError(logged.fields.get("kind", ""), logged.message)
+    return runs[0].fatal if runs else None
 
 
 def _signs_of_life(snapshot: Snapshot) -> str:

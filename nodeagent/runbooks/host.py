@@ -58,10 +58,13 @@ RUNBOOKS = {
             ),
         ),
         (
-            Step("Remove what turned it off, or that will happen again."),
+            Step(
+                "For IPv4, turn it on, and remove what turned it off.",
+                "sysctl -w net.ipv4.conf.ovn-k8s-mp0.forwarding=1",
+            ),
             restart_ovnkube(
-                "Restart ovnkube-node, which turns it on at start. For IPv4, `sysctl -w` on the setting does the same. "
-                "Do not set IPv6's by hand: it opens all links to forwarding, and can cost the node its default route."
+                "For IPv6, restart ovnkube-node, which turns it on at start. Do not set it by hand: that opens all "
+                "links to forwarding, and can cost the node its default route."
             ),
         ),
         hop=None,

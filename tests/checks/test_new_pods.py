@@ -68,8 +68,8 @@ def heartbeats(north, south=None, **fields):
     )
 
 
-def logged(kind, message="", ago=5, **fields):
-    event = f.LogEvent(kind, "", fields.pop("count", 1), NOW - ago - 70, NOW - ago, message, **fields)
+def logged(kind, message="", ago=5, subject="", **fields):
+    event = f.LogEvent(kind, subject, fields.pop("count", 1), NOW - ago - 70, NOW - ago, message, **fields)
     return edit("ovnkube_log", events=(event,))
 
 
@@ -94,7 +94,7 @@ def not_ready(seconds):
 
 
 def refusal(switch):
-    return logged(EXHAUSTED.kind, f"for pod default/shop/new on switch: {switch}, err: subnet address pool exhausted")
+    return logged(EXHAUSTED.kind, "for pod default/shop/new on switch: ...", subject=switch)
 
 
 ALL_DEAD = facts(
@@ -328,7 +328,7 @@ def test_ovnkube_that_exits_for_want_of_the_api_is_its_symptom():
 
 
 def test_an_error_from_before_its_last_start_is_not_quoted():
-    assert "error" in report(UNSEEN, looping(), logged(FATAL, "new", ago=6)).findings[0].evidence
+    assert report(UNSEEN, looping("other"), logged(FATAL, "new", ago=6)).findings[0].evidence["error"] == "new"
     assert "error" not in report(UNSEEN, looping(), logged(FATAL, "old", ago=500)).findings[0].evidence
 
 

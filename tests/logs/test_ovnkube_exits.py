@@ -82,6 +82,14 @@ def test_an_error_during_an_orderly_stop_is_no_crash(follow):
     assert log.exits() == []
 
 
+def test_each_networks_lack_of_addresses_is_kept_apart(follow):
+    log = follow()
+    refusal = "failed to assign pod addresses for pod default/shop/new on switch: {}, err: range is full"
+    log.write(0, *(klog("E", refusal.format(switch)) for switch in ("n7", "blue_n7")))
+    assert log.exits() == []
+    assert [event.subject for event in log.digest.events()] == ["n7", "blue_n7"]
+
+
 def test_what_a_line_quotes_is_no_fatal_error():
     assert recognise(klog("I", f"pod annotation: {klog('F', NO_ROUTE)}")) is None
     assert recognise(klog("I", "pod annotation: panic: boom")) is None

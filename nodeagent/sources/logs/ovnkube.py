@@ -1,5 +1,6 @@
 """What is kept of ovnkube's log: the CNI's errors, its trouble with addresses and flows, and why it last exited."""
 
+import re
 import time
 from collections import deque
 
@@ -15,6 +16,7 @@ from nodeagent.sources.logs.digests import CniDigest
 MAX_EXITS = 100
 ONE_EXIT = 2.0  # seconds within which fatal lines belong together
 STOP_TAKES = 30.0  # the kubelet's patience. Errors within it are those of an orderly stop
+_SWITCH = re.compile(r" on (?:switch|node): ([\w.-]+)")
 
 
 class OvnkubeDigest(CniDigest):
@@ -56,7 +58,8 @@ class OvnkubeDigest(CniDigest):
     def _take(self, message: ovnkube.Message, when: float) -> None:
         kind = message.trouble.kind
         if not message.fatal:
-            self._events.add(LogEvent(kind, "", 1, when, when, message.text), self.window)
+            switch = _SWITCH.search(message.text)  # so that one network's errors do not replace another's
+            self._events.add(LogEvent(kind, switch[1] if switch else "", 1, when, when, message.text), self.window)
         elif abs(when - self._told_to_stop) > STOP_TAKES:
             if not self._exits or abs(when - self._exits[-1]) > ONE_EXIT:
                 self._exits.append(when)
