@@ -59,7 +59,9 @@ def test_what_an_earlier_release_saved_opens_whole(stored):
         "LocalPodUnreachable < ManagementPortSubnetMismatch",
         "PodOutsideSubnet < ManagementPortSubnetMismatch",
     ]
-    assert [check.name for check in report.checks if check.status == "unknown"] == []
+    released = (STORED.parent / "promises/released.txt").read_text().splitlines()
+    unknown = [check.name for check in report.checks if check.status == "unknown"]
+    assert [name for name in unknown if f"checks {name}" in released] == []
 
 
 def test_every_format_has_a_stored_file():

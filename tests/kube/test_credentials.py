@@ -140,3 +140,10 @@ async def test_credentials_that_may_only_get_the_node_poll_it(cluster, name, sta
     await board.until(lambda: board.annotation(SUBNETS) == "first" and "may not list pods" in board.pods.problem)
     cluster.annotate(name, "second")
     await board.until(lambda: board.annotation(SUBNETS) == "second")
+
+
+async def test_microshifts_kubelet_is_found(cluster, name, start, write):
+    write("host/var/lib/microshift/resources/kubelet/kubeconfig", cluster.kubeconfig(**cluster.inline_kubelet(name)))
+    board = await start(name, one_shot=True).settle()
+    assert "microshift" in board.api_session.value.credentials
+    assert board.node.value.node
