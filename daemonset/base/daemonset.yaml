@@ -63,7 +63,7 @@ spec:
             httpGet: {host: 127.0.0.1, port: http, path: /healthz}
             periodSeconds: 30
             timeoutSeconds: 10
-          # No limits: a throttled agent would take its own delays for the node's.
+          # No limits: a throttled agent is too late to time a probe, and reports unknown.
           resources:
             requests:
               cpu: 10m

@@ -62,7 +62,8 @@ def _soak(scene: Scene, names: Sequence[str], seconds: float) -> None:
     with Watchdog(scene.subjects) as watchdog:
         rounds, flatness, began = Rounds(scene, watchdog), Flatness(scene.steady, watchdog), time.monotonic()
         while flatness.warm is None or time.monotonic() - began < seconds:
-            name, nuisance = next(disturbances), next(nuisances)
+            name = next(disturbances)
+            nuisance = None if DISTURBANCES[name].load else next(nuisances)
             title = f"{name} + {nuisance}" if nuisance else name
             click.echo(f"{time.monotonic() - began:5.0f} s  {title:50}", nl=False)
             timing = rounds.play(name, nuisance, scene.chance.choice(LATER_HOLDS) if flatness.warm else FIRST_HOLD)

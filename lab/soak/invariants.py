@@ -67,10 +67,17 @@ class Watchdog:
             raise LabError(f"The {subject.name} agent hangs: {error}") from None
         self.slowest_answer = max(self.slowest_answer, time.monotonic() - asked)
         stored = subject.stored_history()
-        if any(entry not in stored for entry in self._last_stored[subject]):
+        if not all(is_kept(entry, stored) for entry in self._last_stored[subject]):
             raise LabError(f"The {subject.name} agent's stored history went back.")
         self._last_stored[subject] = stored[-1:]
         self.checks += 1
+
+
+def is_kept(entry: Any, history: list[Any]) -> bool:
+    """As it is, or folded into a repeat."""
+    kind = entry["reason"], entry["change"]
+    repeats = (other.get("count", 1) for other in history if (other["reason"], other["change"]) == kind)
+    return entry in history or max(repeats, default=0) > entry.get("count", 1)
 
 
 def _check_no_crash(subject: Subject) -> None:

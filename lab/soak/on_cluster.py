@@ -19,6 +19,10 @@ def fault(name: str) -> Action:
     return lambda scene, undo: undo.enter_context(inject(scene.node, name))
 
 
+def on_the_node(begin: Callable[[Node, ExitStack], object]) -> Action:
+    return lambda scene, undo: begin(scene.node, undo)
+
+
 def kill(find: Callable[[Node], Daemon]) -> Action:
     return partial(_interrupt, find, Daemon.kill, Daemon.start)
 

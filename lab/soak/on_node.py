@@ -17,6 +17,7 @@ from lab import web
 from lab.errors import LabError
 from lab.faults import inject
 from lab.node.ovs import VSWITCHD_LOG
+from lab.soak.invariants import is_kept
 from lab.soak.scene import DISK, DISK_BYTES, Scene
 from lab.soak.subject import Subject
 from lab.waiting import wait_until
@@ -109,7 +110,7 @@ def kill_in_mid_write(scene: Scene, _: ExitStack) -> None:
             subject.agent.process.wait()
             stored = subject.stored_history()
             subject.start()
-        if stored and stored[-1] not in subject.history():
+        if stored and not is_kept(stored[-1], subject.history()):
             raise LabError(f"The {subject.name} agent came back without its stored history.")
 
 

@@ -7,10 +7,12 @@ from functools import partial
 from typing import NamedTuple
 
 from lab.errors import LabError
-from lab.soak.disturbances import DISTURBANCES, NUISANCES, Trouble
+from lab.soak.disturbances import DISTURBANCES, NUISANCES, Load, Trouble
 from lab.soak.invariants import Watchdog, is_all_clear, is_saved
 from lab.soak.scene import Scene
 from lab.soak.subject import Subject
+
+_LEAST_HOLD_UNDER_LOAD = 2.0  # two intervals
 
 
 class Timing(NamedTuple):
@@ -33,7 +35,10 @@ class Rounds:
             if nuisance:
                 NUISANCES[nuisance](self._scene, undo_nuisance)
             to_name = self._cause(disturbance.trouble, undo)
-            self._hold(disturbance.trouble, hold)
+            if disturbance.load:
+                self._bear(disturbance.load, disturbance.trouble, hold)
+            else:
+                self._hold(disturbance.trouble, hold)
         healed = time.monotonic()
         self._wait(is_all_clear, "be all clear")
         if disturbance.afterwards:
@@ -47,8 +52,23 @@ class Rounds:
     def _cause(self, trouble: Trouble, undo: ExitStack) -> float:
         trouble.begin(self._scene, undo)
         began = time.monotonic()
-        self._wait(lambda subject: trouble.reason in subject.verdict().reasons, f"name {trouble.reason}")
+        self._wait_until_named(trouble)
         return time.monotonic() - began
+
+    def _wait_until_named(self, trouble: Trouble) -> None:
+        self._wait(lambda subject: trouble.reason in subject.verdict().reasons, f"name {trouble.reason}")
+
+    def _bear(self, load: Load, trouble: Trouble, hold: float) -> None:
+        """The history is the witness of what the agents said while they could not be asked."""
+        scene = self._scene
+        before = {subject: subject.changes() for subject in scene.subjects}
+        with ExitStack() as undo:
+            load.begin(scene, undo)
+            self._hold(trouble, max(hold, _LEAST_HOLD_UNDER_LOAD))
+            self._wait_until_named(trouble)
+            for subject in scene.subjects:
+                if news := [change for change in subject.changes() - before[subject] if change[0] not in load.raises]:
+                    raise LabError(f"The load changed what the {subject.name} agent reports: {news}.")
 
     def _hold(self, trouble: Trouble, seconds: float) -> None:
         """What the agents knew before the trouble must not come back as `ok`, from memory or in a fresh report."""

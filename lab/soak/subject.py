@@ -5,6 +5,7 @@ import re
 import resource
 import signal
 import threading
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,8 +39,9 @@ class Subject:
     def __init__(self, node: Node, name: str, port: int, folder: Path, state_folder: str, *arguments: object) -> None:
         self.name = name
         self.port = port
+        self.state_folder = state_folder
         self.state_file = node.path(f"{state_folder}/state.json")
-        self.lock = threading.Lock()  # held while it is dead on purpose
+        self.lock = threading.Lock()  # held while it is dead or starved on purpose
         self.agent: Agent
         self._node = node
         self._arguments = (*_PACE, f"--web.listen-address=:{port}", f"--state-dir={state_folder}", *arguments)
@@ -89,6 +91,14 @@ class Subject:
 
     def history(self) -> list[Any]:
         return list(self.agent.get("/history?format=json").json()["history"])
+
+    def changes(self) -> Counter[tuple[str, str]]:
+        """How often each warning or worse has appeared, and cleared."""
+        counts = Counter[tuple[str, str]]()
+        for entry in self.history():
+            if entry["severity"] in ("warning", "critical"):
+                counts[entry["reason"], entry["change"]] += entry.get("count", 1)
+        return counts
 
     def stored_history(self) -> list[Any]:
         """Raises LabError unless the state file is whole, with the Node in it."""

@@ -77,9 +77,9 @@ class Agent:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
-            began, standing = time.monotonic(), self._observer.memory.standing
+            began, standing = time.thread_time(), self._observer.memory.standing
             doubtful = self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done()
-            await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.monotonic() - began)))
+            await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.thread_time() - began)))
             if doubtful:
                 # A finding that comes or goes is a reason to doubt what the probes last said.
                 for source in self._observer.sources:
