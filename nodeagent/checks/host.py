@@ -5,7 +5,7 @@ from functools import lru_cache
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import is_local_gateway
 from nodeagent.checks.management_port import need_management_port
-from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need
+from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, why_not
 from nodeagent.checks.subjects import about_families
 from nodeagent.model import topology
 from nodeagent.model.addresses import interface_address
@@ -31,7 +31,7 @@ def mtu(snapshot: Snapshot) -> Outcome:
     in_effect = min([port.mtu, *route_limits])
     # A single node, or a cluster with no overlay, may use the whole MTU.
     switch = snapshot.facts.switch.value
-    is_tunnelled = switch is not None and _has_tunnels(switch) and topology.has_overlay(kernel, switch)
+    is_tunnelled = (switch is None or _has_tunnels(switch)) and topology.has_overlay(kernel, switch)
     if switch and is_tunnelled and switch.encap_ips and not kernel.tunnel_ends:
         raise CannotLook("the links with the tunnel addresses have not been looked up yet")
     widths = _carrying_links(kernel, is_tunnelled)
@@ -41,6 +41,8 @@ def mtu(snapshot: Snapshot) -> Outcome:
     most = width - (topology.geneve_overhead(port) if is_tunnelled else 0)
     if in_effect <= most:
         return Outcome("ok", f"{in_effect} on {MANAGEMENT_PORT}, {width} on {name}")
+    if switch is None and in_effect <= width:
+        raise CannotLook(f"{in_effect} fits {name} only if this node has no tunnels: {why_not(snapshot.facts.switch)}")
     summary = f"{MANAGEMENT_PORT} has MTU {in_effect}, but {name} (MTU {width}) has room for only {most}."
     evidence: Evidence = {"expected": f"{most} at most", "actual": in_effect, "link": name}
     return failing(Observation(Reason.MTUTooLarge, "warning", summary, evidence))

@@ -27,7 +27,7 @@ def is_dpu_host(snapshot: Snapshot) -> bool:
     if node and (annotations.has_label(node, "dpu-host") or annotations.DPU_HOST_ADDRESS in node.annotations):
         return True
     kernel = facts.kernel.value
-    if kernel is None or kernel.gateway_bridge or kernel.management_port is None or not facts.ovn_controller.absent:
+    if kernel is None or kernel.gateway_bridge or kernel.management_port is None or facts.ovn_controller.value:
         return False
     return kernel.gateway_interface is not None and holds_masquerade_address(kernel.gateway_interface)
 
@@ -91,11 +91,11 @@ def is_ovn_node(snapshot: Snapshot) -> bool:
 
 def is_joining(snapshot: Snapshot) -> bool:
     """Whether ovnkube has yet to set this new node up for the first time."""
-    node, kernel = known_node(snapshot), current(snapshot.facts.kernel)
-    if node is None or kernel is None:
+    node, kernel = known_node(snapshot), snapshot.facts.kernel.value
+    if node is None:
         return False
     age = snapshot.cluster_time - node.created_at
-    has_port = bool(kernel.management_port and kernel.management_port.addresses)
+    has_port = bool(kernel and kernel.management_port and kernel.management_port.addresses)
     try:
         if not annotations.node_subnets(node):
             return age < JOINING_PERIOD and not has_port

@@ -100,6 +100,13 @@ def masquerade_subnets(node: Node) -> list[Network]:
         return []
 
 
+def encap_ips(node: Node) -> list[str]:
+    try:
+        return msgspec.json.decode(node.annotations.get(PREFIX + "node-encap-ips", "[]"), type=list[str])
+    except msgspec.DecodeError:
+        return []
+
+
 def has_label(node: Node, name: str) -> bool:
     """Whether it has upstream's or OpenShift's label of this name. Under any other prefix it is a user's own."""
     return any(node.labels.get(prefix + name, "false") != "false" for prefix in (PREFIX, _OPERATOR_PREFIX))

@@ -17,7 +17,10 @@ def test_an_uplink_behind_a_patch_port(node):
         undo.callback(node.wait_until_healthy)
         undo.callback(gateway.configure, node, node.ovs, node.plan)
         undo.callback(
-            node.ovs.vsctl, ["del-br", "br-phy"], ["del-port", "to-phy"], ["br-set-external-id", "br-ex", "bridge-uplink"]
+            node.ovs.vsctl,
+            ["del-br", "br-phy"],
+            ["del-port", "to-phy"],
+            ["br-set-external-id", "br-ex", "bridge-uplink"],
         )
         node.ovs.vsctl(
             ["del-port", "br-ex", "eth0"],

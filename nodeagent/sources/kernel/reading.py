@@ -46,7 +46,7 @@ def wanted_for(node: Node | None, switch: Switch | None, paths: ApiPaths | None)
         bridges,
         uplinks=tuple(sorted(uplinks)[:MAX_UPLINKS]),
         toward_vip=tuple(sorted({probe.interface for probe in vips if probe.interface} - set(bridges))),
-        encap_ips=_addresses(switch.encap_ips if switch else ()),
+        encap_ips=_addresses(switch.encap_ips if switch else annotations.encap_ips(node) if node else ()),
         vips=_addresses(probe.target.rpartition(":")[0].strip("[]") for probe in vips),
         masquerade_subnets=tuple(dict.fromkeys((*own_subnets, *topology.USUAL_MASQUERADE_SUBNETS))),
         gateway_ips=_addresses(text.partition("/")[0] for text in gateway.ip_addresses or ()),
