@@ -48,11 +48,19 @@ def alarms(agent):
     return [(entry["reason"], entry["change"]) for entry in entries if entry["severity"] in ("warning", "critical")]
 
 
+def failed_probes(agent):
+    return sum(
+        count for series, count in agent.metrics().items() if series.startswith("nodeagent_probe_failures_total")
+    )
+
+
 def test_a_starved_agent_raises_no_alarm_and_clears_none(node):
     with inject(node, "duplicate-iface-id"), node.agent("--interval", "500ms") as agent:
         before = agent.wait_for(lambda report: reasons(report) == ["DuplicateInterfaceID"])
-        with starved(agent.pid, pause=1.1, turn=0.001):
-            time.sleep(15)
+        failures = failed_probes(agent)
+        with starved(agent.pid, pause=0.3, turn=0.0003):
+            time.sleep(10)
+        assert failed_probes(agent) == failures
         after = agent.wait_for(lambda report: reasons(report) == ["DuplicateInterfaceID"])
         assert alarms(agent) == [("DuplicateInterfaceID", "appeared")]
         assert after["findings"][0]["since"] == before["findings"][0]["since"]
