@@ -1,6 +1,7 @@
 """`nodeagent run`: the agent, its web server, and its dealings with whatever started it."""
 
 import asyncio
+import ctypes
 import logging
 import signal
 
@@ -13,12 +14,14 @@ from nodeagent.systemd_notify import Notifier
 from nodeagent.web.server import serve
 
 EXIT_RESTART_ME = 75  # EX_TEMPFAIL
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = logging.getLogger(__name__)
 
 
 async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
     """Returns the exit status."""
+    _give_back_large_buffers()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -38,3 +41,10 @@ async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
         return 0
     log.warning("The host re-created %s. Ending, so that a restart mounts the new one.", stale_mount.result())
     return EXIT_RESTART_ME
+
+
+def _give_back_large_buffers() -> None:
+    """Left to itself, glibc keeps as much memory as the largest buffer that was ever freed, such as a huge Pod's."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 2 << 20)

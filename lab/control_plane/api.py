@@ -2,6 +2,8 @@
 
 import json
 import ssl
+from collections.abc import Iterable
+from contextlib import closing
 from http.client import HTTPSConnection
 from typing import Any
 
@@ -34,6 +36,17 @@ class Api:
 
     def create(self, collection: str, body: Object) -> Object:
         return self._exchange("POST", collection, body)
+
+    def create_all(self, collection: str, bodies: Iterable[Object]) -> None:
+        """On one connection, as a handshake costs more than a request."""
+        with closing(HTTPSConnection(self._address, API_PORT, timeout=60, context=self._tls)) as connection:
+            self._host.call(connection.connect)
+            for body in bodies:
+                connection.request("POST", collection, json.dumps(body), {"Content-Type": "application/json"})
+                answer = connection.getresponse()
+                response = web.Response(answer.status, answer.headers, answer.read().decode())
+                if response.status >= 300:
+                    raise ApiError(f"POST {collection}", response)
 
     def patch(self, path: str, body: Object) -> Object:
         """A JSON merge patch: None removes a key."""

@@ -1,7 +1,6 @@
 """Pods and ports in numbers and sizes that must neither blind the agent nor hide another pod's fault."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from lab.control_plane import objects
@@ -18,8 +17,7 @@ def add_pod_with_many_events(node: Node, undo: ExitStack, number: int = 1500) ->
     undo.callback(node.pods.remove, [pod])
     events = f"/api/v1/namespaces/{pod.namespace}/events"
     undo.callback(node.api.delete, f"{events}?fieldSelector=involvedObject.uid={pod.uid}")
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(lambda _: _post_volume_event(node, pod), range(number)))
+    _post_volume_events(node, pod, number)
     return pod
 
 
@@ -29,7 +27,7 @@ def add_pods_in_many_namespaces(node: Node, undo: ExitStack, number: int = 9) ->
         objects.ensure_namespace(node.api, namespace)
         (pod,) = node.pods.add_stuck(annotated=True, age=900, namespace=namespace)
         undo.callback(node.pods.remove, [pod])
-        _post_volume_event(node, pod)
+        _post_volume_events(node, pod, 1)
 
 
 def add_large_pod(node: Node, undo: ExitStack) -> None:
@@ -73,10 +71,11 @@ def fail_second_network(node: Node, undo: ExitStack) -> Pod:
     return pod
 
 
-def _post_volume_event(node: Node, pod: Pod) -> None:
+def _post_volume_events(node: Node, pod: Pod, number: int) -> None:
     subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-    event = {"metadata": {"name": f"a.{secrets.token_hex(8)}"}, "involvedObject": subject, "lastTimestamp": timestamp()}
-    node.api.create(f"/api/v1/namespaces/{pod.namespace}/events", event | _WAITS_FOR_VOLUME)
+    event = {"involvedObject": subject, "lastTimestamp": timestamp(), **_WAITS_FOR_VOLUME}
+    events = (event | {"metadata": {"name": f"a.{secrets.token_hex(8)}"}} for _ in range(number))
+    node.api.create_all(f"/api/v1/namespaces/{pod.namespace}/events", events)
 
 
 FAULTS = {

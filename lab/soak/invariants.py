@@ -16,7 +16,8 @@ DEADLINE = 150.0  # to name a trouble, and to recover: well past the agent's lon
 # Idle connections to the API and worker threads come and go.
 SPARE_DESCRIPTORS, SPARE_TASKS, SPARE_THREADS = 4, 2, 3
 # The allocator keeps what the first meeting with each disturbance took. After that there is no excuse.
-GROWTH_MIB, LATER_GROWTH_MIB, PEAK_MIB = 10.0, 2.0, 16.0
+# At the peak it also holds the 8 MB of the largest Pod, while it decodes that.
+GROWTH_MIB, LATER_GROWTH_MIB, PEAK_MIB = 10.0, 2.0, 24.0
 _SIGNS_OF_A_BUG = ("Traceback", "never retrieved", "never awaited", "Task was destroyed")
 
 

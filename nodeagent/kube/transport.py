@@ -69,9 +69,9 @@ async def read_lines(response: aiohttp.ClientResponse, limit: int, take: Callabl
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             unfinished += end
-            line, unfinished = unfinished, bytearray()
-            if line and not line.isspace():
-                take(line)
+            if unfinished and not unfinished.isspace():
+                take(unfinished)
+            unfinished = bytearray()  # at once, as a line can be megabytes and the next minutes away
         unfinished += rest
         if len(unfinished) > limit:
             raise ApiError(f"a line of the answer is longer than {limit >> 20} MiB")
