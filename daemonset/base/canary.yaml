@@ -43,6 +43,8 @@ spec:
             requests:
               cpu: 5m
               memory: 24Mi
+            limits:
+              memory: 64Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsNonRoot: true

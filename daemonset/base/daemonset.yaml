@@ -63,11 +63,13 @@ spec:
             httpGet: {host: 127.0.0.1, port: http, path: /healthz}
             periodSeconds: 30
             timeoutSeconds: 10
-          # No limits: a throttled agent is too late to time a probe, and reports unknown.
+          # No CPU limit: a throttled agent is too late to time a probe, and reports unknown.
           resources:
             requests:
               cpu: 10m
               memory: 64Mi
+            limits:
+              memory: 256Mi # with room for `kubectl exec` of diagnose or trace
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             # Added capabilities reach root alone.

@@ -11,11 +11,13 @@ from lab.agent import reasons, unknown_checks
 from lab.deploy.deployed import checks, is_healthy, names_first, wait_for_report
 from lab.deploy.kubelet import Kubelet
 from lab.deploy.manual import documented
+from lab.deploy.podman import IMAGE
 from lab.faults import inject
 from lab.programs.wheels import CHECKOUT
 from lab.waiting import wait_until
 
 API_SERVER_FILE = "/etc/kubernetes/apiserver-url.env"
+STORED = CHECKOUT / "tests/stored"
 LABEL = "app.kubernetes.io/name"
 
 
@@ -119,6 +121,23 @@ def test_the_canary_passes_the_restricted_level_and_the_agent_does_not(cluster, 
             results[name] = cluster.kubectl(*dry_run, stdin=pod, check=False)
     assert (results["nodeagent-canary"].returncode, results["nodeagent-canary"].stderr) == (0, "")
     assert 'violates PodSecurity "restricted' in results["nodeagent"].stderr
+
+
+def test_an_upgrade_from_the_first_release_is_one_apply_and_keeps_the_state(cluster):
+    """The manifests and the state file are that release's. Its image is not at hand, so today's stands in."""
+    node, state = cluster.node, (STORED / "state-1.json").read_text()
+    released = (STORED / "manifests-0.1.0.yaml").read_text().replace("registry.example.com/nodeagent:latest", IMAGE)
+    node.write("/var/lib/nodeagent/state.json", state)
+    cluster.kubectl("apply", "-f", "-", stdin=released)
+    cluster.wait_until_ready()
+    (before,) = cluster.pods()
+
+    cluster.apply("daemonset", canary=True)
+    cluster.wait_until_ready()
+    wait_for_report(node, lambda report: checks(report)["pod_service_vip"] == checks(report)["pod_dns"] == "ok")
+    assert [pod["metadata"]["uid"] for pod in cluster.pods()] != [before["metadata"]["uid"]]
+    history = node.run("curl", "--fail", "localhost:9068/history").stdout
+    assert json.loads(state)["memory"]["history"][0]["summary"] in history
 
 
 def test_the_pod_recovers_when_ovs_makes_its_run_folder_anew(cluster):

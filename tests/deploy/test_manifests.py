@@ -65,6 +65,11 @@ def test_each_daemonset_selects_its_own_pods_by_the_released_label(objects, name
     assert spec["template"]["metadata"]["labels"] == spec["selector"]["matchLabels"]
 
 
+@pytest.mark.parametrize(("name", "limit"), [("nodeagent", "256Mi"), (CANARY, "64Mi")])
+def test_memory_is_limited_and_cpu_is_not(objects, name, limit):
+    assert pod_of(objects, name)["containers"][0]["resources"]["limits"] == {"memory": limit}
+
+
 def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
     pod = pod_of(objects, CANARY)
     (container,) = pod["containers"]

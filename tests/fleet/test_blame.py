@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from prometheus_client import generate_latest
@@ -15,6 +16,7 @@ from nodeagent.render.json import render_json
 from nodeagent.render.metrics import assessment_metrics
 from tests.made_up import API_DARK, NOW, edit, from_pod, made, mp0
 
+FIRST_RELEASE = Path(__file__).parents[1] / "stored/metrics-0.1.0.prom"
 NO_VIP = edit("canary", vip=from_pod("172.30.0.1:443", failed_phase="connect"))
 
 
@@ -85,6 +87,14 @@ def test_pods_and_tunnels_are_counted_and_older_agents_did_not_try_them():
         "On 3 of 7 nodes, traffic from pods was not tried.",
     }
     assert next(node.status for node in report.nodes if node.node == "w5") == "ok"
+
+
+def test_a_page_that_the_first_release_wrote_is_read_beside_todays():
+    statuses, report, table = survey(FIRST_RELEASE.read_text(), page())
+    old = report.nodes[0]
+    assert (statuses, old.reason) == (["critical", "ok"], "ManagementPortSubnetMismatch")
+    assert (old.reaches_api, old.pods_reach_vip, old.reaches_peers) == (True, None, None)
+    assert "On 1 of 2 nodes, the tunnels were not tried." in table
 
 
 def test_what_a_policy_drops_was_not_tried():

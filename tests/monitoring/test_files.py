@@ -38,6 +38,12 @@ def test_the_rules_name_only_real_reasons():
     assert named and named <= set(Reason)
 
 
+def test_the_rules_need_only_metrics_that_the_first_release_has():
+    """So they hold while old and new agents are mixed. The stored page lacks the metrics of the agent's own process."""
+    released = re.findall(r"^# TYPE (\w+)", (HERE.parent / "tests/stored/metrics-0.1.0.prom").read_text(), re.MULTILINE)
+    assert set(re.findall(r"(?<!:)\bnodeagent_\w+", RULES)) <= {*released, "nodeagent_node_boot_time_seconds"}
+
+
 def test_a_broken_nodes_metrics_pass_promtool_and_are_the_ones_in_the_docs(node):
     with node.agent() as agent, inject(node, "mp0-down"):
         agent.wait_for(lambda report: report["status"] == "critical")
