@@ -2,27 +2,37 @@
 
 import compileall
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import nodeagent
 from benchmarks.node import footprint, log_flood, reaction
+from benchmarks.node.measuring import Figure
 from lab.cluster import Lab
 
-PARTS = {"reaction": reaction.measure, "flood": log_flood.measure, "footprint": footprint.measure}
+_ON_ONE_NODE = {"reaction": reaction.measure, "flood": log_flood.measure, "footprint": footprint.measure}
+PARTS = (*_ON_ONE_NODE, "paths")
 
 
 def main(names: list[str]) -> None:
-    if not set(names) <= PARTS.keys():
+    if not set(names) <= set(PARTS):
         sys.exit(f"The parts are: {', '.join(PARTS)}.")
     compileall.compile_dir(Path(nodeagent.__file__).parent, quiet=1)  # as in an installed copy
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
     for name in names or PARTS:
-        with Lab(ipv4_prefix=20 if name == "footprint" else 23) as lab:
-            if name != "footprint":
-                footprint.add_pods(lab.node, footprint.USUAL_PODS)
-            for figure in PARTS[name](lab):
-                met = {True: "yes", False: "**no**", None: ""}[figure.met]
-                print(f"| {figure.measure} | {figure.result} | {figure.target} | {met} |", flush=True)
+        for figure in _measure(name):
+            met = {True: "yes", False: "**no**", None: ""}[figure.met]
+            print(f"| {figure.measure} | {figure.result} | {figure.target} | {met} |", flush=True)
+
+
+def _measure(name: str) -> Iterator[Figure]:
+    if name == "paths":
+        yield from reaction.measure_paths()
+        return
+    with Lab(ipv4_prefix=20 if name == "footprint" else 23) as lab:
+        if name != "footprint":
+            footprint.add_pods(lab.node, footprint.USUAL_PODS)
+        yield from _ON_ONE_NODE[name](lab)
 
 
 main(sys.argv[1:])

@@ -25,7 +25,8 @@ def start_agent(lab: Lab) -> Agent:
 
 
 def wait_until_every_check_passes(agent: Agent) -> None:
-    agent.wait_for(lambda report: all(check["status"] == "ok" for check in report["checks"]), timeout=120)
+    """But for those that do not apply, such as the tunnels' on a single node."""
+    agent.wait_for(lambda report: all(check["status"] in ("ok", "skipped") for check in report["checks"]), timeout=120)
 
 
 def cpu_seconds(pid: int) -> float:

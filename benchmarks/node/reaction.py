@@ -18,10 +18,17 @@ from benchmarks.node.measuring import (
 from lab.addresses import MP0
 from lab.agent import Agent
 from lab.cluster import Lab
-from lab.faults import inject
+from lab.faults import FAULTS, inject
+from lab.faults.fault import WITH_CANARY, WITH_PEERS
 from lab.node.ovs import VSWITCHD_LOG
 
 TRIALS = 11
+PATH_TRIALS = 5
+# By gateway mode.
+PATH_FAULTS = {
+    "shared": ("geneve-blocked", "underlay-narrow", "src-route-lost", "snat-lost", "canary-routes-lost"),
+    "local": ("masquerade-flushed", "forward-dropped"),
+}
 
 
 def measure(lab: Lab) -> Iterator[Figure]:
@@ -35,7 +42,9 @@ def measure(lab: Lab) -> Iterator[Figure]:
         )
         chance = random.Random(1)
         yield _all_under(
-            8, "Packets to the service VIP silently dropped", [_blackhole(lab, agent, chance) for _ in range(TRIALS)]
+            8,
+            "Packets to the service VIP silently dropped",
+            [_until_named(lab, agent, "vip-blackholed", chance) for _ in range(TRIALS)],
         )
         with inject(node, "all-dark"):
             yield _all_under(3, "`/diagnose`, no address answers", [_fresh_report(agent) for _ in range(5)])
@@ -44,6 +53,20 @@ def measure(lab: Lab) -> Iterator[Figure]:
     yield _median_under(1, "`nodeagent diagnose`, healthy", [_one_shot(lab, 0) for _ in range(TRIALS)])
     with inject(node, "all-dark"):
         yield _all_under(4, "`nodeagent diagnose`, no address answers", [_one_shot(lab, 2) for _ in range(5)])
+
+
+def measure_paths() -> Iterator[Figure]:
+    """Faults of the tunnels and of the pods' path, on one node of three."""
+    chance = random.Random(1)
+    for mode, names in PATH_FAULTS.items():
+        with Lab(**WITH_PEERS, **WITH_CANARY, gateway_mode=mode, snat="pod") as lab, start_agent(lab) as agent:
+            for name in names:
+                samples = [_until_named(lab, agent, name, chance) for _ in range(PATH_TRIALS)]
+                yield _all_under(10, FAULTS[name].description, samples)
+            if mode == "shared":
+                with inject(lab.node, "geneve-blocked"), inject(lab.node, "all-dark"):
+                    samples = [_one_shot(lab, 2) for _ in range(PATH_TRIALS)]
+                yield _all_under(4, "`nodeagent diagnose` with peers and a canary, no address answers", samples)
 
 
 def _median_under(limit: float, measure: str, samples: list[float]) -> Figure:
@@ -94,10 +117,11 @@ def _log_line(lab: Lab) -> float:
         return _until_shown(agent, "OVSTranslationLoop", lambda: log.write(harmful_line()))
 
 
-def _blackhole(lab: Lab, agent: Agent, chance: random.Random) -> float:
+def _until_named(lab: Lab, agent: Agent, fault: str, chance: random.Random) -> float:
+    wait_until_every_check_passes(agent)
     time.sleep(chance.uniform(0, 5))  # anywhere in the probes' beat
-    with inject(lab.node, "vip-blackholed"):
-        seconds = seconds_taken(partial(wait_for_finding, agent, "ServiceVIPUnreachable", 0.05))
+    with inject(lab.node, fault):
+        seconds = seconds_taken(partial(wait_for_finding, agent, str(FAULTS[fault].reason), 0.05))
     wait_until_every_check_passes(agent)
     return seconds
 

@@ -35,7 +35,8 @@ class Fault:
     needs_witness: bool = False
     # Findings that the reason must explain, in a lab with no options but those needed.
     symptoms: tuple[str, ...] = ()
-    # The common test, in which the reason is the only cause above `info` and then clears, does not suit it.
+    # The common test, in which the reason is the only cause above `info` and then clears, does not suit it,
+    # or another test covers that.
     has_own_test: bool = False
 
     def fits(self, options: Options) -> bool:

@@ -91,13 +91,18 @@ def _forget_neighbours(node: Node) -> None:
 
 FAULTS = {
     "geneve-blocked": Fault(
-        f"The node's switch port drops UDP {GENEVE_PORT}", "TunnelsUnreachable", block_geneve, WITH_PEERS
+        f"The node's switch port drops UDP {GENEVE_PORT}",
+        "TunnelsUnreachable",
+        block_geneve,
+        WITH_PEERS,
+        has_own_test=True,
     ),
     "underlay-narrow": Fault(
         f"The node's switch port drops packets above {NARROW_UNDERLAY_MTU} bytes",
         "PathMTUBlackhole",
         narrow_port,
         WITH_PEERS,
+        has_own_test=True,
     ),
     "api-mtu-blackhole": Fault(
         f"Packets above {NARROW_API_MTU} bytes vanish between the node and the API",

@@ -33,16 +33,19 @@ def verdicts(output):
     return re.findall(r"^([A-Z]+) w0 at \S+ ([^.,]+)", output, re.MULTILINE)
 
 
-def test_the_demo_shows_health_two_faults_and_recovery(make):
+@pytest.mark.timeout(600)
+def test_the_demo_shows_health_three_faults_and_recovery(make):
     demo = make("demo", stdout=subprocess.PIPE)
     output, _ = demo.communicate()
     assert demo.returncode == 0
     assert verdicts(output) == [
         ("OK", "no fault found"),
+        ("CRITICAL", "TunnelsUnreachable"),
         ("CRITICAL", "ManagementPortSubnetMismatch"),
         ("CRITICAL", "OVSTranslationLoop"),
         ("OK", "no fault found"),
     ]
+    assert re.search(r"/livez\nok\n.*\nCRITICAL w0 at \S+ TunnelsUnreachable", output)
 
 
 def test_the_demo_refuses_an_unknown_incident_and_lists_the_known(make):
@@ -54,7 +57,7 @@ def test_the_demo_refuses_an_unknown_incident_and_lists_the_known(make):
 
 def test_the_shell_breaks_and_heals_the_node(make):
     keyboard, terminal = pty.openpty()
-    shell = make("lab", prefix=("setsid", "--ctty"), stdin=terminal, stdout=terminal, stderr=terminal)
+    shell = make("lab", "ARGS=--nodes 3", prefix=("setsid", "--ctty"), stdin=terminal, stdout=terminal, stderr=terminal)
 
     def answer(typed):
         os.write(keyboard, typed.encode())
@@ -66,12 +69,13 @@ def test_the_shell_breaks_and_heals_the_node(make):
 
     try:
         assert "fault heal" in answer("")
-        assert "Ready" in answer("oc get node w0\n")
+        assert "Ready" in answer("oc get node w2\n")
         assert "flow-loop" in answer("fault\n")
         assert "No fault is named meteor" in answer("fault meteor\n")
         answer("\x03")
         answer("fault mp0-down\n")
         wait_until(lambda: "Cause: ManagementPortDown" in answer("curl -s localhost:9068/diagnose\n"), "the finding")
+        assert "OK w2" in answer("fault status\n")
         assert "Healed" in answer("fault heal\n")
         wait_until(lambda: "no fault found" in answer("nodeagent diagnose\n"), "health")
         os.write(keyboard, b"exit\n")

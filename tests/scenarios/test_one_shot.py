@@ -5,6 +5,8 @@ import json
 import pytest
 
 from lab.faults import FAULTS, INCIDENTS, inject
+from lab.faults.fault import WITH_CANARY, WITH_PEERS
+from lab.waiting import wait_until
 from tests.scenarios.reading import causes, finding, symptoms
 
 ONE_SHOT_CAUSES = {
@@ -25,6 +27,14 @@ def test_an_incident_seen_afterwards(labs, incident):
     lab = labs(**FAULTS[incident].needs)
     with inject(lab.node, incident):
         assert causes(diagnose(lab)) == ONE_SHOT_CAUSES[incident]
+
+
+@pytest.mark.parametrize("fault", ["geneve-blocked", "underlay-narrow", "src-route-lost", "dns-blocked"])
+def test_it_probes_the_tunnels_and_asks_the_canary(labs, fault):
+    lab = labs(**WITH_PEERS, **WITH_CANARY)
+    with inject(lab.node, fault):
+        wait_until(lambda: causes(diagnose(lab)) == (FAULTS[fault].reason,), f"diagnose to name {fault}'s cause")
+    wait_until(lambda: diagnose(lab)["status"] == "ok", "diagnose to find the node healthy")
 
 
 def test_the_evidence_holds_this_nodes_values(lab):
