@@ -101,9 +101,9 @@ def _evidence(family: int, peers: list[PeerProbe]) -> Evidence:
     return {"family": f"IPv{family}", "peers": listed(p.peer for p in peers), "address": peers[0].small.target}
 
 
-def _ends(snapshot: Snapshot, peers: list[PeerProbe]) -> str:
+def _ends(snapshot: Snapshot, peers: list[PeerProbe], which: str = "every") -> str:
     """With one peer to go by, nothing says which end is at fault."""
-    return f"between {snapshot.node_name} and {peers[0].peer}" if len(peers) == 1 else "to every node that was asked"
+    return f"between {snapshot.node_name} and {peers[0].peer}" if len(peers) == 1 else f"to {which} node that was asked"
 
 
 def _about(family: int, peers: list[PeerProbe]) -> Subject:
@@ -121,7 +121,7 @@ def _cut_off(snapshot: Snapshot, family: int, up: list[PeerProbe], asked: list[P
         sign = f"the API has them Ready. Pings on the machines' network are lost too, not only Geneve ({_GENEVE})"
         evidence["underlay"] = "does not answer either"
     severity: Severity = "critical" if len(up) > 1 else "warning"
-    summary = f"No packet gets through the tunnels {_ends(snapshot, up)}, though {sign}."
+    summary = f"No packet gets through the tunnels {_ends(snapshot, up, 'any')}, though {sign}."
     return Observation(Reason.TunnelsUnreachable, severity, summary, evidence, about=_about(family, asked))
 
 

@@ -258,7 +258,7 @@ RULES = (
     Rule((R.MTUTooLarge,), (R.PathMTUBlackhole,)),
     Rule((R.PathMTUBlackhole,), (*_VIP, R.APIServerUnreachable, R.APIServerBackendDown), api_stalls),
     Rule((R.PathMTUBlackhole,), _POD_VIP, canary_stalls),
-    Rule((R.EncapAddressWrong,), (*_TUNNELS, R.OVSTunnelTrafficDropped, R.OVNChassisConflict)),
+    Rule((R.EncapAddressWrong,), (*_TUNNELS, R.OVSTunnelTrafficDropped, R.OVSUpcallsLost, R.OVNChassisConflict)),
     Rule((*_NO_FLOWS, *_NO_SUBNET, R.OVNChassisConflict, R.OVSTunnelTrafficDropped), _TUNNELS),
     Rule((*_DROPS, R.ConntrackFull), (R.PacketLoss,), critical),
     Rule((*_DROPS, R.ConntrackFull), _TUNNELS, drops_pings_of_peers),
