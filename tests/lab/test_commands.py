@@ -59,10 +59,10 @@ def test_the_shell_breaks_and_heals_the_node(make):
     keyboard, terminal = pty.openpty()
     shell = make("lab", "ARGS=--nodes 3", prefix=("setsid", "--ctty"), stdin=terminal, stdout=terminal, stderr=terminal)
 
-    def answer(typed):
+    def answer(typed, until="w0# "):
         os.write(keyboard, typed.encode())
         screen = ""
-        while not screen.endswith("w0# "):
+        while not screen.endswith(until):
             assert select.select([keyboard], [], [], 120)[0], screen
             screen += os.read(keyboard, 65536).decode()
         return screen
@@ -72,6 +72,8 @@ def test_the_shell_breaks_and_heals_the_node(make):
         assert "Ready" in answer("oc get node w2\n")
         assert "flow-loop" in answer("fault\n")
         assert "No fault is named meteor" in answer("fault meteor\n")
+        # At the prompt, bash misses an interrupt that comes before it has begun to read.
+        answer("sh -c 'echo $((6 * 7)); exec sleep 600'\n", until="42\r\n")
         answer("\x03")
         answer("fault mp0-down\n")
         wait_until(lambda: "Cause: ManagementPortDown" in answer("curl -s localhost:9068/diagnose\n"), "the finding")
