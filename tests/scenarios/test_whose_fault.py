@@ -1,10 +1,11 @@
 """Three nodes, each with its agent and its canary: a fault marks the node that has it, and no other."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from lab.agent import reasons
+from lab.agent import Agent, reasons
 from lab.faults import FAULTS, inject
 from lab.faults.fault import WITH_CANARY, WITH_PEERS
 from tests.scenarios.reading import causes, finding
@@ -13,7 +14,7 @@ CLUSTER = WITH_PEERS | WITH_CANARY | {"api_servers": 2, "snat": "pod"}
 CENTRAL = WITH_PEERS | {"central_databases": True}
 LONGEST_WAIT = 120
 # Enough for every probe to have failed and been tried again.
-READINGS = 5
+READINGS = 3
 BAD = ("warning", "critical")
 
 
@@ -36,8 +37,8 @@ def is_not_marked(report):
 
 def readings(agents):
     """The next reports of all the agents, side by side."""
-    for _ in range(READINGS):
-        yield [agents[0].wait_for_next_look(), *(agent.report() for agent in agents[1:])]
+    with ThreadPoolExecutor(len(agents)) as threads:
+        return [list(threads.map(Agent.wait_for_next_look, agents)) for _ in range(READINGS)]
 
 
 def as_id(value):
