@@ -13,8 +13,8 @@ from lab.soak.subject import Subject, Vitals
 from lab.waiting import wait_until
 
 DEADLINE = 150.0  # to name a trouble, and to recover: well past the agent's longest wait between two tries
-# Idle connections to the API and worker threads come and go.
-SPARE_DESCRIPTORS, SPARE_TASKS, SPARE_THREADS = 4, 2, 3
+# Idle connections to the API come and go, and the pool of worker threads fills up slowly.
+SPARE_DESCRIPTORS, SPARE_TASKS, SPARE_THREADS = 4, 2, 4
 # The allocator keeps what the first meeting with each disturbance took. After that there is no excuse.
 # At the peak it also holds the 8 MB of the largest Pod, while it decodes that.
 GROWTH_MIB, LATER_GROWTH_MIB, PEAK_MIB = 10.0, 2.0, 24.0

@@ -95,15 +95,18 @@ def is_joining(snapshot: Snapshot) -> bool:
     if node is None:
         return False
     age = snapshot.cluster_time - node.created_at
-    has_port = bool(kernel and kernel.management_port and kernel.management_port.addresses)
+    port = kernel.management_port if kernel else None
     try:
-        if not annotations.node_subnets(node):
-            return age < JOINING_PERIOD and not has_port
+        subnets = annotations.node_subnets(node)
     except ValueError:
         return False
+    if port and port.addresses:
+        # An address from another subnet is left from before the Node was re-created.
+        is_fresh = {ip.network for ip in topology.own_addresses(port)} == set(subnets)
+        if not subnets or not is_fresh or annotations.gateway(node):
+            return False
     # The subnet comes at once. mp0 and the gateway wait for an image, a certificate and OVN.
-    is_set_up = has_port and annotations.gateway(node) is not None
-    return age < SETTING_UP_PERIOD and not is_set_up and _has_had_no_pod(snapshot)
+    return age < SETTING_UP_PERIOD and _has_had_no_pod(snapshot) if subnets else age < JOINING_PERIOD
 
 
 def _has_had_no_pod(snapshot: Snapshot) -> bool:

@@ -12,6 +12,7 @@ from tests.made_up import (
     CURRENT_ROUTES,
     MACHINE_ROUTES,
     MP0,
+    NEW_SUBNET,
     NOW,
     VIP_DARK,
     absent,
@@ -207,6 +208,10 @@ BROKEN = {
         "OVSDown critical",
     ),
     "a join that takes too long": ((*JOINING, node_object(created_at=NOW - 601)), "MasqueradeAddressMissing critical"),
+    "a re-created Node with no pods": (
+        (*NO_POD_YET, NEW_SUBNET, annotated(l3_gateway_config=None)),
+        "ManagementPortSubnetMismatch critical",
+    ),
     "a young node that has had pods": ((*NO_MP0, node_object(created_at=NOW - 60)), "ManagementPortMissing critical"),
 }
 
