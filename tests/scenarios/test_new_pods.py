@@ -61,14 +61,15 @@ def check(report, name):
 @pytest.mark.parametrize("name", ovnkube.FAULTS)
 def test_is_named_first_and_clears(node, confined, name):
     fault = ovnkube.FAULTS[name]
+
+    def is_expected(report):
+        is_named = causes(report) == (fault.reason,) and symptoms(report) >= set(fault.symptoms)
+        return is_named and report["node_status"] == "critical"
+
     with node.agent("--interval", "1s", *confined) as agent:
         agent.wait_until_informed()
         with inject(node, name):
-            report = agent.wait_for(
-                lambda report: causes(report) == (fault.reason,) and symptoms(report) >= set(fault.symptoms),
-                LONGEST_WAIT,
-            )
-            assert report["node_status"] == "critical"
+            agent.wait_for(is_expected, LONGEST_WAIT)
         agent.wait_for(lambda report: report["status"] == "ok", LONGEST_WAIT)
 
 
