@@ -88,3 +88,7 @@ bench-api: programs
 
 bench-fleet: programs
 	@$(ISOLATED) -m benchmarks.fleet
+
+.PHONY: bench-inspect
+bench-inspect: $(READY)
+	@$(ISOLATED) -m benchmarks.inspect "$(or $(ARCHIVE),$(error Give ARCHIVE=FOLDER: docs/inspect.md says where to get one))"

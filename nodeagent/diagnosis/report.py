@@ -21,8 +21,11 @@ def rank_findings(observations: Iterable[Observation], time: float, snapshot: Sn
     if any(reason in reported and reason not in causes for reason in PROBES_THROUGH_OVN):
         reported, causes = _weigh(everything, snapshot)
     findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in reported.items()]
-    findings.sort(key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], LAYER[f.reason]))
-    return tuple(findings)
+    return tuple(sorted(findings, key=precedence))
+
+
+def precedence(finding: Finding) -> tuple[bool, int, int]:
+    return finding.explained_by is not None, -SEVERITY_RANK[finding.severity], LAYER[finding.reason]
 
 
 def _weigh(

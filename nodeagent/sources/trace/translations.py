@@ -46,7 +46,7 @@ def _change_router(router: _Router, row: Row) -> _Router:
     return _Router(changed_set(router.nat, row.nat), changed_set(router.routes, row.static_routes))
 
 
-class _Mirror:
+class Mirror:
     def __init__(self) -> None:
         self._balancers = Table[dict[str, str]]({}, lambda vips, row: changed_map(vips, row.vips))
         self._routers = Table(_Router(), _change_router)
@@ -82,7 +82,7 @@ class TranslationSource(PeerSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, None, board.translations)
         self.beat = INTERVALS_IN_A_BEAT * settings.interval
-        self._mirror = _Mirror()
+        self._mirror = Mirror()
         self._found: Translations | None = None
         self._changed = False
         self._changed_at: float | None = None
@@ -114,7 +114,7 @@ class TranslationSource(PeerSource):
         if connection.is_monitoring(DATABASE):
             await connection.ask(Command.ECHO)
         else:
-            self._mirror = _Mirror()
+            self._mirror = Mirror()
             await connection.monitor(DATABASE, DATABASE, monitored(self.settings.node_name), take)
         self._post()
 

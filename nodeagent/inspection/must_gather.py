@@ -1,0 +1,274 @@
+"""A must-gather's files, and from them the facts of each node."""
+
+import time
+from collections import defaultdict
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES, collection_times
+from nodeagent.checks.layout import SETTING_UP_PERIOD
+from nodeagent.checks.translations import CATCHING_UP
+from nodeagent.inspection import cluster_objects as objects
+from nodeagent.inspection.collected import Collected, Member, matching_name, no_facts
+from nodeagent.inspection.connectivity import SOURCE_NAMESPACE, CheckObject, Connection
+from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, read_northbound, read_southbound
+from nodeagent.kube import events, pods, queries
+from nodeagent.model import annotations
+from nodeagent.model.facts import (
+    ApiService,
+    Canary,
+    CanaryPod,
+    Fact,
+    Facts,
+    Log,
+    Node,
+    NodeLookup,
+    PodEvent,
+    Pods,
+    Southbound,
+    Translations,
+)
+from nodeagent.model.snapshot import Snapshot, Thresholds
+from nodeagent.saved_logs.places import place_of
+
+OVN_NAMESPACE = "openshift-ovn-kubernetes"
+NOT_OVN = "the cluster does not run OVN-Kubernetes"
+JOINING = "the node had just joined, and ovnkube was still setting it up"
+_NODES = "cluster-scoped-resources/core/nodes"
+_OVN_PODS = f"namespaces/{OVN_NAMESPACE}/pods"
+_CENTRAL = ""  # in place of a pod's name
+
+
+class _Pod(NamedTuple):
+    placement: objects.Placement
+    entry: Any  # what the daemon keeps of it
+
+
+class MustGather(Collected):
+    kind = MUST_GATHER
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root)
+        self.nodes: dict[str, Node] = {}
+        self.databases: dict[str, SouthboundFile] = {}  # by the name of the pod
+        self._northbound: dict[str, NorthboundFile] = {}
+        self._states: dict[str, objects.NodeState] = {}
+        self._pods: dict[tuple[str, str], _Pod] = {}
+        self._events: dict[str, events.EventObject] = {}  # the latest of each pod, by its UID
+        self._namespaces_with_events: set[str] = set()
+        self._connections: list[Connection] = []
+        self._service: ApiService | None = None
+        self._backends: tuple[str, ...] = ()
+        self._backends_changed_at = 0.0
+        self._network_type = ""
+
+    # --- Reading
+
+    def _read_times(self, member: Member) -> None:
+        self.times = collection_times(member.text())
+
+    def _read_nodes(self, member: Member) -> None:
+        for node, state in objects.nodes_in(member):
+            self.nodes[node.metadata.name], self._states[node.metadata.name] = node.digest(), state
+
+    def _read_network(self, member: Member) -> None:
+        for network in objects.all_in(member, objects.NetworkConfig):
+            self._network_type = network.status.network_type or network.spec.network_type
+
+    def _read_pods(self, member: Member) -> None:
+        for pod, placement in objects.pods_in(member):
+            key = placement.metadata.namespace, placement.metadata.name
+            earlier = self._pods.get(key)
+            # OVN's pods are there twice, in the list and each in its own folder.
+            if earlier is None or placement.revision + member.name.endswith("/pods.yaml") > earlier.placement.revision:
+                self._pods[key] = _Pod(placement, pod.digest())
+
+    def _read_events(self, member: Member, namespace: str) -> None:
+        for event in objects.all_in(member, events.EventObject, reasons=events.REASONS):
+            uid = event.involved_object.uid
+            if event.time >= self._events.get(uid, event).time:
+                self._events[uid] = event
+        self._namespaces_with_events.add(namespace)
+
+    def _read_services(self, member: Member) -> None:
+        for service in objects.all_in(member, queries.ServiceObject):
+            if service.metadata.name == queries.API_SERVICE.name:
+                self._service = service.digest()
+
+    def _read_endpoints(self, member: Member) -> None:
+        for endpoints, edited in objects.endpoints_in(member):
+            if endpoints.metadata.name == queries.API_ENDPOINTS.name:
+                self._backends, self._backends_changed_at = endpoints.backends(), edited.changed_at
+
+    def _read_connections(self, member: Member) -> None:
+        for check in objects.all_in(member, CheckObject):
+            self._connections += filter(None, [check.digest()])
+
+    def _read_southbound(self, member: Member, pod: str = _CENTRAL) -> None:
+        self.databases[pod] = read_southbound(member)
+
+    def _read_northbound(self, member: Member, pod: str) -> None:
+        self._northbound[pod] = read_northbound(member)
+
+    readers = (
+        (MUST_GATHER_TIMES, _read_times),
+        (rf"{_NODES}(?:/[^/]+)?\.yaml", _read_nodes),
+        (r"cluster-scoped-resources/config\.openshift\.io/networks(?:/cluster)?\.yaml", _read_network),
+        (rf"namespaces/[^/]+/core/pods\.yaml|{_OVN_PODS}/[^/]+/[^/]+\.yaml", _read_pods),
+        (r"namespaces/([^/]+)/core/events\.yaml", _read_events),
+        (r"namespaces/default/core/services\.yaml", _read_services),
+        (r"namespaces/default/core/endpoints\.yaml", _read_endpoints),
+        (r"pod_network_connectivity_check/[^/]+\.yaml", _read_connections),
+        (r"network_logs/leader_sbdb(?:\.gz)?", _read_southbound),
+        (r"network_logs/(?:.+/)?(ovnkube-node-[^/]+)_sbdb(?:\.gz)?", _read_southbound),
+        (r"network_logs/(?:.+/)?(ovnkube-node-[^/]+)_nbdb(?:\.gz)?", _read_northbound),
+        (rf"{_OVN_PODS}/ovnkube-node-[^/]+/(?:ovn-controller|ovnkube-\w+)/[^/]+/logs/.+", Collected.read_log),
+        (r"host_service_logs/[^/]+/(?:ovs-vswitchd|ovsdb-server)_service\.log(?:\.gz)?", Collected.read_log),
+    )
+
+    # --- Once all is read
+
+    @property
+    def is_recognised(self) -> bool:
+        return bool(self.node_names or self.databases or self._network_type)
+
+    @cached_property
+    def node_names(self) -> list[str]:
+        """Also of nodes whose Node is missing or unreadable."""
+        files = (name.removeprefix(f"{_NODES}/") for name in self.unreadable if name.startswith(f"{_NODES}/"))
+        return sorted({*self.nodes, *self._pods_by_node, *(name.removesuffix(".yaml") for name in files)} - {""})
+
+    @cached_property
+    def ended_at(self) -> float | None:
+        """A kubelet reports at least every five minutes, which gives a time where the must-gather has none."""
+        return max(self.times or (state.heard_at for state in self._states.values()), default=None) or None
+
+    @cached_property
+    def other_network(self) -> str | None:
+        """What the cluster runs, if it is not OVN-Kubernetes."""
+        if self._network_type:
+            return None if self._network_type == "OVNKubernetes" else f"its network type is {self._network_type}"
+        keys = {key for node in self.nodes.values() for key in node.annotations}
+        if not self.nodes or self.databases or any(namespace == OVN_NAMESPACE for namespace, _ in self._pods):
+            return None
+        return None if keys & {annotations.SUBNETS, annotations.LEGACY_SUBNET} else "no Node has a subnet from it"
+
+    def snapshot(self, name: str) -> Snapshot:
+        """Its files were taken at various times: a log counts back from the start, and a pod has waited until then."""
+        end = self.ended_at or time.time()
+        took = end - min(self.times, default=end)
+        facts = no_facts(NOT_OVN) if self.other_network else self._facts(name)
+        return Snapshot(name, end, facts, Thresholds(log_window=self._window), cluster_clock_offset=-took)
+
+    def has_ovnkube_pod(self, name: str) -> bool:
+        return bool(self._ovnkube_pods(name))
+
+    def connections(self) -> list[tuple[str, Connection]]:
+        """Those that are recent enough to count, each with the node that it was made from."""
+        return [
+            (source.placement.spec.node_name, connection)
+            for connection in self._connections
+            if (source := self._pods.get((SOURCE_NAMESPACE, connection.source_pod)))
+            and abs((self.ended_at or 0) - connection.tried_at) < self._window
+        ]
+
+    @property
+    def _started_at(self) -> float:
+        return min(self.times, default=self.ended_at or 0)
+
+    @property
+    def _window(self) -> float:
+        return Thresholds().log_window + (self.times[-1] - self.times[0] if self.times else 0)
+
+    @cached_property
+    def _pods_by_node(self) -> dict[str, list[_Pod]]:
+        by_node = defaultdict(list)
+        for pod in self._pods.values():
+            by_node[pod.placement.spec.node_name].append(pod)
+        return dict(by_node)
+
+    def _ovnkube_pods(self, name: str) -> list[objects.Placement]:
+        """The newest first."""
+        placements = (pod.placement for pod in self._pods_by_node.get(name, ()))
+        own = (p for p in placements if p.metadata.namespace == OVN_NAMESPACE and "ovnkube-node" in p.metadata.name)
+        return sorted(own, key=lambda placement: -placement.metadata.created_at)
+
+    def _facts(self, name: str) -> Facts:
+        node, local_pods = self.nodes.get(name), self._local_pods(name)
+        if node and self._is_joining(node, local_pods.value):
+            return no_facts(JOINING)
+        service = self._service and replace(self._service, backends=self._backends)
+        facts = replace(
+            no_facts(self.cannot_tell()),
+            node=Fact(NodeLookup(node)) if node else self.lacks("this Node", f"{_NODES}/{name}.yaml"),
+            api_service=Fact(service) if service else self.lacks("the Service default/kubernetes"),
+            pods=local_pods,
+            pod_events=self._pod_events(local_pods),
+            southbound=self._southbound(name),
+            translations=self._translations(name),
+            **self.log_facts(self._logs, name, [pod.metadata.name for pod in self._ovnkube_pods(name)]),
+        )
+        log = facts.ovn_controller_log.value
+        if log and any(pod.has_own_database for pod in self._ovnkube_pods(name)):
+            # The line that stands in for a central database is too weak to stand in for the node's own.
+            facts = replace(facts, ovn_controller_log=Fact(replace(log, claimed_management_port=None)))
+        return replace(facts, canary=Fact(seen)) if (seen := self.failures_to_vip.get(name)) else facts
+
+    def _is_joining(self, node: Node, local_pods: Pods | None) -> bool:
+        """The checks tell this by mp0, which a must-gather does not have."""
+        is_new = self._started_at - node.created_at < SETTING_UP_PERIOD
+        return is_new and annotations.gateway(node) is None and not (local_pods and local_pods.networked)
+
+    def _local_pods(self, name: str) -> Fact[Pods]:
+        if name in self._states and self._states[name].is_silent:
+            return Fact(problem="the node's kubelet had stopped reporting")
+        if name not in self._pods_by_node:
+            return self.lacks("this node's pods", f"namespaces/{OVN_NAMESPACE}/core/pods.yaml")
+        return Fact(pods.gather(pod.entry for pod in self._pods_by_node[name] if pod.entry))
+
+    def _pod_events(self, local_pods: Fact[Pods]) -> Fact[tuple[PodEvent, ...]]:
+        waiting = local_pods.value.waiting if local_pods.value else ()
+        for namespace in sorted({pod.namespace for pod in waiting} - self._namespaces_with_events):
+            return self.lacks(f"the Events of {namespace}", f"namespaces/{namespace}/core/events.yaml")
+        return Fact(tuple(self._events[pod.uid].digest() for pod in waiting if pod.uid in self._events))
+
+    def _southbound(self, name: str) -> Fact[Southbound]:
+        own = [placement.metadata.name for placement in self._ovnkube_pods(name)]
+        for pod in (*own, _CENTRAL):
+            if pod in self.databases:
+                return self.databases[pod].fact(name, self.ended_at)
+        files = (file for file in self.unreadable for pod in (*own, "leader") if f"/{pod}_sbdb" in file)
+        return self.lacks("this node's southbound database", *files)
+
+    def _translations(self, name: str) -> Fact[Translations]:
+        files = (self._northbound.get(pod.metadata.name) for pod in self._ovnkube_pods(name))
+        if not (file := next(filter(None, files), None)):
+            return self.lacks("this node's northbound database")
+        fact = file.fact(name, self.ended_at)
+        changed_at = max(fact.value.changed_at or 0, self._backends_changed_at) if fact.value else 0
+        if fact.value and changed_at > self._started_at - CATCHING_UP:
+            # The database and the Endpoints were copied at different times, perhaps on either side of the change.
+            return Fact(replace(fact.value, changed_at=self.ended_at))
+        return fact
+
+    @cached_property
+    def _logs(self) -> dict[tuple[str, str], Log]:
+        def node_of(path: str, host: str) -> str:
+            pod = self._pods.get((OVN_NAMESPACE, place_of(path).pod))
+            return pod.placement.spec.node_name if pod else matching_name(host, self.node_names) or ""
+
+        return self.logs.facts(self.ended_at, node_of, self._window) if self.ended_at else {}
+
+    @cached_property
+    def failures_to_vip(self) -> dict[str, Canary]:
+        """The pod that makes OpenShift's checks is the nearest that a must-gather has to a canary."""
+        failures = {}
+        for node, connection in self.connections():
+            entry = self._pods[SOURCE_NAMESPACE, connection.source_pod].entry
+            if connection.is_to_vip and not connection.probe.ok and entry:
+                for pod in pods.gather([entry]).networked:
+                    source = CanaryPod(pod.namespace, pod.name, pod.uid, pod.addresses)
+                    failures[node] = Canary(source, reach=(), vip=connection.probe)
+        return failures

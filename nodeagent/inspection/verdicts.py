@@ -1,0 +1,119 @@
+"""A node's report, by the daemon's checks, and its line in the table."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial, reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from nodeagent.archive.layouts import MUST_GATHER, SOSREPORT
+from nodeagent.diagnosis.assess import assess
+from nodeagent.diagnosis.report import precedence, rank_findings, statuses
+from nodeagent.fleet.conflicts import Conflict
+from nodeagent.fleet.verdict import Verdict
+from nodeagent.inspection import must_gather, sosreport
+from nodeagent.inspection.nodes import ArchivedNode
+from nodeagent.model.reasons import Reason
+from nodeagent.model.report import CheckResult, Finding, Observation, Report, moment
+from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.text import listed, printable
+
+# `management_port_routes` runs only on a link that is there, up and addressed: if not, `management_port` fails.
+ESSENTIAL = {
+    MUST_GATHER: ("node_subnet", "management_port_in_ovn", "ovnkube"),
+    SOSREPORT: ("management_port_routes", "ovs_log"),
+}
+_MOST_TELLING_FIRST = ("failing", "ok", "skipped", "unknown")
+
+
+class Doubt(NamedTuple):
+    """Why a node with no finding is still not `ok`."""
+
+    problem: str  # in words that many nodes can share
+    detail: str | None = None
+
+
+@dataclass
+class Judgement:
+    report: Report
+    doubt: Doubt | None
+    times: list[datetime]  # of collection
+
+    @property
+    def verdict(self) -> Verdict:
+        report = self.report
+        faults = [finding for finding in report.findings if finding.severity != "info"]
+        return Verdict(
+            node=report.node,
+            status=report.status,
+            node_status=report.node_status,
+            reason=str(faults[0].reason) if faults else None,
+            # An archive has no history: only a log dates a fault.
+            since=faults[0].since if faults and faults[0].since not in self.times else None,
+            findings=tuple(str(finding.reason) for finding in faults),
+            problem=self.doubt and self.doubt.problem,
+            detail=self.doubt and self.doubt.detail and printable(self.doubt.detail),
+        )
+
+
+def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: Doubt | None) -> Judgement:
+    essential = [name for archive in node.archives for name in ESSENTIAL[archive.kind]]
+    snapshots = node.snapshots()
+    report = reduce(partial(_merged, essential), (assess(snapshot, essential).report for snapshot in snapshots))
+    # An archive is one moment, so all that a first assessment calls history is its own findings again.
+    report = _with_conflicts(replace(report, history=()), snapshots[0], conflicts)
+    if unreachable:
+        check = CheckResult("connectivity_checks", "unknown", printable(f"{unreachable.problem}: {unreachable.detail}"))
+        report = replace(report, checks=(*report.checks, check))
+    doubt = None
+    if report.status in ("ok", "unknown"):
+        doubt = _doubt(node, snapshots[0], [check for check in report.checks if check.name in essential])
+        if doubt := doubt or unreachable:
+            report = replace(report, status="unknown", node_status="unknown")
+    return Judgement(report, doubt, [moment(snapshot.time) for snapshot in snapshots])
+
+
+def _merged(essential: Sequence[str], host: Report, cluster: Report) -> Report:
+    """What either archive shows."""
+    findings: dict[Reason, Finding] = {}
+    for finding in sorted((*host.findings, *cluster.findings), key=precedence):
+        findings.setdefault(finding.reason, finding)
+    checks = tuple(
+        min(pair, key=lambda check: _MOST_TELLING_FIRST.index(check.status))
+        for pair in zip(host.checks, cluster.checks, strict=True)
+    )
+    blind = any(check.status == "unknown" for check in checks if check.name in essential)
+    status, node_status = statuses(list(findings.values()), blind=blind)
+    return replace(
+        host,
+        time=max(host.time, cluster.time),
+        status=status,
+        node_status=node_status,
+        findings=tuple(findings.values()),
+        checks=checks,
+        not_tried=tuple(what for what in host.not_tried if what in cluster.not_tried),
+    )
+
+
+def _doubt(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResult]) -> Doubt | None:
+    if node.must_gather and node.must_gather.other_network:
+        return Doubt(must_gather.NOT_OVN, node.must_gather.other_network)
+    if (problem := snapshot.facts.node.problem) in (sosreport.NOT_OVN, must_gather.JOINING):
+        return Doubt(problem)
+    if blind := [check for check in essential if check.status == "unknown"]:
+        reasons = dict.fromkeys(check.detail for check in blind)
+        return Doubt(f"{listed(check.name for check in blind)} could not run", "; ".join(reasons))
+    if all(check.status == "skipped" for check in essential):
+        return Doubt("no essential check applies", essential[0].detail)
+    return None
+
+
+def _with_conflicts(report: Report, snapshot: Snapshot, conflicts: Iterable[Conflict]) -> Report:
+    """First, as in the table."""
+    observations = [Observation(conflict.reason, "critical", conflict.summary) for conflict in conflicts]
+    if not observations:
+        return report
+    findings = rank_findings(observations, snapshot.time, snapshot)
+    return replace(report, status="critical", node_status="critical", findings=(*findings, *report.findings))
