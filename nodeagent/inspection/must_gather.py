@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES, collection_times
-from nodeagent.checks.layout import SETTING_UP_PERIOD
 from nodeagent.checks.translations import CATCHING_UP
 from nodeagent.inspection import cluster_objects as objects
 from nodeagent.inspection.collected import Collected, Member, matching_name, no_facts
@@ -35,7 +34,6 @@ from nodeagent.saved_logs.places import place_of
 
 OVN_NAMESPACE = "openshift-ovn-kubernetes"
 NOT_OVN = "the cluster does not run OVN-Kubernetes"
-JOINING = "the node had just joined, and ovnkube was still setting it up"
 _NODES = "cluster-scoped-resources/core/nodes"
 _OVN_PODS = f"namespaces/{OVN_NAMESPACE}/pods"
 _CENTRAL = ""  # in place of a pod's name
@@ -197,8 +195,6 @@ class MustGather(Collected):
 
     def _facts(self, name: str) -> Facts:
         node, local_pods = self.nodes.get(name), self._local_pods(name)
-        if node and self._is_joining(node, local_pods.value):
-            return no_facts(JOINING)
         service = self._service and replace(self._service, backends=self._backends)
         facts = replace(
             no_facts(self.cannot_tell()),
@@ -215,11 +211,6 @@ class MustGather(Collected):
             # The line that stands in for a central database is too weak to stand in for the node's own.
             facts = replace(facts, ovn_controller_log=Fact(replace(log, claimed_management_port=None)))
         return replace(facts, canary=Fact(seen)) if (seen := self.failures_to_vip.get(name)) else facts
-
-    def _is_joining(self, node: Node, local_pods: Pods | None) -> bool:
-        """The checks tell this by mp0, which a must-gather does not have."""
-        is_new = self._started_at - node.created_at < SETTING_UP_PERIOD
-        return is_new and annotations.gateway(node) is None and not (local_pods and local_pods.networked)
 
     def _local_pods(self, name: str) -> Fact[Pods]:
         if name in self._states and self._states[name].is_silent:

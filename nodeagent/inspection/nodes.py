@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from nodeagent.inspection.collected import LOGS, matching_name
 from nodeagent.inspection.contents import Contents
-from nodeagent.inspection.must_gather import JOINING, MustGather
+from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.sosreport import Sosreport
 from nodeagent.model.facts import Fact, Facts
 from nodeagent.model.snapshot import Snapshot, Thresholds
@@ -28,7 +28,7 @@ class ArchivedNode:
         if self.must_gather is None:
             return [self.sosreport.snapshot(self.name)] if self.sosreport else []
         cluster = self.must_gather.snapshot(self.name)
-        if self.sosreport is None or self.must_gather.other_network or cluster.facts.node.problem == JOINING:
+        if self.sosreport is None or self.must_gather.other_network:
             return [cluster]
         host = self.sosreport.snapshot(self.name, cluster.facts.node)
         host = replace(host, cluster_clock_offset=cluster.cluster_time - host.time)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.archive.layouts import MUST_GATHER, SOSREPORT
+from nodeagent.checks.layout import is_joining
 from nodeagent.diagnosis.assess import assess
 from nodeagent.diagnosis.report import precedence, rank_findings, statuses
 from nodeagent.fleet.conflicts import Conflict
@@ -100,13 +101,13 @@ def _merged(essential: Sequence[str], host: Report, cluster: Report) -> Report:
 def _doubt(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResult]) -> Doubt | None:
     if node.must_gather and node.must_gather.other_network:
         return Doubt(must_gather.NOT_OVN, node.must_gather.other_network)
-    if (problem := snapshot.facts.node.problem) in (sosreport.NOT_OVN, must_gather.JOINING):
-        return Doubt(problem)
-    if blind := [check for check in essential if check.status == "unknown"]:
+    if snapshot.facts.node.problem == sosreport.NOT_OVN:
+        return Doubt(sosreport.NOT_OVN)
+    if is_joining(snapshot):
+        return Doubt("ovnkube was still setting the node up")
+    if blind := [check for check in essential if check.status in ("unknown", "skipped")]:
         reasons = dict.fromkeys(check.detail for check in blind)
         return Doubt(f"{listed(check.name for check in blind)} could not run", "; ".join(reasons))
-    if all(check.status == "skipped" for check in essential):
-        return Doubt("no essential check applies", essential[0].detail)
     return None
 
 

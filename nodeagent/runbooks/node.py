@@ -59,7 +59,8 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.NodeSubnetOverlap: Runbook(
-        "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `nodeagent fleet` sees it.",
+        "Two Nodes have overlapping pod subnets, as when old annotations are restored. Only `fleet` and `inspect` "
+        "see it.",
         "Pods on both get the same addresses, and traffic for them reaches only one of the nodes.",
         (_SHOW_SUBNET,),
         (_REGISTER_AGAIN,),

@@ -81,7 +81,7 @@ RUNBOOKS = {
         hop=Place.OVN,
     ),
     Reason.DuplicateChassisID: Runbook(
-        "Two Nodes have one chassis id, usually from a cloned disk. Only `nodeagent fleet` can see this.",
+        "Two Nodes have one chassis id, usually from a cloned disk. Only `fleet` and `inspect` can see this.",
         "OVN takes the two for one machine, and traffic for either's pods goes astray.",
         (Step("Compare the id on each of them.", "ovs-vsctl get Open_vSwitch . external_ids:system-id"),),
         (
