@@ -100,6 +100,8 @@ def is_joining(snapshot: Snapshot) -> bool:
         subnets = annotations.node_subnets(node)
     except ValueError:
         return False
+    if kernel is None and snapshot.facts.pods.value and snapshot.facts.pods.value.networked:
+        return False  # where mp0 cannot be seen, as in a must-gather, its pods show that it was set up
     if port and port.addresses:
         # An address from another subnet is left from before the Node was re-created.
         is_fresh = {ip.network for ip in topology.own_addresses(port)} == set(subnets)
