@@ -18,7 +18,6 @@ from nodeagent.archive.limits import MIB
 
 MOST_SECONDS, MOST_MIB = 10, 300
 TIMES = 10
-RUNS = 3
 # A child's peak memory starts from its parent's, so a small process stands in between.
 _MEASURER = """
 import os, subprocess, sys
@@ -35,13 +34,15 @@ class Cost(NamedTuple):
 
 @click.command()
 @click.argument("root", type=click.Path(exists=True, file_okay=False, path_type=Path))
-def main(root: Path) -> None:
+@click.option("--runs", type=click.IntRange(1), default=3, help="Of each measurement.")
+def main(root: Path, runs: int) -> None:
     """ROOT is the folder of a must-gather from OpenShift 4.14 or later that holds `namespaces`."""
     with tempfile.TemporaryDirectory(prefix="nodeagent-bench-") as scratch:
+        small_costs = _costs(root, Path(scratch), runs)
         large = Path(scratch, "must-gather")
         enlarge(root, large, TIMES)
         growth = _size(large) / _size(root)
-        small_costs, large_costs = (_costs(folder, Path(scratch)) for folder in (root, large))
+        large_costs = _costs(large, Path(scratch), runs)
     missed = False
     for form, small in small_costs.items():
         slowdown = large_costs[form].cpu / small.cpu
@@ -55,13 +56,14 @@ def _size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def _costs(folder: Path, scratch: Path) -> dict[str, Cost]:
+def _costs(folder: Path, scratch: Path, times: int) -> dict[str, Cost]:
     packed = scratch / "must-gather.tar.gz"
-    with tarfile.open(packed, "w:gz", compresslevel=1, dereference=True) as tar:
-        tar.add(folder, "must-gather")
     costs = {}
     for form, path in (("folder", folder), ("tar.gz", packed)):
-        runs = [_run(path) for _ in range(RUNS)]
+        if path == packed:
+            with tarfile.open(packed, "w:gz", compresslevel=1, dereference=True) as tar:
+                tar.add(folder, "must-gather")
+        runs = [_run(path) for _ in range(times)]
         wall, cpu, mib = zip(*(cost for cost, _ in runs), strict=True)
         cost = costs[form] = Cost(statistics.median(wall), statistics.median(cpu), max(mib))
         verdicts = ", ".join(f"{count} {status}" for status, count in runs[0][1].items())
