@@ -239,6 +239,9 @@ RULES = (
     # OVN's records, and traces. What explains a drop is in `_rules_between`.
     Rule((R.ServiceLoadBalancerStale,), (*_VIP, *_POD_VIP), critical),
     Rule((R.PodSNATMissing,), _POD_VIP),
+    # With its Node, ovnkube deletes the gateway router and its patch port, which the bridge's flows go on naming.
+    Rule(_NO_SUBNET, (R.ServiceLoadBalancerStale, R.PodSNATMissing)),
+    Rule((R.ManagementPortSubnetMismatch,), (R.PacketDroppedByFlow,)),
     *(
         Rule(_TRACED, (reason,), stopped_the_probe_of(reason), intended=True)
         for reason in dict.fromkeys(SYMPTOMS.values())
@@ -296,8 +299,9 @@ for _rule in RULES:
 
 def _rules_between(cause: R, symptom: Observation) -> list[Rule]:
     """A drop is the first cause only where nothing else explains its probe. Another failed probe explains no drop."""
-    if symptom.reason is not R.PacketDroppedByFlow:
-        return _RULES_BETWEEN.get((cause, symptom.reason), [])
+    direct = _RULES_BETWEEN.get((cause, symptom.reason), [])
+    if symptom.reason is not R.PacketDroppedByFlow or (direct and symptom.evidence.get("ending") == "missing_port"):
+        return direct
     is_before_snat = cause is R.PodSNATMissing and symptom.evidence.get("bridge") == INTEGRATION_BRIDGE
     if cause in _TRACED or cause in SYMPTOMS.values() or is_before_snat:
         return []

@@ -17,7 +17,7 @@ def with_traces(outcome: Outcome, snapshot: Snapshot) -> Outcome:
     if not traces or outcome.status != "failing":
         return outcome
     observations = tuple(_judged(outcome.observations, traces))
-    if all(observation.severity == "info" for observation in observations):
+    if observations != outcome.observations and all(observation.severity == "info" for observation in observations):
         why = "a policy blocks the probe" if observations else "the probe failed, and its packet is being traced"
         return replace(outcome, status="skipped" if observations else "unknown", detail=why, observations=observations)
     return replace(outcome, observations=observations)

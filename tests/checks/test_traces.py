@@ -7,6 +7,7 @@ from nodeagent.model import facts as f
 from tests.made_up import (
     API_DARK,
     CANARY,
+    NEW_SUBNET,
     NOW,
     VIP_DARK,
     absent,
@@ -147,6 +148,17 @@ def test_a_drop_on_the_way_to_the_api_is_the_nodes_fault():
     assert story(verdict)[0] == "PacketDroppedByFlow critical"
     assert "APIServerUnreachable < PacketDroppedByFlow" in story(verdict)
     assert verdict.node_status == "critical"
+
+
+def test_a_deleted_node_explains_what_ovnkube_deleted_with_it():
+    told = story(report(facts(node=f.NodeLookup(None)), VIP_DARK, edit("translations", api_balancers=())))
+    assert "ServiceLoadBalancerStale < NodeNotFound" in told
+
+
+@pytest.mark.parametrize(("ending", "is_explained"), [("missing_port", True), ("flow", False)])
+def test_a_new_subnet_explains_only_the_lost_patch_port(ending, is_explained):
+    told = story(report(NEW_SUBNET, VIP_DARK, traces(traced("service_vip", ending, bridge="br-ex"))))
+    assert ("PacketDroppedByFlow < ManagementPortSubnetMismatch" in told) == is_explained
 
 
 def test_a_dead_api_explains_no_drop():
