@@ -25,7 +25,8 @@ MAX_CONNECTIONS = 64  # a stalled TLS handshake holds about 50 KiB
 MAX_REQUEST_BYTES = 32 << 10
 LIFETIME = 15.0
 # While every place is taken, a caller keeps its own for this long, unless more than so many queue behind it.
-GRACE, PATIENT_QUEUE = 1.5, 128
+GRACE, PATIENT_QUEUE = 1.5, 64
+GRACE_BEFORE_TLS = 5.0  # longer, as it cannot be told 503 yet
 _QUEUE_LENGTH = struct.Struct("=24xI")  # what TCP_INFO gives as tcpi_unacked, for a listener
 _TLS_HANDSHAKE = b"\x16"
 
@@ -75,7 +76,8 @@ class _Caller:
 
     def __init__(self, connection: socket.socket, peer: str, server: Server, tls_files: TLSFiles) -> None:
         self.peer = peer
-        self.accepted_at = time.monotonic()
+        self._accepted_at = time.monotonic()
+        self._needs_tls = tls_files.current() is not None and not is_loopback(peer)
         self._connection = connection
         self._server = server
         self._exchange: _Exchange | None = None
@@ -86,6 +88,11 @@ class _Caller:
     @property
     def waits_for_us(self) -> bool:
         return self._exchange is not None and self._exchange.is_answering
+
+    @property
+    def has_had_its_grace(self) -> bool:
+        awaits_tls = self._needs_tls and not (self._exchange and self._exchange.transport)
+        return time.monotonic() - self._accepted_at >= (GRACE_BEFORE_TLS if awaits_tls else GRACE)
 
     def turn_away(self) -> None:
         """With a 503, unless it is in a TLS handshake or already has its answer."""
@@ -197,7 +204,7 @@ class Connections:
             (queued,) = _QUEUE_LENGTH.unpack(
                 listener.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _QUEUE_LENGTH.size)
             )
-            if time.monotonic() - oldest.accepted_at >= GRACE or queued > PATIENT_QUEUE:
+            if oldest.has_had_its_grace or queued > PATIENT_QUEUE:
                 oldest.turn_away()
             else:
                 await asyncio.sleep(0.02)

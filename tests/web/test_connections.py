@@ -76,6 +76,7 @@ def test_a_hundred_callers_at_once_all_get_an_answer(machine, certificates, with
     together = threading.Barrier(100)
 
     def ask():
+        together.wait(60)
         with socket.create_connection((machine.IPV4, 9068), 60) as plain:
             together.wait(60)
             with tls.wrap_socket(plain, server_hostname=machine.IPV4) if tls else plain as connection:
