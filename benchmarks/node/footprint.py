@@ -1,15 +1,16 @@
-"""Memory, idle CPU and start-up, at the usual size and at ten times that."""
+"""Memory, idle CPU and start-up, side by side on a usual node, one with ten times the pods, and one with 2,000 peers."""
 
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.client import HTTPConnection
 from subprocess import DEVNULL
 from typing import NamedTuple
 
 from benchmarks.node.log_flood import routine_lines
-from benchmarks.node.measuring import Figure, cpu_seconds, resident_mib, start_agent, wait_until_every_check_passes
+from benchmarks.node.measuring import Figure, cpu_seconds, resident_mib, wait_until_every_check_passes
+from benchmarks.node.peers import PingCounter, add_peers
 from lab import web
 from lab.cluster import Lab
 from lab.node import Node
@@ -17,7 +18,7 @@ from lab.node.ovs import VSWITCHD_LOG
 from lab.node.pods import port_commands
 from lab.waiting import wait_until
 
-USUAL_PODS = 250
+USUAL_PODS, MANY_PEERS = 250, 2000
 WARM_UP, IDLE = 30, 300  # seconds; the second covers the agent's slowest beats
 # As OpenShift runs it. Reading every pod's link would cost it far more, and flatter us.
 _WITHOUT_POD_LINKS = ("--collector.netclass.ignored-devices=^.{15}$", "--collector.netdev.device-exclude=^.{15}$")
@@ -28,6 +29,9 @@ class Cost(NamedTuple):
     mib: float
     millicores: float
 
+    def __str__(self) -> str:
+        return f"{self.mib:.1f} MiB, {self.millicores:.2f} millicores"
+
 
 class Scraped(NamedTuple):
     pid: int
@@ -35,38 +39,45 @@ class Scraped(NamedTuple):
     scrape: Callable[[], object]
 
 
-def measure(lab: Lab) -> Iterator[Figure]:
-    add_pods(lab.node, USUAL_PODS)
-    start_up = _start_up(lab)
-    with start_agent(lab) as agent, _exporters(lab.node) as exporters:
-        wait_until_every_check_passes(agent)
-        usual, node, blackbox = _idle([Scraped(agent.pid, 15, agent.metrics), *exporters])
-    rivals = Cost(node.mib + blackbox.mib, node.millicores + blackbox.millicores)
-    yield Figure("node_exporter, scraped each 15 s", f"{node.mib:.1f} MiB, {node.millicores:.2f} millicores")
-    yield Figure(
-        "blackbox_exporter, one probe each 5 s", f"{blackbox.mib:.1f} MiB, {blackbox.millicores:.2f} millicores"
-    )
-    ratio = usual.mib / rivals.mib
-    yield Figure("RSS, 250 pods", f"{usual.mib:.1f} MiB, {ratio:.2f} times both exporters", "1.5 times", ratio <= 1.5)
-    ratio = usual.millicores / rivals.millicores
-    yield Figure(
-        "Idle CPU", f"{usual.millicores:.2f} millicores, {ratio:.2f} times both exporters", "1.3 times", ratio <= 1.3
-    )
+def measure() -> Iterator[Figure]:
+    with Lab(ipv4_prefix=20, nodes=3, tunnels=True, canary=True) as lab:
+        usual, crowded, popular = lab.nodes
+        for node, pods in ((usual, USUAL_PODS), (crowded, 10 * USUAL_PODS), (popular, USUAL_PODS)):
+            add_pods(node, pods)
+        _write_large_log(crowded)
+        add_peers(popular, MANY_PEERS - len(popular.peers))
+        start_up, large_start_up = _start_up(lab, usual), _start_up(lab, crowded)
+        with ExitStack() as stack:
+            agents = [stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)) for node in lab.nodes]
+            for agent in agents:
+                wait_until_every_check_passes(agent)
+            programs = [Scraped(agent.pid, 15, agent.metrics) for agent in agents]
+            programs.append(Scraped(usual.residents.canary_process.pid, IDLE, lambda: None))
+            counters = [PingCounter(node) for node in (usual, popular)]
+            *costs, host, blackbox = _idle([*programs, *stack.enter_context(_exporters(usual))])
+            pings = [counter.per_minute() for counter in counters]
+    own, large, with_peers, canary = costs
+    yield Figure("node_exporter, scraped each 15 s", str(host))
+    yield Figure("blackbox_exporter, one probe each 5 s", str(blackbox))
+    yield Figure("Agent's RSS, 250 pods", f"{own.mib:.1f} MiB", "55 MiB", own.mib <= 55)
+    yield Figure("Canary's RSS", f"{canary.mib:.1f} MiB", "22 MiB", canary.mib <= 22)
+    ratio = (own.millicores + canary.millicores) / (host.millicores + blackbox.millicores)
+    result = f"{own.millicores:.2f} + {canary.millicores:.2f} millicores, {ratio:.2f} times both exporters"
+    yield Figure("Idle CPU, agent and canary", result, "1.3 times", ratio <= 1.3)
     yield Figure("Start, until the first verdict", f"{start_up:.2f} s")
-
-    add_pods(lab.node, 9 * USUAL_PODS)
-    _write_large_log(lab.node)
-    large_start_up = _start_up(lab)
-    with start_agent(lab) as agent:
-        wait_until_every_check_passes(agent)
-        [large] = _idle([Scraped(agent.pid, 15, agent.metrics)])
-    more, ratio = large.mib - usual.mib, large.millicores / usual.millicores
-    yield Figure("Ten times the size: RSS", f"{large.mib:.1f} MiB, {more:+.1f}", "+12 MiB", more <= 12)
-    yield Figure(
-        "Ten times the size: CPU", f"{large.millicores:.2f} millicores, {ratio:.2f} times", "twice", ratio <= 2
-    )
+    yield from _compared("Ten times the pods", large, own, more_mib=12, times_cpu=2)
     ratio = large_start_up / start_up
-    yield Figure("Ten times the size: start", f"{large_start_up:.2f} s, {ratio:.2f} times", "twice", ratio <= 2)
+    yield Figure("Ten times the pods: start", f"{large_start_up:.2f} s, {ratio:.2f} times", "twice", ratio <= 2)
+    yield from _compared("2,000 peers", with_peers, own, more_mib=5, times_cpu=1.2)
+    result = f"{pings[1]:.0f} a minute, against {pings[0]:.0f}"
+    yield Figure("2,000 peers: pings", result, "the same", abs(pings[1] / pings[0] - 1) < 0.05)
+
+
+def _compared(name: str, cost: Cost, usual: Cost, *, more_mib: int, times_cpu: float) -> Iterator[Figure]:
+    more, ratio = cost.mib - usual.mib, cost.millicores / usual.millicores
+    yield Figure(f"{name}: RSS", f"{cost.mib:.1f} MiB, {more:+.1f}", f"+{more_mib} MiB", more <= more_mib)
+    result = f"{cost.millicores:.2f} millicores, {ratio:.2f} times"
+    yield Figure(f"{name}: CPU", result, f"{times_cpu:g} times", ratio <= times_cpu)
 
 
 def add_pods(node: Node, number: int) -> None:
@@ -79,8 +90,8 @@ def add_pods(node: Node, number: int) -> None:
         node.ip(*(f"link add {pod.interface} up type veth peer name p{pod.interface[1:]}" for pod in pods))
         commands = []
         for pod, peer in zip(pods, reversed(pods), strict=True):
-            commands += port_commands(pod, f"o{pod.interface}")
-            commands.append(["set", "Interface", f"o{pod.interface}", "type=patch", f"options:peer=o{peer.interface}"])
+            commands += port_commands(pod, pod.interface)
+            commands.append(["set", "Interface", pod.interface, "type=patch", f"options:peer={peer.interface}"])
         node.ovs.vsctl(*commands)
     node.wait_until_healthy()
 
@@ -94,10 +105,10 @@ def _write_large_log(node: Node) -> None:
             log.write(lines * ((1 << 20) // len(lines) + 1))
 
 
-def _start_up(lab: Lab) -> float:
+def _start_up(lab: Lab, node: Node) -> float:
     def once() -> float:
         began = time.monotonic()
-        with start_agent(lab) as agent:
+        with node.agent("--kubeconfig", lab.agent_kubeconfig) as agent:
             passed = 'nodeagent_check_status{check="pods",status="ok"} 1'
             wait_until(lambda: passed in agent.get("/metrics").text, "the first verdict", interval=0.01)
             return time.monotonic() - began

@@ -224,7 +224,7 @@ async def test_a_failure_that_is_known_gets_no_second_round_and_no_request(serve
     ("phases", "most_requests", "most_connections"),
     [
         ((None,) * 5, 2.1, 33),
-        ((None, None, None, None, "connect"), 2.1, 43),
+        ((None, None, None, None, "connect"), 2.1, 36),
         (("connect",) * 5, 0, 31),
         (("tls",) * 5, 6, 6),
     ],

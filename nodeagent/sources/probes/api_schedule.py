@@ -16,6 +16,7 @@ from nodeagent.sources.probes.api_targets import Targets
 BETWEEN_REQUESTS = 6  # every other one goes to the VIP
 BETWEEN_REQUESTS_TO_THE_STALLED = 2  # only a request can show that one has recovered
 BETWEEN_KNOCKS_AT_SERVERS = 6
+BETWEEN_KNOCKS_AT_THE_DEAD = 3
 AFTER_ASKING_ALL = 12
 
 
@@ -32,7 +33,7 @@ def is_stalled(probe: Probe | None) -> bool:
 class Schedule:
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._due = {"request": 0.0, "stalled": 0.0, "servers": 0.0}
+        self._due = dict.fromkeys(("request", "stalled", "servers", "dead"), 0.0)
         self._turn = random.randrange(1 << 30)
         self._stalled_turn = 0
 
@@ -45,7 +46,7 @@ class Schedule:
     def next_plan(self, targets: Targets, known: Mapping[str, Probe]) -> Plan:
         knocks = {*targets.vips, *filter(None, [targets.direct])}
         # While all are down, the VIP and the API's own address are the first to show that one is back.
-        if any(known[target].ok for target in targets.all):
+        if any(known[target].ok for target in targets.all) and self._is_due("dead", BETWEEN_KNOCKS_AT_THE_DEAD):
             knocks.update(target for target in targets.backends if not known[target].ok)
         if self._is_due("servers", BETWEEN_KNOCKS_AT_SERVERS):
             knocks.update(targets.backends)
