@@ -27,7 +27,8 @@ REQUEST_EVERY = 60.0
 
 T = TypeVar("T")
 
-_MOST_WAITS = 32  # in one step; a handshake is a few segments
+_MOST_WAITS = 32  # in one step; a handshake is a few segments_PATIENCE_WHILE_DOWN = 0.9  # of the timeout: at 1 s the kernel would send a second SYN
+
 _RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
 
@@ -45,6 +46,7 @@ class VipProbe:
     def run(self, question: Question) -> Result:
         timeout, api_down = question
         began, tries = time.monotonic(), 1 if api_down else VIP_TRIES
+        timeout *= _PATIENCE_WHILE_DOWN if api_down else 1
         outcome = race(
             self._target, socket.SOCK_STREAM, begin=self._connect, answered=_connected, tries=tries, timeout=timeout
         )

@@ -21,7 +21,7 @@ from nodeagent.sources.kubernetes.view import View
 RETRY_BEST_SECONDS = 600.0  # how soon a fallback address or credentials are given up for better ones
 # While the probes show that the API is down, they also show when it is back, at no cost to it.
 RETRY_WHILE_DOWN = 300.0
-_TRIES_DESPITE_THE_PROBES = 3  # they are less patient than a request, and can be wrong
+_TRIES_DESPITE_THE_PROBES = 1  # they are less patient than a request, and can be wrong
 MIN_RETURN_SPREAD, MAX_RETURN_SPREAD = 6, 12  # in intervals
 _LONG_PATIENCE = 8.0  # outlasts one dead name server
 _REST = 1.0
