@@ -10,8 +10,9 @@ from benchmarks.node import footprint, log_flood, reaction
 from benchmarks.node.measuring import Figure
 from lab.cluster import Lab
 
-_ON_ONE_NODE = {"reaction": reaction.measure, "flood": log_flood.measure, "footprint": footprint.measure}
-PARTS = (*_ON_ONE_NODE, "paths")
+_ON_ONE_NODE = {"reaction": reaction.measure, "flood": log_flood.measure}
+_ON_THREE_NODES = {"paths": reaction.measure_paths, "footprint": footprint.measure}
+PARTS = (*_ON_ONE_NODE, *_ON_THREE_NODES)
 
 
 def main(names: list[str]) -> None:
@@ -26,12 +27,11 @@ def main(names: list[str]) -> None:
 
 
 def _measure(name: str) -> Iterator[Figure]:
-    if name == "paths":
-        yield from reaction.measure_paths()
+    if name in _ON_THREE_NODES:
+        yield from _ON_THREE_NODES[name]()
         return
-    with Lab(ipv4_prefix=20 if name == "footprint" else 23) as lab:
-        if name != "footprint":
-            footprint.add_pods(lab.node, footprint.USUAL_PODS)
+    with Lab(canary=True) as lab:
+        footprint.add_pods(lab.node, footprint.USUAL_PODS)
         yield from _ON_ONE_NODE[name](lab)
 
 

@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 from subprocess import DEVNULL
 from typing import NamedTuple
 
-from benchmarks.node.log_flood import routine_lines
+from benchmarks.node.log_flood import clear_log, routine_lines
 from benchmarks.node.measuring import Figure, cpu_seconds, resident_mib, wait_until_every_check_passes
 from benchmarks.node.peers import PingCounter, add_peers
 from lab import web
@@ -46,6 +46,10 @@ def measure() -> Iterator[Figure]:
             add_pods(node, pods)
         _write_large_log(crowded)
         add_peers(popular, MANY_PEERS - len(popular.peers))
+        for node in lab.nodes:  # so many changes at once overload ovn-controller, and it says so
+            node.controller_log.path.write_text("")
+        for node in (usual, popular):
+            clear_log(node)
         start_up, large_start_up = _start_up(lab, usual), _start_up(lab, crowded)
         with ExitStack() as stack:
             agents = [stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)) for node in lab.nodes]

@@ -1,6 +1,7 @@
 """The peers as the node's own OVN databases list them, which they do with interconnect and need no API for."""
 
 import sys
+from abc import abstractmethod
 from typing import ClassVar
 
 from msgspec import Raw
@@ -17,6 +18,7 @@ INTERVALS_IN_A_BEAT = 12
 _NODE, _NETWORK = "ic-node", "k8s.ovn.org/network"
 
 Pair = tuple[str, str]
+_BLANK: Pair = ("", "")
 
 
 class _PairSource(PeerSource):
@@ -40,8 +42,9 @@ class _PairSource(PeerSource):
         apply_updates(updates, self._tables)
         self.slots[0].set(self.digest(), valid_for=None)
 
+    @abstractmethod
     def digest(self) -> object:
-        raise NotImplementedError
+        """What is posted of the tables."""
 
 
 class PeerSubnetSource(_PairSource):
@@ -58,19 +61,20 @@ class PeerSubnetSource(_PairSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, None, board.peer_subnets)
         self.beat = INTERVALS_IN_A_BEAT * settings.interval
-        self._routes = Table[Pair](("", ""), _changed_route)
+        self._routes = Table[Pair](_BLANK, _changed_route)
         self._tables = {"Logical_Router_Static_Route": self._routes}
 
     def digest(self) -> list[Pair]:
-        # Each peer has a second route, to its join address alone.
-        return sorted(route for route in self._routes if route[0] and _is_subnet(route[1]))
+        return sorted(route for route in self._routes if route != _BLANK)
 
 
 def _changed_route(before: Pair, row: Row) -> Pair:
-    """The peer's name, which is empty for any other route and for another network's, and the prefix."""
+    """A peer's name and subnet. Nothing is kept of any other route, or of another network's."""
     ids = changed_map({_NODE: before[0]} if before[0] else {}, row.external_ids, (_NODE, _NETWORK))
-    node = ids.get(_NODE, "") if ids.get(_NETWORK, "default") == "default" else ""
-    return sys.intern(node), before[1] if row.ip_prefix is None else row.ip_prefix[:64]
+    prefix = before[1] if row.ip_prefix is None else row.ip_prefix[:64]
+    # Each peer has a second route, to its join address alone.
+    is_wanted = _NODE in ids and ids.get(_NETWORK, "default") == "default" and _is_subnet(prefix)
+    return (sys.intern(ids[_NODE]), prefix) if is_wanted else _BLANK
 
 
 def _is_subnet(prefix: str) -> bool:
@@ -92,8 +96,8 @@ class PeerAddressSource(_PairSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, None, board.peer_addresses)
         self.beat = INTERVALS_IN_A_BEAT * settings.interval
-        self._chassis = Table[Pair](("", ""), lambda before, row: _changed_pair(before, row.name, row.hostname))
-        self._encaps = Table[Pair](("", ""), lambda before, row: _changed_pair(before, row.chassis_name, row.ip))
+        self._chassis = Table[Pair](_BLANK, lambda before, row: _changed_pair(before, row.name, row.hostname))
+        self._encaps = Table[Pair](_BLANK, lambda before, row: _changed_pair(before, row.chassis_name, row.ip))
         self._tables = {"Chassis": self._chassis, "Encap": self._encaps}
 
     def digest(self) -> dict[str, str]:
