@@ -1,4 +1,4 @@
-"""Memory, idle CPU and start-up, side by side on a usual node, one with ten times the pods, and one with 2,000 peers."""
+"""Memory, idle CPU and start-up of three nodes: a usual one, one with ten times the pods, and one with 2,000 peers."""
 
 import statistics
 import time

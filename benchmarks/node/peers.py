@@ -3,13 +3,13 @@
 import json
 import time
 import uuid
-from ipaddress import ip_network
+from ipaddress import IPv4Network
 
 from lab.addresses import MP0
 from lab.node import Node
 from lab.node.logical import CLUSTER_ROUTER, Commands
 
-_SUBNETS, _MACHINES, _JOIN = ip_network("10.130.0.0/16"), ip_network("198.18.0.0/16"), ip_network("100.64.128.0/17")
+_SUBNETS, _MACHINES, _JOIN = map(IPv4Network, ("10.130.0.0/16", "198.18.0.0/16", "100.64.128.0/17"))
 _AT_ONCE = 250
 _COUNTER = f"""
 table inet pings {{
@@ -27,7 +27,7 @@ def add_peers(node: Node, number: int) -> None:
         chassis: Commands = []
         for index, subnet in enumerate(subnets[start : start + _AT_ONCE], start):
             name, chassis_id = f"ip-198-18-{index}.compute.internal", str(uuid.uuid4())
-            for kind, prefix in (("subnet", subnet), ("join", f"{_JOIN[index]}/32")):
+            for kind, prefix in (("subnet", str(subnet)), ("join", f"{_JOIN[index]}/32")):
                 columns = [f'ip_prefix="{prefix}"', f'nexthop="{next_hop}"', f"external_ids:ic-node={name}"]
                 routes.append([f"--id=@{kind}{index}", "create", "Logical_Router_Static_Route", *columns])
                 routes.append(["add", "Logical_Router", CLUSTER_ROUTER, "static_routes", f"@{kind}{index}"])

@@ -27,7 +27,8 @@ REQUEST_EVERY = 60.0
 
 T = TypeVar("T")
 
-_MOST_WAITS = 32  # in one step; a handshake is a few segments_PATIENCE_WHILE_DOWN = 0.9  # of the timeout: at 1 s the kernel would send a second SYN
+_MOST_WAITS = 32  # in one step; a handshake is a few segments
+_PATIENCE_WHILE_DOWN = 0.9  # of the timeout: at 1 s the kernel would send a second SYN
 
 _RESET_AT_CLOSE = struct.pack("ii", 1, 0)
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
