@@ -30,6 +30,7 @@ class Cost(NamedTuple):
     wall: float
     cpu: float
     mib: float
+    statuses: Counter[str]
 
 
 @click.command()
@@ -45,6 +46,8 @@ def main(root: Path, runs: int) -> None:
         large_costs = _costs(large, Path(scratch), runs)
     missed = False
     for form, small in small_costs.items():
+        if large_costs[form].statuses != {status: TIMES * count for status, count in small.statuses.items()}:
+            sys.exit("The copies of the nodes were not judged like the originals, so the figures do not compare.")
         slowdown = large_costs[form].cpu / small.cpu
         print(f"{form}: {growth:.1f} times the data takes {slowdown:.1f} times the CPU")
         missed |= small.cpu > MOST_SECONDS or small.mib > MOST_MIB or slowdown > growth
@@ -64,15 +67,15 @@ def _costs(folder: Path, scratch: Path, times: int) -> dict[str, Cost]:
             with tarfile.open(packed, "w:gz", compresslevel=1, dereference=True) as tar:
                 tar.add(folder, "must-gather")
         runs = [_run(path) for _ in range(times)]
-        wall, cpu, mib = zip(*(cost for cost, _ in runs), strict=True)
-        cost = costs[form] = Cost(statistics.median(wall), statistics.median(cpu), max(mib))
-        verdicts = ", ".join(f"{count} {status}" for status, count in runs[0][1].items())
+        wall, cpu, mib = zip(*(run[:3] for run in runs), strict=True)
+        cost = costs[form] = Cost(statistics.median(wall), statistics.median(cpu), max(mib), runs[0].statuses)
+        verdicts = ", ".join(f"{count} {status}" for status, count in cost.statuses.items())
         figures = f"{cost.wall:.1f} s, {cost.cpu:.1f} s of CPU, {cost.mib:.0f} MiB at peak"
         print(f"{_size(folder) // MIB} MiB as a {form} ({verdicts}): {figures}", flush=True)
     return costs
 
 
-def _run(path: Path) -> tuple[Cost, Counter[str]]:
+def _run(path: Path) -> Cost:
     command = [sys.executable, "-c", _MEASURER, sys.executable, "-m", "nodeagent", "inspect", "-o", "json", str(path)]
     started = time.monotonic()
     result = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -80,7 +83,7 @@ def _run(path: Path) -> tuple[Cost, Counter[str]]:
     if not result.stdout:
         sys.exit(result.stderr)
     cpu, mib = map(float, result.stderr.split()[-2:])
-    return Cost(wall, cpu, mib), Counter(node["status"] for node in json.loads(result.stdout)["nodes"])
+    return Cost(wall, cpu, mib, Counter(node["status"] for node in json.loads(result.stdout)["nodes"]))
 
 
 if __name__ == "__main__":

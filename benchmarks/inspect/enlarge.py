@@ -19,7 +19,7 @@ class _Renaming:
     def __init__(self, nodes: list[str], number: int) -> None:
         self._number = number
         self.suffix = f"-c{number}".encode()
-        self._names = re.compile("|".join([*map(re.escape, nodes), r"ovnkube-node-[b-z2-9]{5}\b"]).encode())
+        self._names = re.compile("|".join([*map(re.escape, nodes), r"ovnkube-node-[b-z2-9]{5}(?![a-z0-9])"]).encode())
 
     def __call__(self, text: bytes) -> bytes:
         text = self._names.sub(rb"\g<0>" + self.suffix, text)
