@@ -24,6 +24,7 @@ format: $(READY)
 PIN := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header pyproject.toml
 pins:
 	$(PIN) -o requirements.txt
+	$(PIN) --resolution lowest-direct --no-annotate -o requirements-lowest.txt
 	$(PIN) --extra dev -c requirements.txt -o requirements-dev.txt
 	echo hatchling | $(PIN:pyproject.toml=-) --no-annotate -c requirements-dev.txt -o requirements-build.txt
 
@@ -42,8 +43,8 @@ lab: programs
 .PHONY: test test-all test-slow test-alone test-deploy test-programs deploy-programs
 # Labs mostly wait, so there are more workers than cores. Each has its own network and sees only its own processes.
 WORKERS ?= 4
-PYTEST := $(ISOLATED) -m pytest --durations=15
-SIDE_BY_SIDE := --tx '$(WORKERS)*popen//python=$(ISOLATED)' --dist=loadgroup --no-loadscope-reorder --max-worker-restart=0
+PYTEST = $(ISOLATED) -m pytest --durations=15
+SIDE_BY_SIDE = --tx '$(WORKERS)*popen//python=$(ISOLATED)' --dist=loadgroup --no-loadscope-reorder --max-worker-restart=0
 
 test-programs: programs
 	@$(BIN)/python -m lab.programs wheels prometheus
@@ -67,6 +68,22 @@ test-all:
 
 test-deploy: deploy-programs
 	$(PYTEST) tests/deploy $(ARGS)
+
+.PHONY: test-lowest
+# The oldest libraries that pyproject.toml allows. The test tools come from the usual environment, later on the path.
+LOWEST := .venv/lowest
+SITE := import site; print(site.getsitepackages()[0])
+$(LOWEST)/.ready: requirements-lowest.txt $(READY)
+	$(BIN)/python -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet --require-hashes -r requirements-lowest.txt
+	$(BIN)/python -c '$(SITE)' > "$$($(LOWEST)/bin/python -c '$(SITE)')/tools.pth"
+	$(LOWEST)/bin/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+# Without the labs, and without the tests of the project's tools and alert rules.
+test-lowest: ISOLATED := $(BIN)/python -m lab.isolate $(LOWEST)/bin/python
+test-lowest: $(LOWEST)/.ready test-programs
+	$(PYTEST) $(SIDE_BY_SIDE) -m 'not slow and not quick' $(addprefix --ignore=tests/,lab monitoring packaging plugins) $(ARGS)
 
 .PHONY: generate
 generate: $(READY)
