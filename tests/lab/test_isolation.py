@@ -28,6 +28,13 @@ def machine():
     host.close()
 
 
+def is_the_sleeper(process):
+    try:
+        return process.name() == "sleep"
+    except psutil.NoSuchProcess:  # such as the `mount` that sets the namespaces up
+        return False
+
+
 def running(processes):
     _, alive = psutil.wait_procs(processes, timeout=30)
     return alive
@@ -62,7 +69,7 @@ def test_all_that_an_isolated_command_started_ends_with_it(ending):
     command = [*ISOLATE, "sh", "-c", "setsid sleep 200 & read line"]
     with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE) as isolated:
         family = psutil.Process(isolated.pid).children
-        wait_until(lambda: "sleep" in [process.name() for process in family(recursive=True)], "the sleeper")
+        wait_until(lambda: any(map(is_the_sleeper, family(recursive=True))), "the sleeper")
         started = family(recursive=True)
         if ending == "exit":
             isolated.stdin.close()

@@ -140,4 +140,5 @@ def test_a_schema_without_load_balancers_still_gives_the_port(peers, watch):
 
 
 def test_no_command_that_can_write_is_allowed():
-    assert set(Command) == {"version", "dpctl/show", "connection-status", "echo", "monitor_cond", "monitor_cancel"}
+    asks = {"version", "dpctl/show", "connection-status", "status", "echo"}
+    assert set(Command) == {*asks, "monitor_cond", "monitor_cancel"}
