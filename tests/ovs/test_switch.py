@@ -29,7 +29,10 @@ def test_a_real_node(node, watch):
     pod, interfaces = node.check_target, by_name(switch)
     assert interfaces["eth0"].bridge == "br-ex"
     assert interfaces["ovn-k8s-mp0"] == Interface("ovn-k8s-mp0", "br-int", "internal", None, "k8s-w0", None, True)
-    assert interfaces[pod.interface] == Interface(pod.interface, "br-int", "", None, pod.logical_port, pod.uid, True)
+    addresses = f"{pod.addresses[0]}/23"
+    assert interfaces[pod.interface] == Interface(
+        pod.interface, "br-int", "", None, pod.logical_port, pod.uid, True, ip_addresses=addresses
+    )
 
 
 def test_a_port_whose_device_is_missing_has_an_error_until_it_comes(node, watch):
