@@ -23,7 +23,7 @@ class _Renaming:
 
     def __call__(self, text: bytes) -> bytes:
         text = self._names.sub(rb"\g<0>" + self.suffix, text)
-        text = re.sub(rb"node-chassis-id: \S+", rb"\g<0>" + self.suffix, text)
+        text = re.sub(rb"node-chassis-id: [\w-]+", rb"\g<0>" + self.suffix, text)
         return re.sub(rb"10\.(128|129|130|131)\.", lambda ip: b"10.%d." % (int(ip[1]) + 4 * self._number), text)
 
     def items(self, text: bytes) -> bytes:
