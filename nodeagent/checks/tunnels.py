@@ -60,7 +60,7 @@ def tunnels(snapshot: Snapshot) -> Outcome:
     outcome = verdict(detail, *found)
     untried |= {family for family, peers in families.items() if not any(p.small.ok or is_up(p) for p in peers)}
     if untried >= families.keys():
-        return replace(outcome, status="skipped", detail="no other node is up", not_tried=(TRAFFIC,))
+        return replace(outcome, status="skipped", detail="no other node is known to be up", not_tried=(TRAFFIC,))
     return replace(outcome, not_tried=tuple(f"IPv{family} {TRAFFIC}" for family in sorted(untried)))
 
 
@@ -78,7 +78,9 @@ def _judge(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Iterator[
         yield _lossy(snapshot, family, answering)
         troubled = [peer for peer in troubled if not peer.small.ok]
     if troubled:
-        yield _some_peers(family, troubled, len(peers))
+        # With no word of them from the API either, this node may as well be the one that is cut off.
+        may_be_ours = not answering and sum(peer.ready is None for peer in peers) > 1
+        yield _some_peers(family, troubled, len(peers), may_be_ours)
 
 
 def is_up(peer: PeerProbe) -> bool:
@@ -146,7 +148,7 @@ def _lossy(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Observati
     return Observation(Reason.PacketLoss, "warning", summary, evidence)
 
 
-def _some_peers(family: int, peers: list[PeerProbe], asked: int) -> Observation:
+def _some_peers(family: int, peers: list[PeerProbe], asked: int, may_be_ours: bool) -> Observation:
     evidence: Evidence = {**_evidence(family, peers), "peer": peers[0].peer, "asked": asked}
     if peers[0].underlay:
         evidence["underlay"] = f"{peers[0].underlay.target}: {peers[0].underlay.detail}"
@@ -155,8 +157,9 @@ def _some_peers(family: int, peers: list[PeerProbe], asked: int) -> Observation:
     if losses := [peer.loss for peer in peers if peer.loss]:
         evidence["loss"] = percent(*losses)
     troubles = listed(f"{peer.peer} {_trouble(peer)}" for peer in peers)
-    summary = f"Through the tunnels, {troubles}. Nothing points at this node."
-    return Observation(Reason.PeerUnreachable, "info", summary, evidence, about=_about(family, peers))
+    side = "Either they are all off, or this node is cut off" if may_be_ours else "Nothing points at this node"
+    summary, about = f"Through the tunnels, {troubles}. {side}.", _about(family, peers)
+    return Observation(Reason.PeerUnreachable, "info", summary, evidence, about=about, may_be_ours=may_be_ours)
 
 
 @check(Layer.OVN, Reason.EncapAddressWrong)

@@ -34,10 +34,11 @@ def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assess
     findings = rank_findings(observations, snapshot.time, noticed)
     blind = any(outcomes[name].status == "unknown" for name in essential)
     memory = record_findings(noticed.memory, findings, snapshot.time, outcomes, blind=blind)
+    blind |= any(observation.may_be_ours for observation in observations)
     # A fault whose check can no longer run has not cleared, so the node is not known to be well.
     doubts = [standing for standing in unseen(memory).values() if standing.severity != "info"]
     status, _ = statuses(findings, blind=blind or bool(doubts))
-    may_be_ours = any(not standing.elsewhere for standing in doubts) or any(o.may_be_ours for o in observations)
+    may_be_ours = any(not standing.elsewhere for standing in doubts)
     _, node_status = statuses(findings, blind=blind or may_be_ours)
     checks = tuple(
         CheckResult(name, outcome.status, printable(noting_unseen(name, outcome, memory)))

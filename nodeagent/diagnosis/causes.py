@@ -92,6 +92,13 @@ def only_the_default_is_gone(cause: Observation, snapshot: Snapshot | None) -> b
     return "route_to_gateway" not in cause.evidence
 
 
+def api_does_not_refuse(cause: Observation, snapshot: Snapshot | None) -> bool:
+    """A refusal is an answer, so it crossed the network both ways."""
+    paths = current(snapshot.facts.api_paths) if snapshot else None
+    servers = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    return any(probe.ok for probe in servers) or not any(probe.rejected for probe in servers)
+
+
 def southbound_is_central(cause: Observation, snapshot: Snapshot | None) -> bool:
     """Without interconnect it runs on the control plane's machines."""
     switch = snapshot.facts.switch.value if snapshot else None
@@ -255,7 +262,8 @@ RULES = (
     Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved), only_the_default_is_gone),
     Rule((R.APIServerRouteMissing,), (R.DefaultRouteMissing,)),
     Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss)),
-    Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_TUNNELS, *_POD_VIP)),
+    Rule((*_WAY_OUT, R.PacketLoss), _TUNNELS),
+    Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_POD_VIP), api_does_not_refuse),
     Rule((*_WAY_OUT, R.PacketLoss, R.TunnelsUnreachable), _DNS, dns_is_elsewhere, any_packet=True),
     Rule((*_WAY_OUT, R.PacketLoss, R.APIServerRouteMissing), (R.OVNControllerDisconnected,), southbound_is_central),
     Rule((R.MTUTooLarge,), (R.PathMTUBlackhole,)),

@@ -54,7 +54,7 @@ class Observation(Value, frozen=True):
     presumed: bool = False  # counts only while a failing probe has no other cause
     about: Subject = Subject()
     scope: Scope | None = None  # where the facts put the fault elsewhere than its runbook does
-    may_be_ours: bool = False  # its scope is not the node, but nothing has cleared the node
+    may_be_ours: bool = False  # it is not blamed on the node, but nothing has cleared the node either
 
 
 class Outcome(Value, frozen=True):

@@ -88,7 +88,12 @@ PEER_NOTE = ["PeerUnreachable info"]
 # The first finding, what makes it, a look-alike, and all that the look-alike may show.
 CASES = [
     ("TunnelsUnreachable critical", [peers(blocked(8), blocked(9))], [peers(blocked(8), sound(9))], PEER_NOTE),
-    ("TunnelsUnreachable critical", [peers(off(8, ready=True), blocked(9))], [peers(off(8), off(9))], PEER_NOTE),
+    (
+        "TunnelsUnreachable critical",
+        [peers(off(8, ready=True), blocked(9))],
+        [peers(off(8, ready=False), off(9))],
+        PEER_NOTE,
+    ),
     ("TunnelsUnreachable warning", [peers(blocked(8), off(9))], [peers(off(8, ready=False))], PEER_NOTE),
     ("PathMTUBlackhole critical", [peers(narrow(8), narrow(9))], [peers(narrow(8), sound(9))], PEER_NOTE),
     ("PathMTUBlackhole warning", [peers(narrow(8))], [peers(sound(8))], []),
@@ -227,3 +232,13 @@ def test_a_default_route_is_the_cause_only_while_its_gateway_can_be_reached():
     assert "APIServerRouteMissing < DefaultRouteMissing" in story(report(*lost))
     no_network = routed(CURRENT_ROUTES.replace(MACHINE_ROUTES, ""))
     assert "DefaultRouteMissing < APIServerRouteMissing" in story(report(*lost, no_network))
+
+
+def test_a_node_that_hears_nothing_of_its_peers_is_not_ok():
+    verdict = report(peers(off(8), off(9), off(10)))
+    assert (verdict.status, verdict.node_status, story(verdict)) == ("unknown", "unknown", PEER_NOTE)
+
+
+def test_loss_does_not_explain_a_refusal():
+    verdict = report(peers(lossy(8)), api_fails("connect", rejected=True))
+    assert ("APIServerUnreachable critical" in story(verdict), verdict.node_status) == (True, "warning")

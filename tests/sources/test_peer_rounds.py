@@ -5,8 +5,12 @@ import random
 import pytest
 
 from nodeagent.model.facts import Loss
+from nodeagent.sources.peers import tunnels
+from nodeagent.sources.peers.nodes import PeerNodes
 from nodeagent.sources.peers.rotation import ROUNDS_OF_SUSPICION, WHEN_ONE_FAILS, Rotation, Suspect
 from nodeagent.sources.probes.loss import LossMeter
+from nodeagent.sources.probes.ping import Volley
+from tests import made_up
 
 
 def names(count):
@@ -45,24 +49,14 @@ def test_however_many_peers_fail_few_are_asked_and_some_of_them_are_new():
 @pytest.mark.parametrize(
     ("lost", "loss"),
     [
-        ([9, 8, 10], Loss(90, 27)),
-        ([9, 8, 10, 1], Loss(90, 19)),
-        ([9, 8, 10, 0], None),
-        ([9, 8, 10, 30], Loss(90, 48)),
-        ([9, 8, 10, *[30] * 5], None),
-        ([1, 1, 1, 1], None),
-        ([12, 17], None),
-        ([12, 30, 17], None),
-    ],
-    ids=[
-        "lasting",
-        "holds",
-        "clears",
-        "a full queue",
-        "gone for good",
-        "lone packets",
-        "a short outage",
-        "a longer outage",
+        pytest.param([9, 8, 10], Loss(90, 27), id="lasting"),
+        pytest.param([9, 8, 10, 1, 0, 0], Loss(90, 19), id="holds"),
+        pytest.param([9, 8, 10, 0, 0, 0], None, id="clears"),
+        pytest.param([9, 8, 10, 30], Loss(90, 48), id="a full queue"),
+        pytest.param([9, 8, 10, *[30] * 5], None, id="gone for good"),
+        pytest.param([1, 1, 1, 1], None, id="lone packets"),
+        pytest.param([12, 17], None, id="a short outage"),
+        pytest.param([12, 30, 17], None, id="a longer outage"),
     ],
 )
 def test_loss_must_last(lost, loss):
@@ -70,3 +64,39 @@ def test_loss_must_last(lost, loss):
     for count in lost:
         meter.note(30, count)
     assert meter.loss == loss
+
+
+@pytest.fixture
+def verdicts(board, settings, monkeypatch):
+    """The findings of each round in a cluster of 100 peers, which no lab has. `passes` decides each ping's fate."""
+    random.seed(1)
+    healthy = made_up.node().facts
+    for name in ("kernel", "switch"):
+        getattr(board, name).set(getattr(healthy, name).value, valid_for=None)
+    board.peer_subnets.set([(f"n{number:02}", f"10.42.{number}.0/24") for number in range(100)], valid_for=None)
+    board.peer_addresses.set({f"n{number:02}": f"198.51.100.{number}" for number in range(100)}, valid_for=None)
+
+    async def run(rounds, passes):
+        async def volley(address, sizes, timeout, *, spread=0, overlay=True):
+            number = int(address.split(".")[2]) if address.startswith("10.42.") else None
+            return Volley(address, 1400, [(size, number is None or passes(number, size)) for size in sizes(1400)])
+
+        monkeypatch.setattr(tunnels, "volley", volley)
+        source, seen = tunnels.TunnelSource(settings, board, PeerNodes("n7", lambda: None)), []
+        for _ in range(rounds):
+            findings = made_up.report(made_up.facts(tunnels=await source.measure())).findings
+            seen.append({finding.reason for finding in findings if finding.severity != "info"})
+        return seen
+
+    return run
+
+
+@pytest.mark.parametrize("fault", [lambda size: size <= 1300, lambda size: False], ids=["narrow", "blocked"])
+async def test_a_third_of_the_peers_with_one_fault_is_never_blamed_on_this_node(verdicts, fault):
+    assert set().union(*await verdicts(300, lambda peer, size: peer >= 33 or fault(size))) == set()
+
+
+@pytest.mark.parametrize("share", [0.12, 0.3])
+async def test_loss_towards_every_peer_is_found_and_holds(verdicts, share):
+    seen = await verdicts(150, lambda peer, size: random.random() >= share)
+    assert seen[20:] == [{"PacketLoss"}] * 130

@@ -15,7 +15,7 @@ from nodeagent.sources.kubernetes.pacing import about
 MAX_LISTED = 24
 LIST_EVERY = 900.0
 RETRY_LIST_AFTER = 60.0
-READY_VALID_FOR = 20.0
+READY_VALID_FOR = 30.0
 
 
 class _Condition(Wire, frozen=True):

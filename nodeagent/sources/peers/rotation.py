@@ -8,7 +8,8 @@ from nodeagent.sources.probes.loss import LossMeter
 
 IN_A_ROUND = 2
 MAX_SUSPECTS = 3
-WHEN_ONE_FAILS = 7
+WITNESSES = 2
+WHEN_ONE_FAILS = 9
 # In a large cluster, a node that is off would otherwise end up being pinged by every other.
 ROUNDS_OF_SUSPICION = 60
 
@@ -28,6 +29,7 @@ class Rotation:
     def __init__(self) -> None:
         self.suspects: dict[str, Suspect] = {}
         self.pinned: list[str] = []  # all lost packets, and only the same peers can show that it lasts
+        self._witnesses: list[str] = []  # the last that were sound
         self._position = random.randrange(1 << 30)  # so that the nodes do not all ask the same peer
 
     def next_round(self, names: Sequence[str]) -> list[str]:
@@ -45,6 +47,15 @@ class Rotation:
         return list(dict.fromkeys((*self.suspects, *due)))
 
     def widened(self, asked: Sequence[str], names: Sequence[str]) -> list[str]:
-        """With others to compare with. They are chosen at random, as nodes with like names fail together."""
+        """With others to compare with: those last found sound, and some at random, as like names fail together."""
+        witnesses = (name for name in self._witnesses if name in names)
         drawn = random.sample(names, min(len(names), WHEN_ONE_FAILS))
-        return list(dict.fromkeys((*asked, *drawn)))[:WHEN_ONE_FAILS]
+        return list(dict.fromkeys((*asked, *witnesses, *drawn)))[:WHEN_ONE_FAILS]
+
+    def acquit(self, name: str) -> None:
+        self.suspects.pop(name, None)
+        self.pinned = []
+        self._witnesses = list(dict.fromkeys((name, *self._witnesses)))[:WITNESSES]
+
+    def forget(self) -> None:
+        self.suspects, self.pinned = {}, []

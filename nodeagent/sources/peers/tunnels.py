@@ -14,7 +14,7 @@ from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe, Tunnels
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.peers.nodes import PeerNodes
-from nodeagent.sources.peers.rotation import Rotation, Suspect
+from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation, Suspect
 from nodeagent.sources.probes.ping import SMALL, Volley, volley
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober
 
@@ -115,16 +115,16 @@ class TunnelSource(Prober[Tunnels]):
 
     async def _round(self, family: int, router: str) -> list[PeerProbe] | None:
         """None if this node's own router does not answer, as then no ping says anything of a tunnel."""
-        if any(probe.target == router and not probe.ok for probe in self.board.routers.value or ()):
-            return None
         rotation, names = self._rotations[family], self._directory.names[family]
+        if any(probe.target == router and not probe.ok for probe in self.board.routers.value or ()):
+            rotation.forget()
+            return None
         asked = rotation.next_round(names)
         if not any(suspect.meter.is_undecided or suspect.meter.loss for suspect in rotation.suspects.values()):
             volleys = await asyncio.gather(*(self._send(family, name) for name in asked))
             probes = [_as_before(rotation, name, sent) for name, sent in zip(asked, volleys, strict=True)]
             # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
             if all(probes) and any(not sent.lost for sent in volleys):
-                rotation.pinned = []
                 return list(filter(None, probes))
         return await self._examine(family, router, rotation.widened(asked, names))
 
@@ -143,13 +143,15 @@ class TunnelSource(Prober[Tunnels]):
             asyncio.gather(*map(self._ping_underlay, names)),
         )
         if control.lost > 1:
-            rotation.suspects, rotation.pinned = {}, []
+            rotation.forget()
             return None
         is_cut_off = all(sent.is_silent for sent in volleys)
-        rotation.pinned = names if all(sent.lost for sent in volleys) and not is_cut_off else []
+        # The first are the same from round to round, which keeps the API from being asked about ever more Nodes.
+        in_doubt = names[:MAX_SUSPECTS] if is_cut_off else []
         probes = await asyncio.gather(
-            *(self._conclude(rotation, *each, is_cut_off) for each in zip(names, volleys, beneath, strict=True))
+            *(self._conclude(rotation, *each, in_doubt) for each in zip(names, volleys, beneath, strict=True))
         )
+        rotation.pinned = [] if is_cut_off else names  # until one of them is acquitted
         for probe, sent in zip(probes, volleys, strict=True):
             _remember(rotation, probe, sent)
         return [rotation.suspects[p.peer].last or p if p.peer in rotation.suspects else p for p in probes]
@@ -161,12 +163,12 @@ class TunnelSource(Prober[Tunnels]):
         return _probe(sent, SMALL, None)
 
     async def _conclude(
-        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, is_cut_off: bool
+        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, in_doubt: list[str]
     ) -> PeerProbe:
         probe = _peer_probe(name, sent)
         if sent.is_silent:
-            must_ask = is_cut_off and not (underlay and underlay.ok)
-            ready = await self._nodes.is_ready(name, self.settings.probe_timeout / 2) if must_ask else None
+            must_ask = name in in_doubt and not (underlay and underlay.ok)
+            ready = await self._nodes.is_ready(name, self.settings.probe_timeout) if must_ask else None
             return replace(probe, underlay=underlay, ready=ready)
         before = rotation.suspects[name].last if name in rotation.suspects else None
         small = sent.of_size(SMALL)
@@ -218,7 +220,7 @@ def _peer_probe(name: str, sent: Volley) -> PeerProbe:
 def _as_before(rotation: Rotation, name: str, sent: Volley) -> PeerProbe | None:
     """The result of a short volley that shows nothing new: all is well, or a known fault is unchanged."""
     if not sent.lost:
-        rotation.suspects.pop(name, None)
+        rotation.acquit(name)
         return _peer_probe(name, sent)
     before = rotation.suspects[name].last if name in rotation.suspects else None
     if before and sent.is_silent and not before.small.ok:
@@ -229,11 +231,10 @@ def _as_before(rotation: Rotation, name: str, sent: Volley) -> PeerProbe | None:
 
 
 def _remember(rotation: Rotation, probe: PeerProbe, sent: Volley) -> None:
-    if not sent.lost:
-        rotation.suspects.pop(probe.peer, None)
-        return
     suspect = rotation.suspects.setdefault(probe.peer, Suspect())
     # Packets that are too large for the path are not counted as lost.
     answers = sent.of_size(SMALL) if probe.largest else [answered for _, answered in sent.echoes]
     suspect.meter.note(len(answers), answers.count(False))
     suspect.last = replace(probe, loss=suspect.meter.loss)
+    if not sent.lost and not suspect.meter.loss:
+        rotation.acquit(probe.peer)

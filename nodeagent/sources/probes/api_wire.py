@@ -20,6 +20,7 @@ MAX_SERVERS = 3
 PAIRS_TO_CONFIRM = 3  # a server that stalls at random must not pass for a blackhole
 BEATS_AFTER_NOTHING_FOUND = 60  # a control plane that is down gets no further load
 _LEAST_RETRANSMISSION = 0.2  # seconds; a request that took this much longer than its round trips may have lost a packet
+_STRAY_LOSSES = 2  # of the knocks; with more, a request may stall by chance
 _BEFORE_A_SECOND_SYN = 0.9
 
 
@@ -67,15 +68,19 @@ class ApiWireSource(Prober[ApiWire]):
         answering = tuple(server for server, count in counts if count < KNOCKS or self._meters[server].loss)
         losses = [self._meters[server].loss for server in answering]
         if answering and all(losses):
+            if any(self._meters[server].is_undecided for server in answering):
+                self.wake()
             sent, missed = (sum(getattr(loss, part) for loss in losses) for part in ("sent", "lost"))
             return ApiWire(loss=Loss(sent, missed), lossy_servers=answering)
-        if blackhole and not any(0 < count < KNOCKS for count in lost):
+        if blackhole and not any(_STRAY_LOSSES < count < KNOCKS for count in lost):
             return ApiWire(blackhole, SMALL_SEGMENT)
         if answering and all(self._meters[s].is_undecided or self._meters[s].loss for s in answering):
             self.wake()
         else:
             self._meters.clear()
-            self._due = time.monotonic() + BEATS_AFTER_NOTHING_FOUND * self.settings.interval
+            known = self.board.api_wire.value
+            if not blackhole and not (known and known.blackhole):
+                self._due = time.monotonic() + BEATS_AFTER_NOTHING_FOUND * self.settings.interval
         return ApiWire()
 
     async def _knocks_lost(self, target: str) -> int:
