@@ -42,7 +42,7 @@ def generated_files() -> dict[Path, str]:
 
 
 def _with_this_version(text: str) -> str:
-    return re.sub(r"(/nodeagent:|newTag: )[\w.]*\w", rf"\g<1>{__version__}", text)
+    return re.sub(r"(example\.com/nodeagent:|newTag: )[\w.]*\w", rf"\g<1>{__version__}", text)
 
 
 def _with_table(page: str, name: str, table: str) -> dict[Path, str]:

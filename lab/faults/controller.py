@@ -94,7 +94,9 @@ FAULTS = {
         WITH_PEERS,
         symptoms=("TunnelsUnreachable",),
     ),
-    "version-mismatch": Fault("ovn-northd seems to be of another release", "OVNVersionMismatch", mismatch_versions),
+    "version-mismatch": Fault(
+        "ovn-northd is stopped, and was of another release", "OVNVersionMismatch", mismatch_versions, has_own_test=True
+    ),
     "bridge-mapping-missing": Fault(
         "physnet is mapped to no bridge", "OVNBridgeMappingMissing", remove_bridge_mapping, symptoms=(VIP,)
     ),

@@ -6,7 +6,6 @@ from nodeagent.checks.layout import (
     has_no_uplink_by_design,
     holds_masquerade_address,
     host_leaves_by_bridge,
-    is_masquerade,
     known_node,
     left_out,
     require_host_networking,
@@ -135,7 +134,7 @@ def _detached(snapshot: Snapshot, switch: Switch, bridge: Link, ports: tuple[Int
 
 
 def _misplaced_address(snapshot: Snapshot, link: Link, bridge: Link) -> Observation | None:
-    on_bridge = [ip for ip in map(interface_address, bridge.addresses) if not is_masquerade(ip.ip)]
+    on_bridge = [ip for ip in map(interface_address, bridge.addresses) if not topology.is_masquerade(ip.ip)]
     for ip in map(interface_address, link.addresses):
         # An IPv6 address that the uplink gave itself from a router advertisement is common, and harmless.
         competes = any(ip.ip == own.ip or (ip.version == 4 and ip.ip in own.network) for own in on_bridge)

@@ -2,7 +2,7 @@
 
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, Network, interface_address, literal_address, network
+from nodeagent.model.addresses import Network, interface_address, literal_address, network
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, ApiPaths, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 
@@ -39,12 +39,8 @@ def is_dpu(snapshot: Snapshot) -> bool:
     return bool((switch and switch.dpu_host_name) or (node and annotations.has_label(node, "dpu")))
 
 
-def is_masquerade(ip: Address) -> bool:
-    return any(ip in subnet for subnet in topology.USUAL_MASQUERADE_SUBNETS)
-
-
 def holds_masquerade_address(link: Link) -> bool:
-    return any(is_masquerade(interface_address(text).ip) for text in link.addresses)
+    return any(topology.is_masquerade(interface_address(text).ip) for text in link.addresses)
 
 
 def has_no_uplink_by_design(snapshot: Snapshot) -> bool:
@@ -180,7 +176,7 @@ def services_cross_management_port(snapshot: Snapshot) -> bool:
         return _has_local_bridge(switch)
     # Newer layouts always leave a service or masquerade route on the bridge.
     return not any(
-        route.mtu or is_masquerade(network(route.destination).network_address)
+        route.mtu or topology.is_masquerade(network(route.destination).network_address)
         for route in topology.main_routes(kernel, bridge.name)
         if not route.destination.startswith("169.254.169.254/")  # a cloud's metadata service
     )

@@ -3,12 +3,12 @@
 from nodeagent.checks.layout import bare_address, failing_probes
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.subjects import about_ports
-from nodeagent.logs.packets import is_between, is_masquerade, neighbour_sought
+from nodeagent.logs.packets import is_between, neighbour_sought
 from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Switch
 from nodeagent.model.report import Subject
 from nodeagent.model.snapshot import Snapshot
-from nodeagent.model.topology import own_addresses
+from nodeagent.model.topology import is_masquerade, own_addresses
 
 
 def subject_of(event: LogEvent, switch: Switch | None = None) -> Subject:

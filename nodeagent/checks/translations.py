@@ -120,7 +120,9 @@ def _snat_missing(
     evidence |= {"router": f"GR_{snapshot.node_name}", "count": len(names), "examples": listed(names)}
     # A pod that is still within its grace shares a fault that all the others have.
     about = Subject(pods=frozenset(() if lacks_all else names), families=frozenset(ip.version for _, ip in missing))
-    severity: Severity = "critical" if lacks_all or stopped in names else "warning"
+    canary = current(snapshot.facts.canary)
+    is_answered = bool(canary and canary.vip and canary.vip.ok)  # by an API server on this node, or thanks to BGP
+    severity: Severity = "critical" if (lacks_all and not is_answered) or stopped in names else "warning"
     return Observation(Reason.PodSNATMissing, severity, summary, evidence, about=about)
 
 

@@ -235,7 +235,7 @@ RULES = (
     Rule((*_DROPS, R.ConntrackFull), _FROM_PODS, critical),
     Rule((*_CONTROLLER_OUT, *_NO_FLOWS, R.OVNChassisConflict, R.DuplicateInterfaceID, *_NO_SUBNET), _FROM_PODS),
     Rule((R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN), _FROM_PODS),
-    Rule((R.PodOutsideSubnet,), (*_FROM_PODS, R.LocalPodUnreachable)),
+    Rule((R.PodOutsideSubnet,), (*_FROM_PODS, R.LocalPodUnreachable, R.PodPortNotBound)),
     Rule((*_UPLINK_OUT, R.OVNBridgeMappingMissing), _POD_VIP),
     Rule(_UPLINK_OUT, _DNS, dns_is_elsewhere),
     Rule((R.ForwardingDisabled, R.APIServerRouteMissing), _POD_VIP, pods_leave_by_the_host),
@@ -286,7 +286,6 @@ RULES = (
     Rule((R.MultusDown,), (R.NodeNetworkNotReady,)),
     Rule((R.NodeNetworkNotReady,), (R.CNIServerDown,)),
     Rule((R.NodeSubnetExhausted,), (R.PodAnnotationMissing,), critical),
-    Rule((R.PodOutsideSubnet,), (R.LocalPodUnreachable, R.PodPortNotBound, *_POD_VIP, *_DNS)),
     Rule((R.StalePodPorts,), (R.OVSOverloaded,)),
     # Control plane
     Rule((R.APIServerUnreachable,), (R.OVNControllerDisconnected,), control_plane_serves_the_southbound),

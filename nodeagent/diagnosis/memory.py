@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from nodeagent.checks.outcomes import current
-from nodeagent.diagnosis.history import HISTORY_LIMIT as HISTORY_LIMIT
 from nodeagent.diagnosis.history import with_history
 from nodeagent.model import annotations, topology
 from nodeagent.model.reasons import Reason

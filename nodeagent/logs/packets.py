@@ -1,7 +1,6 @@
 """The packet that a message is about, from OVS's description of its flow."""
 
 from nodeagent.model.addresses import Address, join_host_port, literal_address
-from nodeagent.model.topology import USUAL_MASQUERADE_SUBNETS
 
 _PROTOCOLS = ("arp", "rarp", "icmp", "icmp6", "igmp", "tcp", "tcp6", "udp", "udp6", "sctp", "sctp6", "ip", "ipv6")
 _SOURCES = ("arp_spa", "nw_src", "ipv6_src", "dl_src")
@@ -48,11 +47,6 @@ def neighbour_sought(flow: str) -> Address | None:
     values = _values(flow)
     arp = values.get("arp_spa" if values.get("arp_op") == "2" else "arp_tpa")
     return literal_address(arp or values.get("nd_target", ""))
-
-
-def is_masquerade(address: Address) -> bool:
-    """The host reaches services by way of these, so while one does not resolve, the VIP does not answer."""
-    return any(address in subnet for subnet in USUAL_MASQUERADE_SUBNETS)
 
 
 def _values(flow: str) -> dict[str, str]:

@@ -129,6 +129,10 @@ def _by_masquerade_hop(route: Route) -> bool:
     return route.gateway is not None and is_dummy_next_hop(address(route.gateway))
 
 
+def is_masquerade(ip: Address) -> bool:
+    return any(ip in subnet for subnet in USUAL_MASQUERADE_SUBNETS)
+
+
 def is_dummy_next_hop(ip: Address) -> bool:
     """The address in the masquerade subnet that only the gateway bridge's flows know."""
     return any(ip == subnet[4] for subnet in USUAL_MASQUERADE_SUBNETS)

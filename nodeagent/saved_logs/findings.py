@@ -11,13 +11,14 @@ from nodeagent.diagnosis.causes import LAYER, NAMED_BY_OVNKUBE
 from nodeagent.diagnosis.report import rank_findings
 from nodeagent.logs import catalogue
 from nodeagent.logs.observations import Judged, observations, without_echoes
-from nodeagent.logs.packets import is_between, is_masquerade, neighbour_sought, packet_evidence
+from nodeagent.logs.packets import is_between, neighbour_sought, packet_evidence
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Severity, Subject, moment
 from nodeagent.model.snapshot import Thresholds
 from nodeagent.model.text import MAX_TEXT, counted, listed, printable
+from nodeagent.model.topology import is_masquerade
 from nodeagent.saved_logs.clock import has_date, iso
 from nodeagent.saved_logs.collection import PRIVATE_FIELDS
 from nodeagent.saved_logs.histories import Chapter, History, Sighting
@@ -127,7 +128,7 @@ def _can_cut_off(event: LogEvent, vip: str) -> bool:
     if flow is None:
         return event.subject != MANAGEMENT_PORT
     if sought := neighbour_sought(flow):
-        return is_masquerade(sought)
+        return is_masquerade(sought)  # the host reaches services by way of these
     # Past the load balancer it is bound for an API server.
     return is_between(flow, split_host_port(vip)[0]) or packet_evidence(flow).get("destination_port") == _API_PORT
 

@@ -118,6 +118,10 @@ CASES = {
     "a pod whose port is gone": ((another_pod()[0], snat("10.41.6.9")), []),
     "an external gateway": ((*another_pod(), snat("10.41.6.9", rerouted=("10.41.6.10/32",))), []),
     "local gateway mode": ((annotated(l3_gateway_config=gateway_config(mode="local")), snat()), []),
+    "all rows are lost, and an API server on this node answers": (
+        (snat("100.64.0.2"), edit("api_service", backends=tuple(f"198.51.100.{n}:6443" for n in (7, 11, 12, 13)))),
+        ["PodSNATMissing warning"],
+    ),
     "all rows are lost": ((NO_CANARY, snat("100.64.0.2")), ["PodSNATMissing critical"]),
     "a routed pod network": ((*with_the_canary_pod(), snat()), []),
     "a new canary that is cut off": (

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.diagnosis.assess import assess
-from nodeagent.diagnosis.memory import HISTORY_LIMIT
+from nodeagent.diagnosis.history import HISTORY_LIMIT
 from nodeagent.model import facts as f
 from nodeagent.model.snapshot import Memory
 from tests.made_up import NEW_SUBNET, NOW, edit, facts, last_seen, made, mp0, node_object, story

@@ -64,6 +64,7 @@ CHAINS = [
 ]
 
 PAIRS = [
+    scenario("version-mismatch", causes=("OVNNorthdDown", "OVNVersionMismatch")),
     scenario("node-recreated", "flow-loop-sparing-vip", symptoms=(ROUTER,)),
     scenario("flow-loop", "annotation-lost", symptoms=(VIP,)),
     scenario("mp0-down", "api-name-unresolved", symptoms=(ROUTER,)),

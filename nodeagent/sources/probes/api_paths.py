@@ -141,10 +141,6 @@ def _failed(probes: dict[str, Probe]) -> set[str]:
     return {target for target, probe in probes.items() if not probe.ok}
 
 
-def _is_new_failure(probe: Probe, before: Probe | None) -> bool:
-    return not probe.ok and (before is None or before.ok)
-
-
 def _after_knock(knock: Probe, before: Probe | None) -> Probe:
     """A knock that is answered says less than the last request did, and one that fails as before says nothing new."""
     if before is None or before.interface != knock.interface:
