@@ -57,7 +57,9 @@ def test_the_demo_refuses_an_unknown_incident_and_lists_the_known(make):
 
 def test_the_shell_breaks_and_heals_the_node(make):
     keyboard, terminal = pty.openpty()
-    shell = make("lab", "ARGS=--nodes 3", prefix=("setsid", "--ctty"), stdin=terminal, stdout=terminal, stderr=terminal)
+    # A suite that runs as a background job ignores interrupts, and would pass that on.
+    in_a_terminal = ("env", "--default-signal=INT", "setsid", "--ctty")
+    shell = make("lab", "ARGS=--nodes 3", prefix=in_a_terminal, stdin=terminal, stdout=terminal, stderr=terminal)
 
     def answer(typed, until="w0# "):
         os.write(keyboard, typed.encode())
