@@ -15,7 +15,7 @@ from benchmarks.node.measuring import (
     wait_for_finding,
     wait_until_every_check_passes,
 )
-from lab.addresses import MP0
+from lab.addresses import MP0, host_port
 from lab.agent import Agent
 from lab.cluster import Lab
 from lab.faults import FAULTS, inject
@@ -62,8 +62,9 @@ def measure_paths() -> Iterator[Figure]:
         with Lab(**WITH_PEERS, **WITH_CANARY, gateway_mode=mode, snat="pod") as lab, start_agent(lab) as agent:
             for name in names:
                 samples = [_until_named(lab, agent, name, chance) for _ in range(PATH_TRIALS)]
-                yield _all_under(10, FAULTS[name].description, samples)
+                yield _all_under(8, FAULTS[name].description, samples)
             if mode == "shared":
+                yield _all_under(1, "`nodeagent trace` of a pod's packet", [_trace(lab) for _ in range(PATH_TRIALS)])
                 with inject(lab.node, "geneve-blocked"), inject(lab.node, "all-dark"):
                     samples = [_one_shot(lab, 2) for _ in range(PATH_TRIALS)]
                 yield _all_under(4, "`nodeagent diagnose` with peers and a canary, no address answers", samples)
@@ -132,3 +133,8 @@ def _one_shot(lab: Lab, expected_status: int) -> float:
     if result.returncode != expected_status:
         raise RuntimeError(f"diagnose ended with status {result.returncode}:\n{result.stdout}{result.stderr}")
     return time.monotonic() - began
+
+
+def _trace(lab: Lab) -> float:
+    pod, vip = lab.node.check_target, host_port(lab.node.plan.families[0].vip, 443)
+    return seconds_taken(lambda: lab.node.run("nodeagent", "trace", f"{pod.namespace}/{pod.name}", vip))
