@@ -81,6 +81,7 @@ class Observer:
             name_origin=settings.name_origin,
             cluster_clock_offset=round(self.board.cluster_time() - now, 3),
             in_cluster=self.in_cluster,
+            booted_at=round(now - time.clock_gettime(time.CLOCK_BOOTTIME)),
         )
         assessment = assess(snapshot)
         self.memory = assessment.memory

@@ -9,6 +9,7 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, duration
 
 REPLACEMENT_TAKES = 300.0  # at most, from a pod's deletion or creation until its containers run
+BOOT_TAKES = 300.0
 SHORT_RUN = 600.0  # after a longer one, the kubelet too forgets that a container has crashed
 # The kubelet restarts a container at once the first time, and from the second time in a row after 10 s or more.
 LEAST_BACK_OFF = 10.0
@@ -75,30 +76,32 @@ def container_state(snapshot: Snapshot, program: Program) -> State | None:
         if gone_for < REPLACEMENT_TAKES:
             return State("restarting", f"is restarting: its pod {pod.name} is being replaced")
         return State("absent", f"has no pod: {pod.name} was deleted {duration(gone_for)} ago, and none has replaced it")
-    if _is_crash_looping(container, snapshot.time):
+    if _is_crash_looping(container, snapshot):
         history = f"{counted(container.restarts, 'restart')}{_last_exit(container)}"
         return State("crash-looping", f"is crash-looping ({history})")
     if container.running_since is not None:
         is_young = abs(snapshot.time - container.running_since) < program.start_takes
         return State("starting", "is starting") if is_young else None
-    idle_for = snapshot.time - (container.runs[0].finished_at if container.runs else pod.started_at)
+    idle_since = container.runs[0].finished_at if container.runs else pod.started_at
+    idle_for = snapshot.time - max(idle_since, snapshot.booted_at or 0)
     why = f" ({container.waiting})" if container.waiting else ""
     if abs(idle_for) < REPLACEMENT_TAKES:
         return State("restarting", f"is restarting: its container has yet to start{why}")
     return State("dead" if container.runs else "absent", f"has not run for {duration(abs(idle_for))}{why}")
 
 
-def _is_crash_looping(container: Container, now: float) -> bool:
+def _is_crash_looping(container: Container, snapshot: Snapshot) -> bool:
     """In each phase of the loop. The count of restarts is no sign, since every reboot adds to it."""
     if container.waiting == "CrashLoopBackOff":
         return True
-    short = [run for run in container.runs if _lasted(run) < SHORT_RUN]
+    # By its start, since the runtime may date the end of a run that a reboot cut short after the boot.
+    short = [run for run in container.runs if _lasted(run) < SHORT_RUN and run.started_at >= (snapshot.booted_at or 0)]
     if container.running_since is None:
         return len(short) == 2
     if not short:
         return False
     was_held_back = container.running_since - short[0].finished_at >= LEAST_BACK_OFF
-    return was_held_back and abs(now - container.running_since) < _lasted(short[0]) + OUTLIVED_BY
+    return was_held_back and abs(snapshot.time - container.running_since) < _lasted(short[0]) + OUTLIVED_BY
 
 
 def _lasted(run: Run) -> float:

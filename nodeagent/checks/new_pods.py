@@ -1,6 +1,6 @@
 """What else a new pod needs: Multus, a kubelet that accepts the network plugin, and a free address."""
 
-from nodeagent.checks.containers import MULTUS, OVNKUBE, State, container_state, current_home
+from nodeagent.checks.containers import BOOT_TAKES, MULTUS, OVNKUBE, State, container_state, current_home
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn
@@ -16,7 +16,6 @@ from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
 
-BOOT_TAKES = 300.0
 RETRIED_WITHIN = 120.0  # ovnkube tries a pod again at least this often
 _HYBRID_OVERLAY_ADDRESS = annotations.PREFIX + "hybrid-overlay-distributed-router-gateway-ip"
 

@@ -1,9 +1,11 @@
 """Pods that still have no network after their grace period, and why."""
 
+import math
 import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from nodeagent.checks.containers import BOOT_TAKES
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
 from nodeagent.checks.liveness import NEW_PODS
@@ -147,8 +149,7 @@ def pods(snapshot: Snapshot) -> Outcome:
     """Pods that have no network after `--pod-grace`: their annotation, Events and OVS ports, and ovnkube's log."""
     local = need(snapshot.facts.pods)
     require_ovn(snapshot)
-    cutoff = snapshot.cluster_time - snapshot.thresholds.pod_grace
-    overdue = sorted((pod for pod in local.waiting if pod.scheduled_at < cutoff), key=lambda p: (p.scheduled_at, p.key))
+    overdue = sorted((pod for pod in local.waiting if _is_late(snapshot, pod)), key=lambda p: (p.waiting_since, p.key))
     detail = f"{counted(len(local.networked), 'pod')} with a network, {len(local.waiting)} waiting"
     if not overdue:
         return Outcome("ok", detail)
@@ -170,11 +171,25 @@ def pods(snapshot: Snapshot) -> Outcome:
     return verdict(detail, *(_observation(snapshot, cause, group, witnesses, note) for cause, group in stuck.items()))
 
 
+def _uptime(snapshot: Snapshot) -> float:
+    return math.inf if snapshot.booted_at is None else snapshot.time - snapshot.booted_at
+
+
+def _waited(snapshot: Snapshot, pod: Pod) -> float:
+    return min(snapshot.cluster_time - pod.waiting_since, _uptime(snapshot))
+
+
+def _is_late(snapshot: Snapshot, pod: Pod) -> bool:
+    """A reboot takes every pod's sandbox, and none gets a new one before ovnkube is up."""
+    is_booting = pod.sandbox_lost_at is not None and _uptime(snapshot) < BOOT_TAKES
+    return not is_booting and _waited(snapshot, pod) > snapshot.thresholds.pod_grace
+
+
 def _observation(
     snapshot: Snapshot, cause: Cause, group: list[Pod], witnesses: _Witnesses, note: Evidence
 ) -> Observation:
     oldest = group[0]
-    waited = duration(snapshot.cluster_time - oldest.scheduled_at)
+    waited = duration(_waited(snapshot, oldest))
     who = f"Pod {oldest.key} has" if len(group) == 1 else f"{len(group)} pods, such as {oldest.key}, have"
     evidence: Evidence = {"namespace": oldest.namespace, "pod": oldest.name, "count": len(group)}
     if len(group) > 1:

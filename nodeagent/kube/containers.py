@@ -50,6 +50,10 @@ class ContainerStatus(Wire, frozen=True):
         ran = self.state.running or self.state.terminated or self.last_state.terminated
         return bool(ran) or self.state.waiting.reason not in _REASONS_WITHOUT_SANDBOX
 
+    def has_finished(self, restart_policy: str) -> bool:
+        end = self.state.terminated
+        return end is not None and (restart_policy == "Never" or (restart_policy == "OnFailure" and end.exit_code == 0))
+
     def digest(self) -> Container:
         running, ended = self.state.running, (self.state.terminated, self.last_state.terminated)
         return Container(

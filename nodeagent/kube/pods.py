@@ -50,6 +50,7 @@ class _Named(Wire, frozen=True):
 
 class _Spec(Wire, frozen=True):
     host_network: bool = False
+    restart_policy: str = "Always"
     containers: tuple[_Named, ...] = ()
 
 
@@ -83,6 +84,17 @@ class _Status(Wire, frozen=True):
             or any(entry.type in _SANDBOX_CONDITIONS and entry.status == "True" for entry in self.conditions)
             or any(container.had_sandbox for container in self.init_container_statuses + self.container_statuses)
         )
+
+    def sandbox_lost_at(self, restart_policy: str) -> float | None:
+        """An address and the traces of containers outlast a sandbox. The condition follows the sandbox alone."""
+        gone = next((c for c in self.conditions if c.type in _SANDBOX_CONDITIONS and c.status == "False"), None)
+        if gone is None or gone.last_transition_time is None or not (self.has_network or self.phase == "Running"):
+            return None
+        containers = self.container_statuses
+        runs = any(container.state.running is not None for container in containers)
+        # The kubelet stops a finished pod's sandbox before it posts the pod's last phase.
+        is_over = all(container.has_finished(restart_policy) for container in containers)
+        return None if runs or is_over else gone.last_transition_time.timestamp()
 
     @property
     def readiness(self) -> Literal["running", "waiting"]:
@@ -137,8 +149,9 @@ class PodObject(Object, frozen=True):
             canary=self.status.readiness if metadata.labels.name == _CANARY else None,
             check_target=is_check_target and network.role != "infrastructure-locked",
             prefix_length=int(length) if length.isdecimal() and len(length) < 4 else None,
+            sandbox_lost_at=self.status.sandbox_lost_at(self.spec.restart_policy),
         )
-        return pod, self.status.has_network
+        return pod, self.status.has_network and pod.sandbox_lost_at is None
 
     def _network_pod(self) -> NetworkPod:
         metadata, status = self.metadata, self.status

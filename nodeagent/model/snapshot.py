@@ -61,6 +61,7 @@ class Snapshot(Value, frozen=True):
     name_origin: NameOrigin = "given"
     cluster_clock_offset: float = 0.0  # the API's clock less the node's
     in_cluster: bool = True  # False: no sign of a cluster, so nothing was sent
+    booted_at: float | None = None
 
     @property
     def cluster_time(self) -> float:

@@ -64,10 +64,15 @@ class Pod(Value, frozen=True):
     check_target: bool = False  # OpenShift's network-check-target, and open to probes
     prefix_length: int | None = None  # of its first address, from its annotation
     canary: Literal["running", "waiting"] | None = None  # None unless it has the canary's label
+    sandbox_lost_at: float | None = None  # it has run, and needs a new sandbox, as after a reboot
 
     @property
     def key(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def waiting_since(self) -> float:
+        return max(self.scheduled_at, self.sandbox_lost_at or 0)
 
 
 class Pods(Value, frozen=True, cache_hash=True):

@@ -138,7 +138,7 @@ class PodEventSource(Source):
         return self.board.pods.value.waiting if self.board.pods.value else ()
 
     def _grace_left(self, pod: Pod) -> float:
-        return pod.scheduled_at + self.settings.pod_grace - self.board.cluster_time()
+        return pod.waiting_since + self.settings.pod_grace - self.board.cluster_time()
 
     def _time_to_next_look(self) -> float:
         next_round = max(self._due, self._earliest) - time.monotonic()
