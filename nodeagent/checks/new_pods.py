@@ -4,7 +4,7 @@ from nodeagent.checks.containers import BOOT_TAKES, MULTUS, OVNKUBE, State, cont
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn
-from nodeagent.checks.liveness import observation, outcome, silence, weigh
+from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, weigh
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict, why_not
 from nodeagent.checks.ovnkube import DEAD_AFTER, FROZEN_AFTER, ovnkube_state
 from nodeagent.logs.ovnkube import EXHAUSTED
@@ -25,8 +25,11 @@ def multus(snapshot: Snapshot) -> Outcome:
     """The container and the socket of Multus, where it runs."""
     require_ovn(snapshot)
     daemon, home = current(snapshot.facts.multus), current_home(snapshot, MULTUS)
-    # Its socket outlasts its removal from the cluster.
     if home is None and snapshot.facts.pods.problem is None:
+        if daemon and daemon.state != "answering":
+            # Its socket outlasts its removal from the cluster, so this may be meant.
+            detail = "no Multus pod runs on this node, and its socket does not answer: Multus is down, or was removed"
+            return Outcome("unknown", detail, not_tried=(NEW_PODS,))
         raise NotApplicable("no Multus pod runs on this node")
     answers = daemon is not None and daemon.state == "answering"
     seen = silence(daemon, frozen_after=FROZEN_AFTER, dead_after=DEAD_AFTER)

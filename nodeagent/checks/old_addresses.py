@@ -14,7 +14,11 @@ from nodeagent.model.snapshot import Snapshot
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
 def stray_pods(pods: Pods, subnets: tuple[Network, ...]) -> list[Pod]:
     """A pod that still waits counts too: ovnkube goes by the annotation."""
-    candidates = (pod for pod in (*pods.networked, *pods.waiting) if not pod.migratable)
+    return _strays((*pods.networked, *pods.waiting), subnets)
+
+
+def _strays(pods: tuple[Pod, ...], subnets: tuple[Network, ...]) -> list[Pod]:
+    candidates = (pod for pod in pods if not pod.migratable)
     strays = [pod for pod in candidates if any(_is_outside(text, subnets) for text in pod.addresses)]
     return sorted(strays, key=lambda pod: pod.key)
 
@@ -37,7 +41,8 @@ def old_router(snapshot: Snapshot) -> Address | None:
 def _addresses_in_use(snapshot: Snapshot, subnets: tuple[Network, ...]) -> Iterator[tuple[str, int | None]]:
     """Each with its prefix length, where that is known."""
     pods, kernel = snapshot.facts.pods.value, snapshot.facts.kernel.value
-    for pod in stray_pods(pods, subnets) if pods else ():
+    # One that stays Terminating keeps ovnkube from starting too.
+    for pod in (*stray_pods(pods, subnets), *_strays(pods.terminating, subnets)) if pods else ():
         yield from zip(pod.addresses, (pod.prefix_length, None), strict=False)
     held = kernel.management_port.addresses if kernel and kernel.management_port else ()
     pairs = [text.partition("/")[::2] for text in held]

@@ -9,6 +9,9 @@ from nodeagent.model.snapshot import Snapshot
 
 def command_values(snapshot: Snapshot) -> dict[str, str]:
     values = {"node": snapshot.node_name, "old_router": str(old_router(snapshot) or "")}
+    if values["old_router"] and snapshot.facts.node.problem:
+        # The Node may be the one that is out of date, and this the router of every healthy pod.
+        values |= {"old_router": "", "subnet_in_doubt": "yes"}
     node = known_node(snapshot)
     if node and node.labels.get("node.kubernetes.io/instance-type") == "rhde":  # MicroShift
         values["ovnkube_app"] = OVNKUBE_MASTER_APP

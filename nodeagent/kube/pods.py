@@ -23,8 +23,8 @@ _NETWORK_PODS = {
     *product(ovnkube.MULTUS_NAMESPACES, (ovnkube.MULTUS_APP,)),
 }
 
-# A pod with whether its sandbox has a network; one of ovnkube or Multus; or the name of one that is being deleted.
-Entry = tuple[Pod, bool] | NetworkPod | str
+# A pod with whether its sandbox has a network; one of ovnkube or Multus; or one that is being deleted.
+Entry = tuple[Pod, bool] | NetworkPod | Pod
 
 
 class _Annotations(Wire, frozen=True):
@@ -132,8 +132,6 @@ class PodObject(Object, frozen=True):
             return None
         if self.spec.host_network:
             return self._network_pod() if (metadata.namespace, metadata.labels.app) in _NETWORK_PODS else None
-        if metadata.deletion_timestamp:
-            return f"{metadata.namespace}/{metadata.name}"
         network = _default_network(metadata.annotations) or _Network()
         cidrs = network.ip_addresses or [network.ip_address]
         assigned, length = _bare(cidrs), cidrs[0].partition("/")[2]
@@ -151,6 +149,8 @@ class PodObject(Object, frozen=True):
             prefix_length=int(length) if length.isdecimal() and len(length) < 4 else None,
             sandbox_lost_at=self.status.sandbox_lost_at(self.spec.restart_policy),
         )
+        if metadata.deletion_timestamp:
+            return pod
         return pod, self.status.has_network and pod.sandbox_lost_at is None
 
     def _network_pod(self) -> NetworkPod:
@@ -191,17 +191,18 @@ def pods_query(node_name: str) -> Query[PodObject]:
 def gather(entries: Iterable[Entry]) -> Pods:
     networked: list[Pod] = []
     waiting: list[Pod] = []
-    leaving: list[str] = []
+    leaving: list[Pod] = []
     network: list[NetworkPod] = []
     for entry in entries:
-        if isinstance(entry, str):
+        if isinstance(entry, Pod):
             leaving.append(entry)
         elif isinstance(entry, NetworkPod):
             network.append(entry)
         else:
             pod, has_network = entry
             (networked if has_network else waiting).append(pod)
-    return Pods(tuple(networked), tuple(waiting), tuple(leaving), tuple(network))
+    terminating = tuple(pod for pod in leaving if pod.annotated)
+    return Pods(tuple(networked), tuple(waiting), tuple(pod.key for pod in leaving), tuple(network), terminating)
 
 
 def with_departed(pods: Pods, before: Pods | None, now: float) -> Pods:

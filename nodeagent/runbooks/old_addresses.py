@@ -1,6 +1,6 @@
 """Pods that hold addresses of the node's earlier subnet. ovnkube cannot start while there is one."""
 
-from nodeagent.runbooks.runbook import on_cluster
+from nodeagent.runbooks.runbook import Step, on_cluster
 
 # A pod's annotation names its subnet's router. Finished pods do no harm, and a KubeVirt pod may keep any address.
 LIST_OLD_PODS = on_cluster(
@@ -16,5 +16,9 @@ DELETE_OLD_PODS = on_cluster(
     "Terminating because ovnkube is down, add --force (untried).",
     "xargs -r -L1 -P20 {kubectl} delete pod --timeout=90s -n < old-pods.txt",
     disruptive=True,
+)
+AWAIT_CURRENT_NODE = Step(
+    "The agent cannot confirm the Node's subnet, so it cannot tell which addresses are the old ones. Diagnose again "
+    "once it can read the Node, before you delete a pod or restart ovnkube-node."
 )
 OLD_PODS_STEPS = (LIST_OLD_PODS, DELETE_OLD_PODS)

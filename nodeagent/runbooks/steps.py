@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from nodeagent.model.report import NextStep
 from nodeagent.model.text import CLIPPED, printable
-from nodeagent.runbooks.old_addresses import DELETE_OLD_PODS, LIST_OLD_PODS, OLD_PODS_STEPS
+from nodeagent.runbooks.old_addresses import AWAIT_CURRENT_NODE, DELETE_OLD_PODS, LIST_OLD_PODS, OLD_PODS_STEPS
 from nodeagent.runbooks.runbook import RESTART_CONTROLLER, RESTART_OVNKUBE, Platform, Runbook, Step
 
 _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
@@ -22,7 +22,10 @@ _IN_OVS_POD = "crictl exec $(crictl ps -q --name ovs-daemons) "
 
 def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object]) -> tuple[NextStep, ...]:
     steps = [step for step in (*runbook.confirm, *runbook.remedy) if step.only in (None, platform)]
-    if "old_router" in values:
+    if values.get("subnet_in_doubt"):
+        steps = [AWAIT_CURRENT_NODE if step == DELETE_OLD_PODS else step for step in _old_pods_first(steps)]
+        steps = _without_old_pods(steps)
+    elif "old_router" in values:
         steps = _old_pods_first(steps) if values["old_router"] else _without_old_pods(steps)
     return tuple(
         NextStep(step.text, fill_command(step, platform, values), step.where, step.disruptive) for step in steps

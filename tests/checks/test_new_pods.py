@@ -1,9 +1,13 @@
 """ovnkube, OVN's daemons and Multus: each fault, the restart that looks like it, and what it explains."""
 
+import json
+
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from nodeagent.diagnosis.assess import assess
+from nodeagent.kube.pods import PodObject, gather
 from nodeagent.logs.ovnkube import EXHAUSTED, FATAL, OLD_ADDRESS
 from nodeagent.model import facts as f
 from tests.made_up import (
@@ -265,6 +269,11 @@ def test_a_restart_is_not_passed_off_as_working():
     assert (check(restarting, "ovnkube").status, "new pods" in restarting.not_tried) == ("unknown", True)
 
 
+def test_a_dead_multus_socket_with_no_pod_leaves_new_pods_untried():
+    assert report(facts(multus=DEAD)).not_tried == ("new pods",)
+    assert report(absent("multus")).not_tried == ()
+
+
 def test_with_no_sign_of_ovnkube_it_is_unknown():
     assert check(report(UNSEEN), "ovnkube").status == "unknown"
     assert check(report(UNSEEN, ovnkube()), "ovnkube").status == "ok"
@@ -368,6 +377,24 @@ def test_pods_with_old_addresses_are_deleted_before_any_restart(steps, reason, r
 )
 def test_no_pod_is_deleted_where_none_holds_an_old_address(steps):
     assert [command for command in commands(*steps) if "old-pods" in command] == []
+
+
+def test_no_pod_is_deleted_by_a_node_that_is_not_current():
+    """The Node is re-created and repaired, and the agent still has the old one."""
+    findings = report(NEW_SUBNET, last_seen("node", 60), facts(ovnkube=DEAD)).findings
+    assert {"ManagementPortSubnetMismatch", "PodOutsideSubnet"} <= {finding.reason for finding in findings}
+    for finding in findings:
+        assert [step for step in finding.next_steps if "old-pods" in (step.command or "")] == []
+        assert sum("cannot confirm" in step.text for step in finding.next_steps) == 1
+
+
+@pytest.mark.parametrize(("address", "is_old"), [("10.40.2.9/24", True), ("10.41.6.9/23", False)])
+def test_the_steps_for_old_pods_stay_while_those_are_terminating(address, is_old):
+    annotations = {"k8s.ovn.org/pod-networks": json.dumps({"default": {"ip_addresses": [address]}})}
+    metadata = {"name": "cart", "deletionTimestamp": "2026-01-05T09:00:00Z", "annotations": annotations}
+    pods = gather([msgspec.json.decode(json.dumps({"metadata": metadata}), type=PodObject).digest()])
+    steps = " ".join(commands(facts(pods=pods, ovnkube=DEAD), reason="OVNKubeDown"))
+    assert ("grep -Fw 10.40.2.1 " in steps, "xargs" in steps) == (is_old, is_old)
 
 
 @pytest.mark.parametrize(

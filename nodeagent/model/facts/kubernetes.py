@@ -82,6 +82,7 @@ class Pods(Value, frozen=True, cache_hash=True):
     waiting: tuple[Pod, ...] = ()  # no sign yet that the sandbox has a network
     leaving: tuple[str, ...] = ()  # namespace/name of those that are being deleted, and may still have a sandbox
     network: tuple[NetworkPod, ...] = ()
+    terminating: tuple[Pod, ...] = ()  # those of `leaving` that hold an address from ovnkube
 
 
 class PodEvent(Value, frozen=True):
