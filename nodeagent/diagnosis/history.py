@@ -5,14 +5,18 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from nodeagent.checks.canary import canary, pod_dns, pod_service_vip
+from nodeagent.checks.outcomes import current
 from nodeagent.diagnosis.report import own_findings
 from nodeagent.model.report import Finding, HistoryEntry, Outcome, moment
-from nodeagent.model.snapshot import Memory, Standing
+from nodeagent.model.snapshot import Memory, Snapshot, Standing
 
 HISTORY_LIMIT = 200
 FOLD_WITHIN = timedelta(hours=1)
 # A check can be blind for good, as when its access was taken away on purpose.
 FORGET_UNSEEN_AFTER = 24 * 3600.0
+FORGET_CANARY_AFTER = 600.0
+_CANARY_CHECKS = frozenset(check.name for check in (canary, pod_service_vip, pod_dns))
 _REPEATS = " This has happened "
 
 
@@ -25,6 +29,10 @@ def record_findings(
     own = {finding.reason for finding in own_findings(findings)}
     for finding in findings:
         reason, before = str(finding.reason), memory.standing.get(finding.reason)
+        is_note_after_fault = before is not None and before.severity != "info" and finding.severity == "info"
+        if before and is_note_after_fault and _is_unwatched(before, outcomes, False) and _is_kept(before, time):
+            standing[reason] = replace(before, unseen_since=before.unseen_since or time)  # a restart is no repair yet
+            continue
         checks = tuple(name for name, seen in outcomes.items() if any(o.reason == reason for o in seen.observations))
         standing[reason] = Standing(finding.since.timestamp(), finding.severity, checks, finding.reason not in own)
         if before is None or before.lapsed or (before.severity == "info" and finding.severity != "info"):
@@ -32,12 +40,38 @@ def record_findings(
     for reason, before in memory.standing.items():
         if reason in standing:
             continue
-        witnesses = [outcomes[name] for name in before.checks if name in outcomes]
-        if not (any(map(_is_blind, witnesses)) if witnesses else blind):
+        if not _is_unwatched(before, outcomes, blind):
             entries.append(HistoryEntry(moment(time), "cleared", reason, before.severity, _how_it_ended(before)))
-        elif abs(time - (unseen_since := before.unseen_since or time)) < FORGET_UNSEEN_AFTER:
-            standing[reason] = replace(before, unseen_since=unseen_since)
+        elif _is_kept(before, time):
+            standing[reason] = replace(before, unseen_since=before.unseen_since or time)
     return with_history(replace(memory, standing=standing), entries)
+
+
+def _is_unwatched(standing: Standing, outcomes: Mapping[str, Outcome], blind: bool) -> bool:
+    witnesses = [outcomes[name] for name in standing.checks if name in outcomes]
+    return any(map(_is_blind, witnesses)) if witnesses else blind
+
+
+def _is_kept(standing: Standing, time: float, limit: float = FORGET_UNSEEN_AFTER) -> bool:
+    return abs(time - (standing.unseen_since or time)) < limit
+
+
+def forget_removed_canary(memory: Memory, snapshot: Snapshot) -> Memory:
+    """What only a canary can see is not waited for once the node has none."""
+    overdue = [
+        reason
+        for reason, standing in memory.standing.items()
+        if _CANARY_CHECKS.intersection(standing.checks) and not _is_kept(standing, snapshot.time, FORGET_CANARY_AFTER)
+    ]
+    pods = current(snapshot.facts.pods)
+    if not overdue or pods is None or any(pod.canary for pod in (*pods.networked, *pods.waiting, *pods.terminating)):
+        return memory
+    kept = dict(memory.standing)
+    for reason in overdue:
+        standing = kept.pop(reason)
+        if others := tuple(name for name in standing.checks if name not in _CANARY_CHECKS):
+            kept[reason] = replace(standing, checks=others)
+    return replace(memory, standing=kept)
 
 
 def _is_blind(outcome: Outcome) -> bool:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from nodeagent.checks.outcomes import current
-from nodeagent.diagnosis.history import with_history
+from nodeagent.diagnosis.history import forget_removed_canary, with_history
 from nodeagent.model import annotations, topology
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, HistoryEntry, moment
@@ -20,7 +20,7 @@ def notice_changes(snapshot: Snapshot) -> Memory:
     memory = replace(memory, events={name: e for name, e in memory.events.items() if snapshot.is_recent(e.time)})
     for notice in (_new_cluster, _rollback, _node_identity, _tracked_objects, _lost_upcalls, _restarts, _uplinks):
         memory = notice(memory, snapshot)
-    return memory
+    return forget_removed_canary(memory, snapshot)
 
 
 def _with_event(memory: Memory, reason: Reason, event: Event) -> Memory:

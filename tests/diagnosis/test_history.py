@@ -10,8 +10,9 @@ from nodeagent.diagnosis.assess import assess
 from nodeagent.diagnosis.history import FORGET_UNSEEN_AFTER, HISTORY_LIMIT
 from nodeagent.model import facts as f
 from nodeagent.model.snapshot import Memory, Standing
+from tests.checks.test_new_pods import DEAD, looping, network_pod
 from tests.diagnosis.test_memory import after
-from tests.made_up import NOW, check, edit, facts, made, mp0, story, unreadable
+from tests.made_up import NOW, absent, check, edit, facts, from_pod, last_seen, made, mp0, pod, story, unreadable
 
 DOWN = [mp0(up=False)]
 FULL = [edit("sysctls", conntrack_count=262144)]
@@ -75,6 +76,31 @@ def test_a_check_that_stays_blind_lets_go_after_a_day():
     assert after(FULL, BLIND, BLIND, every=FORGET_UNSEEN_AFTER - 1).report.status == "unknown"
     assessment = after(FULL, BLIND, BLIND, every=FORGET_UNSEEN_AFTER)
     assert (assessment.report.status, len(changes(assessment))) == ("ok", 1)
+
+
+def test_a_restart_does_not_clear_the_fault_before_it():
+    looks = [facts(ovnkube=DEAD), looping()], *[[facts(ovnkube=DEAD), network_pod(deleted=0)]] * 2
+    restarting = after(*looks).report
+    assert (restarting.status, story(restarting)) == ("unknown", ["OVNKubeDown info"])
+    assert after([], *looks[1:]).report.status == "ok"
+    assert changes(after(*looks, looks[0])) == [("OVNKubeDown", "appeared", 1)]
+    healed = after(*looks, []).report
+    assert (healed.status, healed.history[-1].change, healed.history[-1].severity) == ("ok", "cleared", "critical")
+
+
+@pytest.mark.parametrize(
+    ("steps", "every", "status"),
+    [
+        ([], 599, "unknown"),
+        ([], 600, "ok"),
+        ([last_seen("pods", 5)], 600, "unknown"),
+        ([edit("pods", waiting=(pod("canary", "10.41.6.5", canary="waiting"),))], 600, "unknown"),
+    ],
+)
+def test_the_finding_of_a_canary_that_was_removed_is_forgotten(steps, every, status):
+    broken = [edit("canary", vip=from_pod("172.30.0.1:443", failed_phase="connect"))]
+    gone = [absent("canary", "canary_pod"), *steps]
+    assert after(broken, gone, gone, every=every).report.status == status
 
 
 def restarted(memory, away, *steps):
