@@ -394,7 +394,7 @@ def test_the_steps_for_old_pods_stay_while_those_are_terminating(address, is_old
     metadata = {"name": "cart", "deletionTimestamp": "2026-01-05T09:00:00Z", "annotations": annotations}
     pods = gather([msgspec.json.decode(json.dumps({"metadata": metadata}), type=PodObject).digest()])
     steps = " ".join(commands(facts(pods=pods, ovnkube=DEAD), reason="OVNKubeDown"))
-    assert ("grep -Fw 10.40.2.1 " in steps, "xargs" in steps) == (is_old, is_old)
+    assert ("grep -Fw 10.40.2.1 " in steps, "< old-pods.txt" in steps) == (is_old, is_old)
 
 
 @pytest.mark.parametrize(
