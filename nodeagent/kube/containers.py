@@ -46,9 +46,12 @@ class ContainerStatus(Wire, frozen=True):
     last_state: _State = _State()
 
     @property
+    def has_sandbox(self) -> bool:
+        return self.state.running is not None or self.state.waiting.reason not in _REASONS_WITHOUT_SANDBOX
+
+    @property
     def had_sandbox(self) -> bool:
-        ran = self.state.running or self.state.terminated or self.last_state.terminated
-        return bool(ran) or self.state.waiting.reason not in _REASONS_WITHOUT_SANDBOX
+        return self.has_sandbox or bool(self.state.terminated or self.last_state.terminated)
 
     def has_finished(self, restart_policy: str) -> bool:
         end = self.state.terminated

@@ -91,10 +91,10 @@ class _Status(Wire, frozen=True):
         if gone is None or gone.last_transition_time is None or not (self.has_network or self.phase == "Running"):
             return None
         containers = self.container_statuses
-        runs = any(container.state.running is not None for container in containers)
+        is_back = any(container.has_sandbox for container in self.init_container_statuses + containers)
         # The kubelet stops a finished pod's sandbox before it posts the pod's last phase.
         is_over = all(container.has_finished(restart_policy) for container in containers)
-        return None if runs or is_over else gone.last_transition_time.timestamp()
+        return None if is_back or is_over else gone.last_transition_time.timestamp()
 
     @property
     def readiness(self) -> Literal["running", "waiting"]:

@@ -51,6 +51,7 @@ def test_a_pod_that_got_no_new_sandbox_is_stuck(state):
     [
         old_pod({"waiting": {"reason": "CrashLoopBackOff"}}, "True"),
         old_pod({"waiting": {"reason": "CrashLoopBackOff"}}, None),
+        old_pod({"waiting": {"reason": "CrashLoopBackOff"}}),
         old_pod({"running": {}}),
         old_pod(KILLED, policy="Never"),
         old_pod(COMPLETED, policy="OnFailure"),
