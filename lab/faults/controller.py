@@ -46,6 +46,8 @@ def change_chassis_id(node: Node, undo: ExitStack) -> None:
 
 
 def remove_bridge_mapping(node: Node, undo: ExitStack) -> None:
+    """A young ovn-controller deletes no patch port, in case it has not heard of everything yet."""
+    node.run("ovn-appctl", "-t", "ovn-controller", "debug/ignore-startup-delay")
     _configure(node, undo, "ovn-bridge-mappings", None)
 
 
