@@ -207,3 +207,22 @@ async def test_a_list_gives_the_same_items_however_it_is_cut():
         arrays = []
         rest = await read_list(SimpleNamespace(content=SimpleNamespace(iter_any=chunks)), 1 << 20, arrays.append)
         assert [item for array in arrays for item in json.loads(array)] + json.loads(rest)["items"] == items
+
+
+@pytest.mark.parametrize("lasts", [False, True])
+async def test_a_refused_list_is_tried_once_more_before_polling_takes_over(scripted, start, monkeypatch, lasts):
+    """An API server that is starting refuses everything until it has read its roles."""
+    monkeypatch.setattr(mirror, "MAX_FORBIDDEN_BACKOFF", 600)
+    monkeypatch.setattr(mirror, "POLL_SECONDS", 0.05)
+
+    async def get_node(_):
+        if not lasts:
+            scripted.script.pop(("list", "nodes"), None)
+        return web.json_response({"metadata": {"name": "w0", "uid": "scripted"}})
+
+    scripted.answer("list", "nodes", "", 403)
+    scripted.script["list", "w0"] = get_node
+    board = start("w0", scripted.kubeconfig)
+    await board.until(lambda: scripted.requests["watch", "nodes"] or len(scripted.requests["list", "w0"]) > 5)
+    assert bool(scripted.requests["watch", "nodes"]) != lasts
+    assert len(scripted.requests["list", "nodes"]) == 3  # the first is the greeting

@@ -46,6 +46,7 @@ class Mirror(Generic[ObjectT, T]):
         self._revision = ""
         self._may_watch = True
         self._may_list_at = 0.0  # a list that is forbidden is still a request
+        self._list_was_refused = False
         self._resting = False
         self._held_until = 0.0
         self._backoff = Backoff(FIRST_BACKOFF)
@@ -80,13 +81,15 @@ class Mirror(Generic[ObjectT, T]):
         if time.monotonic() >= self._may_list_at:
             try:
                 self._revision = await self._list(lambda item: self._store(items, item))
-                self._may_watch = True
+                self._may_watch, self._list_was_refused = True, False
             except Forbidden:
                 if not self.query.name:
                     raise
-                self._revision, self._may_watch = "", False
-                self._may_list_at = time.monotonic() + MAX_FORBIDDEN_BACKOFF
-        if time.monotonic() < self._may_list_at and (item := await self._client.get(self.query)):
+                # One refusal may come from an API server that is starting, and has not read its roles yet.
+                if self._list_was_refused:
+                    self._may_list_at = time.monotonic() + MAX_FORBIDDEN_BACKOFF
+                self._revision, self._may_watch, self._list_was_refused = "", False, True
+        if self._list_was_refused and (item := await self._client.get(self.query)):
             self._store(items, item)
         self.items, self.has_read = items, True
         self._update(None)
