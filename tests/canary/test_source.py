@@ -107,10 +107,10 @@ async def test_an_api_that_died_since_the_hosts_last_probe_is_blamed_and_then_sp
     pod.start()
     agent.last_reached(answered(SERVER))
     assert (await agent.look()).value.api_was_down
+    assert agent.counts("pod_service_vip")[0] == 16 + 1
     agent.last_reached(silent(SERVER))
-    before, _ = agent.counts("pod_service_vip")
     assert (await agent.look()).value.api_was_down
-    assert agent.counts("pod_service_vip")[0] == before + 1
+    assert agent.counts("pod_service_vip")[0] == 16 + 2
 
 
 async def test_a_stall_is_the_servers_while_the_host_finds_one_stalled(agent, healthy):

@@ -25,7 +25,8 @@ class CanarySource(Prober[Canary]):
         super().__init__(settings, board, board.canary)
         self._route = route
         self._timeout = min(settings.probe_timeout, protocol.MAX_TIMEOUT)
-        self.deadline = 2 * (self._timeout + answer_patience(self._timeout) + protocol.PROBE_AT_MOST_EVERY)
+        visit = self._timeout + answer_patience(self._timeout) + protocol.PROBE_AT_MOST_EVERY
+        self.deadline = 2 * visit + 3 * settings.probe_timeout  # with a request to the API servers between them
         self._found: object = None
         self._round: int | None = None
         self._next_round_at = 0.0
@@ -58,9 +59,9 @@ class CanarySource(Prober[Canary]):
         if _failures(first) <= known:
             return first
         # The host may not have noticed yet that the API servers have just gone, so they are asked again.
-        doubt_servers = "vip" in _failures(first) - known
-        asking = self._ask_servers() if doubt_servers else asyncio.sleep(0, ())
-        second, servers = await asyncio.gather(self._visit(pod, self._known_servers(), afresh=True), asking)
+        # If they have, the canary is told, and spares them its many tries.
+        servers = await self._ask_servers() if "vip" in _failures(first) - known else ()
+        second = await self._visit(pod, servers if _none_answers(servers) else self._known_servers(), afresh=True)
         if find_canary(self.settings, self.board) != pod:
             raise NoTarget(f"the canary {pod.key} is being replaced")
         return _confirmed(first, _blame_servers(second, servers))
