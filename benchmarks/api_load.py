@@ -9,7 +9,8 @@ import argparse
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -39,13 +40,15 @@ class Meter:
         self._apis = [Api(plane, address, plane.authority, plane.admin) for address in plane.addresses]
         plane.run("nft", "-f", "-", stdin=_SYN_COUNTER)
 
-    def report_load(self, state: str, seconds: float) -> None:
-        requests, connections = self._requests(), self._connections()
-        time.sleep(seconds)
-        # A server that is stopped has no count, before or after.
-        requests = (self._requests() - requests) / seconds / self._agents
-        connections = (self._connections() - connections) / seconds / self._agents
-        watches = self._watches() / self._agents
+    def report_load(self, state: str, seconds: float, during: AbstractContextManager[object]) -> None:
+        """Counts from before the state begins, so that its first rush is included."""
+        before, connections_before = self._pages(), self._connections()
+        with during:
+            time.sleep(seconds)
+            connections = (self._connections() - connections_before) / seconds / self._agents
+            pages = self._pages()
+        requests = sum(_requests(page) - _requests(before[api]) for api, page in pages.items()) / seconds / self._agents
+        watches = sum(_watches(page, "nodes", "endpoints", "pods") for page in pages.values()) / self._agents
         each = f"{60 * requests:>12.1f} {60 * connections:>15.1f} {watches:>8.1f}"
         all_nodes = "".join(f"{LARGE_CLUSTER * figure:>15,.0f}" for figure in (requests, connections, watches))
         print(f"{state:<20}{each}  |{all_nodes}", flush=True)
@@ -57,7 +60,8 @@ class Meter:
 
         def all_are_back() -> bool:
             with suppress(OSError, LabError):
-                times.extend([time.monotonic() - began] * (self._watches("nodes") - len(times)))
+                back = sum(_watches(page, "nodes") for page in self._pages().values())
+                times.extend([time.monotonic() - began] * (back - len(times)))
             return len(times) >= self._agents
 
         wait_until(all_are_back, "every agent to come back", timeout=400, interval=0.5)
@@ -79,27 +83,41 @@ class Meter:
         listing = json.loads(self._plane.run("nft", "--json", "list counter inet load syns").stdout)
         return float(listing["nftables"][-1]["counter"]["packets"])
 
-    def _requests(self) -> float:
-        """The servers' own requests, and ours, are exempt from flow control."""
-        name = "apiserver_flowcontrol_dispatched_requests_total"
-        return self._sum(name, lambda labels: labels["flow_schema"] != "exempt")
-
-    def _watches(self, resource: str | None = None) -> int:
-        def is_an_agents(labels: dict[str, str]) -> bool:
-            by_name = labels["scope"] == "resource" and labels["resource"] in ("nodes", "endpoints")
-            wanted = labels["verb"] == "WATCH" and resource in (None, labels["resource"])
-            return wanted and (by_name or labels["resource"] == "pods")
-
-        # Each server has one watch of pods for itself.
-        own = 0 if resource else sum(server.running for server in self._plane.api_servers)
-        return round(self._sum("apiserver_longrunning_requests", is_an_agents)) - own
-
-    def _sum(self, name: str, wanted: Callable[[dict[str, str]], bool]) -> float:
+    def _pages(self) -> dict[Api, str]:
+        """The metrics of each running server. With etcd frozen the counts are taken at once, and sent much later."""
         running = [api for api, server in zip(self._apis, self._plane.api_servers, strict=True) if server.running]
-        pages = [api.request("GET", "/metrics").text for api in running]
-        lines = "\n".join(line for page in pages for line in page.splitlines() if line.startswith(name + "{"))
-        families = text_string_to_metric_families(lines)
-        return sum(sample.value for family in families for sample in family.samples if wanted(sample.labels))
+        with ThreadPoolExecutor() as threads:
+            pages = threads.map(lambda api: api.request("GET", "/metrics").text, running)
+        return dict(zip(running, pages, strict=True))
+
+
+def _requests(page: str) -> float:
+    """The servers' own requests, and ours, are exempt from flow control."""
+    name = "apiserver_flowcontrol_dispatched_requests_total"
+    return _sum(page, name, lambda labels: labels["flow_schema"] != "exempt")
+
+
+def _watches(page: str, *resources: str) -> int:
+    def is_an_agents(labels: dict[str, str]) -> bool:
+        is_narrow = labels["scope"] == "resource" or labels["resource"] == "pods"
+        return labels["verb"] == "WATCH" and labels["resource"] in resources and is_narrow
+
+    own = "pods" in resources  # each server has one watch of pods for itself
+    return round(_sum(page, "apiserver_longrunning_requests", is_an_agents)) - own
+
+
+def _sum(page: str, name: str, wanted: Callable[[dict[str, str]], bool]) -> float:
+    lines = "\n".join(line for line in page.splitlines() if line.startswith(name + "{"))
+    families = text_string_to_metric_families(lines)
+    return sum(sample.value for family in families for sample in family.samples if wanted(sample.labels))
+
+
+@contextmanager
+def one_server_stopped(lab: Lab) -> Iterator[None]:
+    second = lab.control_plane.api_servers[1]
+    second.kill()
+    yield
+    second.start()
 
 
 @contextmanager
@@ -137,14 +155,9 @@ def measure_load(nodes: int, seconds: float) -> None:
             stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)).wait_until_informed()
         print(f"{nodes} nodes, 2 API servers.{'Each node':>34}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
         print(f"{'':<20}requests/min connections/min  watches  |     requests/s  connections/s        watches")
-        meter.report_load("healthy", 2 * seconds)
-        second = lab.control_plane.api_servers[1]
-        second.kill()
-        meter.report_load("one server stopped", seconds)
-        second.start()
-        for state, outage in OUTAGES.items():
-            with outage(lab):
-                meter.report_load(state, seconds)
+        meter.report_load("healthy", 2 * seconds, nullcontext())
+        for state, outage in {"one server stopped": one_server_stopped, **OUTAGES}.items():
+            meter.report_load(state, seconds, outage(lab))
             meter.wait_for_return()
 
 
