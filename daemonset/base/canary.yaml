@@ -6,6 +6,15 @@ metadata:
   labels: {app.kubernetes.io/name: nodeagent-canary}
 automountServiceAccountToken: false
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: nodeagent-canary
+  labels: {app.kubernetes.io/name: nodeagent-canary}
+description: On a full node the canary waits, and takes no workload's place.
+value: 0
+preemptionPolicy: Never
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,8 +29,8 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: nodeagent-canary}
-    # No priority class: on a full node the canary waits, and takes no workload's place.
     spec:
+      priorityClassName: nodeagent-canary
       serviceAccountName: nodeagent-canary
       automountServiceAccountToken: false
       enableServiceLinks: false

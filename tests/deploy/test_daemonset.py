@@ -113,13 +113,16 @@ def test_the_canary_passes_the_restricted_level_and_the_agent_does_not(cluster, 
     cluster.node.api.create("/api/v1/namespaces", {"metadata": {"name": namespace, "labels": labels}})
     results = {}
     for item in yaml.safe_load_all(cluster.kubectl("kustomize", CHECKOUT / folder).stdout):
+        if item["kind"] == "PriorityClass":
+            cluster.kubectl("apply", "-f", "-", stdin=json.dumps(item))
         if item["kind"] == "DaemonSet":
             name, spec = item["metadata"]["name"], item["spec"]["template"]["spec"]
             cluster.kubectl("-n", namespace, "create", "serviceaccount", spec["serviceAccountName"])
             pod = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
-            dry_run = ("-n", namespace, "create", "--dry-run=server", "-f", "-")
+            dry_run = ("-n", namespace, "create", "--dry-run=server", "-o", "json", "-f", "-")
             results[name] = cluster.kubectl(*dry_run, stdin=pod, check=False)
     assert (results["nodeagent-canary"].returncode, results["nodeagent-canary"].stderr) == (0, "")
+    assert json.loads(results["nodeagent-canary"].stdout)["spec"]["preemptionPolicy"] == "Never"
     assert 'violates PodSecurity "restricted' in results["nodeagent"].stderr
 
 

@@ -74,7 +74,8 @@ def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
     pod = pod_of(objects, CANARY)
     (container,) = pod["containers"]
     assert container["image"] == pod_of(objects)["containers"][0]["image"]
-    assert pod.keys().isdisjoint({"hostNetwork", "hostPID", "volumes", "priorityClassName", "dnsPolicy"})
+    assert pod.keys().isdisjoint({"hostNetwork", "hostPID", "volumes", "dnsPolicy"})
+    assert only("PriorityClass", objects, pod["priorityClassName"])["preemptionPolicy"] == "Never"
     assert not any(key.endswith("Probe") for key in container)
     assert (pod["automountServiceAccountToken"], pod["tolerations"]) == (False, [{"operator": "Exists"}])
     assert pod["serviceAccountName"] == only("ServiceAccount", objects, CANARY)["metadata"]["name"]
@@ -86,7 +87,7 @@ def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
 
 
 def test_everything_but_the_cluster_wide_kinds_is_in_the_agents_namespace(objects):
-    cluster_wide = ("Namespace", "ClusterRole", "ClusterRoleBinding", "SecurityContextConstraints")
+    cluster_wide = ("Namespace", "ClusterRole", "ClusterRoleBinding", "PriorityClass", "SecurityContextConstraints")
     assert {item["metadata"].get("namespace") for item in objects if item["kind"] not in cluster_wide} == {"nodeagent"}
     assert {item["metadata"].get("namespace") for item in objects if item["kind"] in cluster_wide} == {None}
 
