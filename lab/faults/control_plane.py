@@ -105,7 +105,6 @@ FAULTS = {
         "etcd is restored from a snapshot, and the CNI then cannot find a pod",
         "ClusterStateRolledBack",
         restore_etcd,
-        needs_witness=True,
         symptoms=("PodUnknownToCNI",),
     ),
     "etcd-endpoints-recreated": Fault(
@@ -113,7 +112,6 @@ FAULTS = {
         "EndpointsRecreated",
         recreate_etcd_endpoints,
         {"control_plane_node": True},
-        needs_witness=True,
     ),
     "api-name-unresolved": Fault(
         "The API server's name does not resolve", "APIServerNameUnresolved", unresolve_api_name
@@ -146,6 +144,5 @@ FAULTS = {
         "The kubernetes Endpoints are deleted and created again",
         "EndpointsRecreated",
         recreate_kubernetes_endpoints,
-        needs_witness=True,
     ),
 }

@@ -31,8 +31,6 @@ class Fault:
     apply: Callable[[Node, ExitStack], Pod | None]
     # Options that the lab must have.
     needs: Mapping[str, object] = field(default_factory=dict)
-    # Only an agent that was running at the time can know.
-    needs_witness: bool = False
     # Findings that the reason must explain, in a lab with no options but those needed.
     symptoms: tuple[str, ...] = ()
     # The common test, in which the reason is the only cause above `info` and then clears, does not suit it,

@@ -86,7 +86,6 @@ FAULTS = {
         "The Node comes back with the same subnet",
         "NodeRecreated",
         recreate_unchanged,
-        needs_witness=True,
         has_own_test=True,
     ),
     "node-deleted": Fault("The Node is deleted", "NodeNotFound", delete_node),

@@ -167,8 +167,8 @@ def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
 _fault = partial(Fault, needs={"layout": "current"}, has_own_test=True)
 
 FAULTS = {
-    "ovnkube-killed": _fault("ovnkube is killed", DOWN, kill, needs_witness=True, symptoms=("CNIServerDown",)),
-    "ovnkube-frozen": _fault("ovnkube is frozen", DOWN, freeze, needs_witness=True, symptoms=("PodAnnotationMissing",)),
+    "ovnkube-killed": _fault("ovnkube is killed", DOWN, kill, symptoms=("CNIServerDown",)),
+    "ovnkube-frozen": _fault("ovnkube is frozen", DOWN, freeze, symptoms=("PodAnnotationMissing",)),
     "ovnkube-heartbeat-lost": _fault("ovnkube died before the agent started", DOWN, stop_heartbeat),
     "ovnkube-crash-loop": _fault("ovnkube exits at each start", DOWN, crash_loop),
     "node-recreated-restarted": _fault(
