@@ -86,6 +86,11 @@ class _Caller:
         self._timer = asyncio.get_running_loop().call_later(LIFETIME, self._expire)
 
     @property
+    def holds_a_place(self) -> bool:
+        """One that has just ended stays listed for a turn of the loop, and cannot be turned away."""
+        return not (self.task.done() or self.task.cancelling())
+
+    @property
     def waits_for_us(self) -> bool:
         return self._exchange is not None and self._exchange.is_answering
 
@@ -195,10 +200,7 @@ class Connections:
 
     async def _make_room(self, listener: socket.socket) -> None:
         """Wait for a place, or take the oldest of the peer with the most, if possible one that does not wait for us."""
-        while (
-            len(callers := [caller for task, caller in self._callers.items() if not task.cancelling()])
-            >= MAX_CONNECTIONS
-        ):
+        while len(callers := [caller for caller in self._callers.values() if caller.holds_a_place]) >= MAX_CONNECTIONS:
             counts = Counter(caller.peer for caller in callers)
             oldest = max(callers, key=lambda caller: (counts[caller.peer], not caller.waits_for_us))
             (queued,) = _QUEUE_LENGTH.unpack(

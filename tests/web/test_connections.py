@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -111,6 +112,28 @@ async def test_callers_past_the_limit_get_503_while_the_agent_is_slow(certificat
         assert {await reader.read(12) for reader, _ in callers[10:]} == {b"HTTP/1.1 200"}
         for _, writer in callers:
             writer.transport.abort()
+
+
+@pytest.mark.timeout(30)
+async def test_the_oldest_caller_hangs_up_just_as_a_new_one_needs_its_place(monkeypatch):
+    monkeypatch.setattr(connections, "GRACE", 0)
+    address, loop = ("127.0.0.1", 19068), asyncio.get_running_loop()
+    settings = WebSettings(listen_addresses=("127.0.0.1:19068",))
+    async with serve(SimpleNamespace(is_working=lambda: True), settings), asyncio.timeout(30):
+        with ExitStack() as stack:
+            first, oldest, *_ = (
+                stack.enter_context(socket.create_connection(address)) for _ in range(MAX_CONNECTIONS + 1)
+            )
+            first.setblocking(False)
+            assert await loop.sock_recv(first, 12) == b"HTTP/1.1 503"  # so every place is taken
+            await asyncio.sleep(0.1)
+            # Nothing is awaited between these, so the server meets both in one turn of its loop.
+            oldest.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            oldest.close()
+            newest = stack.enter_context(socket.create_connection(address))
+            newest.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            newest.setblocking(False)
+            assert await loop.sock_recv(newest, 12) == b"HTTP/1.1 200"
 
 
 def test_many_callers_of_diagnose_share_a_few_runs(machine):
