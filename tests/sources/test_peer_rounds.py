@@ -77,7 +77,7 @@ def verdicts(board, settings, monkeypatch):
     board.peer_addresses.set({f"n{number:02}": f"198.51.100.{number}" for number in range(100)}, valid_for=None)
 
     async def run(rounds, passes):
-        async def volley(address, sizes, timeout, *, spread=0, overlay=True):
+        async def volley(address, sizes, timeout, *, spread=0, hurry=0, overlay=True):
             number = int(address.split(".")[2]) if address.startswith("10.42.") else None
             return Volley(address, 1400, [(size, number is None or passes(number, size)) for size in sizes(1400)])
 

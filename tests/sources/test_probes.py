@@ -296,6 +296,18 @@ async def test_pings_the_router_of_each_address(mp0, board, start, settings, pin
     assert outcomes == {"10.41.6.1": None, "fd10::1": None, "10.42.0.1": "echo"}
 
 
+async def test_a_hurried_volley_does_not_wait_for_the_rest_once_some_pings_are_answered(mp0):
+    sizes = (ping.SMALL, 70000)  # the second is too large to send
+    async with asyncio.timeout(30):
+        sent = await ping.volley("10.41.6.1", lambda mtu: sizes, 3600, hurry=0.05)
+    assert sent.echoes == [(ping.SMALL, True), (70000, False)]
+
+
+async def test_a_hurried_volley_gives_a_silent_peer_the_whole_timeout(mp0):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(ping.volley("10.41.6.77", lambda mtu: (ping.SMALL,), 3600, hurry=0.01), 0.3)
+
+
 def test_the_checksum_makes_the_words_sum_to_all_ones():
     chance = random.Random(4)
     for _ in range(200):

@@ -130,7 +130,12 @@ class TunnelSource(Prober[Tunnels]):
 
     async def _send(self, family: int, name: str, *, long: bool = False) -> Volley:
         timeout, address = self.settings.probe_timeout, self._directory.address(family, name)
-        sent = await volley(address, _long if long else _short, timeout, spread=_SPREAD * timeout * long)
+        if long:
+            sent = await volley(address, _long, timeout, spread=_SPREAD * timeout)
+        else:
+            # Whatever a sound peer leaves unanswered is asked again, with the whole timeout.
+            is_sound = name not in self._rotations[family].suspects
+            sent = await volley(address, _short, timeout, hurry=timeout / 4 if is_sound else 0)
         for kind, size in (("tunnel", SMALL), ("tunnel_mtu", sent.mtu)):
             self.count(kind, len(sent.of_size(size)), sent.of_size(size).count(False))
         return sent

@@ -95,9 +95,18 @@ async def _echo(channel: socket.socket, address: str, attempt: Attempt) -> str:
 
 
 async def volley(
-    address: str, sizes: Callable[[int], Sequence[int]], timeout: float, *, spread: float = 0, overlay: bool = True
+    address: str,
+    sizes: Callable[[int], Sequence[int]],
+    timeout: float,
+    *,
+    spread: float = 0,
+    hurry: float = 0,
+    overlay: bool = True,
 ) -> Volley:
-    """Sends echoes of the `sizes` for the route's MTU, evenly over `spread` seconds of the `timeout`."""
+    """Sends echoes of the `sizes` for the route's MTU, evenly over `spread` seconds of the `timeout`.
+
+    If some are answered within `hurry` seconds, the others get no longer than that.
+    """
     with _icmp_socket(address) as channel:
         pinger = _Pinger(channel, address)
         try:
@@ -115,7 +124,11 @@ async def volley(
             if spread:
                 await collect(channel, pinger.take, lambda: False, time.monotonic() + spread / len(wanted))
         deadline = time.monotonic() + timeout - spread
-        await collect(channel, pinger.take, lambda: len(pinger.answered) >= len(wanted), deadline)
+        wait_for_all = partial(collect, channel, pinger.take, lambda: len(pinger.answered) >= len(wanted))
+        if hurry:
+            await wait_for_all(time.monotonic() + hurry)
+        if not (hurry and pinger.answered):
+            await wait_for_all(deadline)
     return Volley(address, mtu, [(size, sequence in pinger.answered) for sequence, size in enumerate(wanted)])
 
 
