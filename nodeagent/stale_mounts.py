@@ -5,9 +5,11 @@ the container keeps the dead one, empty for good, and only a restart mounts the 
 """
 
 import asyncio
+import time
 from pathlib import Path
 
 from nodeagent.settings import Settings
+from nodeagent.sources.beat import next_beat
 
 HOST_FOLDERS = ("/run/openvswitch", "/run/ovn", "/run/ovn-ic", "/var/log/openvswitch")
 
@@ -18,7 +20,8 @@ async def wait_for_stale_mount(settings: Settings) -> str:
     folders = [*map(settings.host_path, HOST_FOLDERS), *filter(None, given)]
     while True:
         # Waiting first keeps a restart that did not help from becoming a tight loop.
-        await asyncio.sleep(settings.interval)
+        now = time.monotonic()
+        await asyncio.sleep(next_beat(now, settings.interval, settings.interval) - now)
         for folder in folders:
             if _is_deleted(folder):
                 return str(folder)

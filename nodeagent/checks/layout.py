@@ -96,6 +96,9 @@ def is_joining(snapshot: Snapshot) -> bool:
         subnets = annotations.node_subnets(node)
     except ValueError:
         return False
+    # The subnet comes at once. mp0 and the gateway wait for an image, a certificate and OVN.
+    if not (age < SETTING_UP_PERIOD and _has_had_no_pod(snapshot) if subnets else age < JOINING_PERIOD):
+        return False
     if kernel is None and snapshot.facts.pods.value and snapshot.facts.pods.value.networked:
         return False  # where mp0 cannot be seen, as in a must-gather, its pods show that it was set up
     if port and port.addresses:
@@ -103,8 +106,7 @@ def is_joining(snapshot: Snapshot) -> bool:
         is_fresh = {ip.network for ip in topology.own_addresses(port)} == set(subnets)
         if not subnets or not is_fresh or annotations.gateway(node):
             return False
-    # The subnet comes at once. mp0 and the gateway wait for an image, a certificate and OVN.
-    return age < SETTING_UP_PERIOD and _has_had_no_pod(snapshot) if subnets else age < JOINING_PERIOD
+    return True
 
 
 def _has_had_no_pod(snapshot: Snapshot) -> bool:

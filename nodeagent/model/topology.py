@@ -157,8 +157,13 @@ def pod_port_id(pod: Pod) -> str:
 
 def own_addresses(port: Link) -> list[InterfaceAddress]:
     """Leaves out addresses that something other than ovnkube has put on mp0."""
-    held = map(interface_address, port.addresses)
-    return [ip for ip in held if ip.network.num_addresses >= 4 and ip == management_address(ip.network)]
+    return [interface_address(text) for text in port.addresses if _is_management_address(text)]
+
+
+@lru_cache(maxsize=64)
+def _is_management_address(text: str) -> bool:
+    ip = interface_address(text)
+    return ip.network.num_addresses >= 4 and ip == management_address(ip.network)
 
 
 def without_wrong_guesses(paths: ApiPaths) -> ApiPaths:

@@ -29,15 +29,24 @@ class MetricsPage:
     def __init__(self) -> None:
         self._process = psutil.Process()
         self._encoded: dict[tuple[str, bool], tuple[Metric, bytes]] = {}
+        self._verdict: tuple[object, list[Metric]] = None, []
 
     def render(self, assessment: Assessment, accept: str) -> tuple[bytes, str]:
         """The body and its content type, for a request's Accept header."""
         is_open = "application/openmetrics-text" in accept
-        families = (*assessment_metrics(assessment), *_agent(self._process))
+        verdict = self._verdict_of(assessment.report)
+        families = (*_identity(assessment), *verdict, *_measured(assessment), *_agent(self._process))
         body = b"".join(self._encode(family, is_open) for family in families)
         if is_open:
             return body + _OPENMETRICS_END, "application/openmetrics-text; version=1.0.0; charset=utf-8"
         return body, "text/plain; version=0.0.4; charset=utf-8"
+
+    def _verdict_of(self, report: Report) -> list[Metric]:
+        """Most of the page's series, which stay as they are while the node does."""
+        gist = report.status, report.node_status, report.findings, [(c.name, c.status) for c in report.checks]
+        if self._verdict[0] != gist:
+            self._verdict = gist, [*_verdict(report), *_findings(report)]
+        return self._verdict[1]
 
     def _encode(self, family: Metric, is_open: bool) -> bytes:
         last = self._encoded.get((family.name, is_open))
@@ -77,17 +86,24 @@ def _own(measure: Callable[[], int]) -> list[Sample]:
 
 
 def assessment_metrics(assessment: Assessment) -> Iterator[Metric]:
-    snapshot = assessment.snapshot
+    yield from _identity(assessment)
+    yield from _verdict(assessment.report)
+    yield from _findings(assessment.report)
+    yield from _measured(assessment)
+
+
+def _identity(assessment: Assessment) -> Iterator[Metric]:
     yield _gauge("node_info", "The node that this agent watches.", [({"node": assessment.report.node}, 1)])
     yield _gauge(
         "last_run_timestamp_seconds",
         "When the checks last ran. They run in the background, not at the scrape.",
-        [({}, snapshot.time)],
+        [({}, assessment.snapshot.time)],
     )
-    yield from _verdict(assessment.report)
-    yield from _findings(assessment.report)
-    yield from _probes(snapshot.facts)
-    yield from _host(snapshot.facts, assessment.memory.restarts)
+
+
+def _measured(assessment: Assessment) -> Iterator[Metric]:
+    yield from _probes(assessment.snapshot.facts)
+    yield from _host(assessment.snapshot.facts, assessment.memory.restarts)
 
 
 def _verdict(report: Report) -> Iterator[Metric]:

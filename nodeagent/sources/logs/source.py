@@ -70,30 +70,33 @@ class LogSource(PollingSource):
 
     async def _locate(self) -> None:
         # Folders first, so that a file cannot appear unheard between the search and the watch.
-        await self._watch()
+        has_moved, tails = await self._watch(), list(self._files.tails)
         try:
             self._files.locate()
             self._error = None
         except OSError as error:
             self._error = error
-        await self._watch()
+        if has_moved or self._files.tails != tails:
+            await self._watch()
         settled = self._watcher and not self._error and (self._files.missing_since is None or self._files.is_gone)
         self.period = WATCHED_PERIOD if settled else min(self.settings.interval, ROTATION_GRACE)
         if settled:
             self._locate_at = time.monotonic() + WATCHED_PERIOD / 2
 
-    async def _watch(self) -> None:
+    async def _watch(self) -> bool:
+        """Returns whether the watches changed."""
         if self._watcher is None:
-            return
+            return False
         folders = []
         for place in self._files.places:
             with suppress(OSError):
                 folders += place.folders()
         try:
-            self._watcher.watch(folders, [tail.descriptor for tail in self._files.tails])
+            return self._watcher.watch(folders, [tail.descriptor for tail in self._files.tails])
         except OSError as error:
             log.warning("cannot watch %s's log, so it is read every interval: %s", self._digest.writer, error)
             await self._stop_watching()
+            return True
 
     async def _stop_watching(self) -> None:
         watcher, self._watcher = self._watcher, None

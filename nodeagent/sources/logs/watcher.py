@@ -27,8 +27,8 @@ class Watcher:
         finally:
             self._inotify.close()
 
-    def watch(self, folders: Iterable[Path], descriptors: Iterable[int]) -> None:
-        """Watch these and nothing else."""
+    def watch(self, folders: Iterable[Path], descriptors: Iterable[int]) -> bool:
+        """Watch these and nothing else. Returns whether that is a change."""
         watches = {self._inotify.add_watch(f"/proc/self/fd/{number}", Mask.MODIFY) for number in descriptors}
         for folder in folders:
             # A folder that does not exist yet will appear in one that does.
@@ -39,7 +39,8 @@ class Watcher:
         for watch in self._watches - watches:
             with suppress(OSError):  # it went with its file
                 self._inotify.rm_watch(watch)
-        self._watches = watches
+        before, self._watches = self._watches, watches
+        return watches != before
 
     async def _listen(self) -> None:
         async for event in self._inotify:
