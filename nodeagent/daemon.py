@@ -1,12 +1,12 @@
 """`nodeagent run`: the agent, its web server, and its dealings with whatever started it."""
 
 import asyncio
-import ctypes
 import logging
 import signal
 
 from nodeagent import __version__
 from nodeagent.agent.agent import Agent
+from nodeagent.agent.heap import keep_heap_small
 from nodeagent.render.text import verdict_line
 from nodeagent.settings import Settings, WebSettings
 from nodeagent.stale_mounts import wait_for_stale_mount
@@ -14,14 +14,12 @@ from nodeagent.systemd_notify import Notifier
 from nodeagent.web.server import serve
 
 EXIT_RESTART_ME = 75  # EX_TEMPFAIL
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 log = logging.getLogger(__name__)
 
 
 async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
     """Returns the exit status."""
-    _give_back_large_buffers()
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
@@ -31,7 +29,8 @@ async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
         log.info("nodeagent %s watches node %s", __version__, settings.node_name)
         stale_mount = group.create_task(wait_for_stale_mount(settings))
         stale_mount.add_done_callback(lambda _: stop.set())
-        workers = (group.create_task(agent.run()), group.create_task(notifier.keep_watchdog_fed(agent.is_working)))
+        jobs = keep_heap_small(settings.interval), agent.run(), notifier.keep_watchdog_fed(agent.is_working)
+        workers = [group.create_task(job) for job in jobs]
         notifier.ready()
         await stop.wait()
         notifier.stopping()
@@ -41,10 +40,3 @@ async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
         return 0
     log.warning("The host re-created %s. Ending, so that a restart mounts the new one.", stale_mount.result())
     return EXIT_RESTART_ME
-
-
-def _give_back_large_buffers() -> None:
-    """Left to itself, glibc keeps as much memory as the largest buffer that was ever freed, such as a huge Pod's."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 2 << 20)

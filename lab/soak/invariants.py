@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from http.client import HTTPException
 from threading import Event
 from typing import Any, Self
@@ -106,27 +105,26 @@ class Flatness:
         self.warm: Vitals | None = None  # once every disturbance has had a turn
 
     def check(self) -> None:
-        """Call it at rest. A look in progress holds more than an idle agent, so the counts may take time to fall."""
+        """Call it at rest. A look in progress holds more than an idle agent, so the figures may take time to fall."""
         try:
-            self._watchdog.wait_until(partial(self._is_back_to, self.first), "descriptors, tasks and threads to fall")
+            self._watchdog.wait_until(self._is_back, "memory, descriptors, tasks and threads to fall")
         except LabError as error:
-            raise LabError(f"{error} At first: {self.first}. Now: {self.latest}.") from None
-        for before, now, most in [
-            (self.first, self.latest.resident_mib, GROWTH_MIB),
-            (self.first, self.latest.peak_mib, PEAK_MIB),
-            (self.warm, self.latest.resident_mib, LATER_GROWTH_MIB),
-        ]:
-            if before and now > before.resident_mib + most:
-                raise LabError(f"Memory rose from {before.resident_mib:.1f} to {now:.1f} MiB, by over {most:g}.")
+            raise LabError(f"{error} At first: {self.first}. When warm: {self.warm}. Now: {self.latest}.") from None
+        before, peak = self.first.resident_mib, self.latest.peak_mib
+        if peak > before + PEAK_MIB:
+            raise LabError(f"Memory rose from {before:.1f} to a peak of {peak:.1f} MiB, by over {PEAK_MIB:g}.")
 
     def _sample_later(self) -> Vitals:
         time.sleep(0.2)
         return self._subject.vitals()
 
-    def _is_back_to(self, first: Vitals) -> bool:
-        now = self.latest = self._subject.vitals()
+    def _is_back(self) -> bool:
+        first, now = self.first, self._subject.vitals()
+        self.latest = now
         return (
-            now.descriptors <= first.descriptors + SPARE_DESCRIPTORS
+            now.resident_mib <= first.resident_mib + GROWTH_MIB
+            and (self.warm is None or now.resident_mib <= self.warm.resident_mib + LATER_GROWTH_MIB)
+            and now.descriptors <= first.descriptors + SPARE_DESCRIPTORS
             and now.tasks <= first.tasks + SPARE_TASKS
             and now.threads <= first.threads + SPARE_THREADS
         )
