@@ -262,6 +262,7 @@ RULES = (
     Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved), only_the_default_is_gone),
     Rule((R.APIServerRouteMissing,), (R.DefaultRouteMissing,)),
     Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss)),
+    Rule((R.PacketLoss,), (R.GatewayUnreachable,)),  # behind a gateway that stays dead, the loss ends
     Rule((*_WAY_OUT, R.PacketLoss), _TUNNELS),
     Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_POD_VIP), api_does_not_refuse),
     Rule((*_WAY_OUT, R.PacketLoss, R.TunnelsUnreachable), _DNS, dns_is_elsewhere, any_packet=True),

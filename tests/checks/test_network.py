@@ -182,6 +182,15 @@ def test_a_fault_of_the_node_explains_the_api(steps, cause):
     assert (verdict.node_status, render_npd(verdict)[1]) == ("critical", 1)
 
 
+@pytest.mark.parametrize("loss", [API_LOSS, peers(lossy(8), lossy(9))], ids=["api", "peers"])
+def test_lasting_loss_explains_a_silent_gateway(loss):
+    assert story(report(loss, gateways(SILENT_GATEWAY))) == ["PacketLoss warning", "GatewayUnreachable < PacketLoss"]
+
+
+def test_another_nodes_loss_does_not_excuse_the_gateway():
+    assert story(report(peers(lossy(8), sound(9)), gateways(SILENT_GATEWAY)))[0] == "GatewayUnreachable critical"
+
+
 def test_a_narrow_path_does_not_explain_a_connection_that_never_opens():
     assert "APIServerUnreachable critical" in story(report(API_DARK, peers(narrow(8), narrow(9))))
 

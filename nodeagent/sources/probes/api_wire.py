@@ -19,6 +19,7 @@ PATIENT_KNOCKS, PATIENCE = 4, 3  # these come first, and wait so many timeouts
 MAX_SERVERS = 3
 PAIRS_TO_CONFIRM = 3  # a server that stalls at random must not pass for a blackhole
 BEATS_AFTER_NOTHING_FOUND = 60  # a control plane that is down gets no further load
+BEATS_WHILE_CUT_OFF = 2  # with the peers silent too, this node's link may be throttled
 _LEAST_RETRANSMISSION = 0.2  # seconds; a request that took this much longer than its round trips may have lost a packet
 _STRAY_LOSSES = 2  # of the knocks; with more, a request may stall by chance
 _BEFORE_A_SECOND_SYN = 0.9
@@ -33,7 +34,7 @@ class ApiWireSource(Prober[ApiWire]):
         self._route = route
         self._meters: dict[str, LossMeter] = defaultdict(LossMeter)
         self._doubtful: ApiRound | None = None  # kept, as the retry that follows it may pass
-        self._due = 0.0
+        self._due = self._due_if_cut_off = 0.0
         board.api_round.on_change(self._round_changed)
         board.way_out.on_change(self._gateway_changed)
 
@@ -54,7 +55,7 @@ class ApiWireSource(Prober[ApiWire]):
         is_following = any(meter.is_undecided or meter.loss for meter in self._meters.values())
         if not doubtful:
             self._due = 0.0
-        if not is_following and (not doubtful or time.monotonic() < self._due):
+        if not is_following and (not doubtful or self._is_resting()):
             return ApiWire()
         stalled = _stalled(doubtful) if doubtful else None
         servers = find_targets(self.settings, self.board)[0].backends[:MAX_SERVERS]
@@ -79,9 +80,18 @@ class ApiWireSource(Prober[ApiWire]):
         else:
             self._meters.clear()
             known = self.board.api_wire.value
-            if not blackhole and not (known and known.blackhole):
+            # A throttled link passes nothing for a while, so one silent run after a lossy one proves no outage.
+            may_be_throttled = is_following and not answering
+            if not may_be_throttled and not blackhole and not (known and known.blackhole):
                 self._due = time.monotonic() + BEATS_AFTER_NOTHING_FOUND * self.settings.interval
+                soon = time.monotonic() + BEATS_WHILE_CUT_OFF * self.settings.interval
+                self._due_if_cut_off = self._due if answering or not servers else soon
         return ApiWire()
+
+    def _is_resting(self) -> bool:
+        peers = self.board.tunnels.value.peers if self.board.tunnels.value else ()
+        is_cut_off = bool(peers) and not any(peer.small.ok and not peer.loss for peer in peers)
+        return time.monotonic() < (min(self._due, self._due_if_cut_off) if is_cut_off else self._due)
 
     async def _knocks_lost(self, target: str) -> int:
         """One that is answered late counts as lost, but shows that the server is there, behind a full queue."""
