@@ -10,7 +10,7 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import until
 from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.probes.way_out import WayOutSource
-from tests.made_up import silent
+from tests.made_up import answered, silent
 
 OWN, GATEWAY = "192.0.2.10", "192.0.2.1"
 GATEWAY_MAC, OTHER_MAC = "52:54:00:00:00:01", "52:54:00:00:0b:ad"
@@ -84,7 +84,28 @@ async def test_only_a_stranger_that_answers_for_the_address_is_a_conflict(ip, la
     assert way.claims == (f.AddressClaim(OWN, OTHER_MAC, "br-ex"),)
 
 
-async def test_nobody_is_asked_for_the_address_while_the_way_out_works(lan, way_out):
+@pytest.fixture
+def stranger(lan):
+    """It has the node's address, and the gateway still answers the node."""
     lan.ip(f"link add other link lan up address {OTHER_MAC} type macvlan", f"address add {OWN}/32 dev other")
     lan.sysctl({"ipv4/conf/all/accept_local": 1, "ipv4/conf/all/rp_filter": 0})
+
+
+async def test_nobody_is_asked_for_the_address_while_the_way_out_works(stranger, way_out):
     assert (await way_out(all_answer)).claims == ()
+
+
+async def test_a_conflict_stands_while_traffic_gets_through_and_ends_with_the_stranger(lan, stranger, board, way_out):
+    api_is_silent(board)
+    await way_out(lambda way: all_answer(way) and way.claims)
+    board.api_round.set(f.ApiRound((), (answered("192.0.2.2:6443"),)), valid_for=None)
+    asked = board.probe_counts.value["next_hop"].attempts
+    assert await until(lambda: board.probe_counts.value["next_hop"].attempts > asked + 6, 60)
+    assert board.way_out.value.claims
+    lan.ip("link delete other")
+    assert await until(lambda: not board.way_out.value.claims, 60)
+
+
+async def test_loss_is_a_reason_to_ask_for_the_address(stranger, board, way_out):
+    board.api_wire.set(f.ApiWire(loss=f.Loss(72, 30)), valid_for=None)
+    assert [claim.mac for claim in (await way_out(all_answer)).claims] == [OTHER_MAC]

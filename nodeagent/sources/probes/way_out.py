@@ -58,6 +58,11 @@ class WayOutSource(Prober[WayOut]):
         to_peers = [peer.small for peer in tunnels.peers] if tunnels else []
         return any(group and not any(probe.ok or probe.rejected for probe in group) for group in (to_api, to_peers))
 
+    def _may_be_contested(self) -> bool:
+        """Two machines win an address in turn, so traffic passes now and then, which looks like loss."""
+        before, wire = self.board.way_out.value, self.board.api_wire.value
+        return bool((before and before.claims) or (wire and wire.loss))
+
     async def measure(self) -> WayOut:
         kernel = self.board.kernel.value
         if kernel is None:
@@ -71,7 +76,7 @@ class WayOutSource(Prober[WayOut]):
         self._macs = {gateway: self._macs[gateway] for gateway in gateways if gateway in self._macs}
         next_hops = await asyncio.gather(*(self._ask_gateway(link, gateway, tries=1) for gateway in gateways))
         confirming = (self._confirmed(link, hop) for hop in next_hops)
-        is_failing = self._was_failing or not all(hop.probe.ok for hop in next_hops)
+        is_failing = self._was_failing or self._may_be_contested() or not all(hop.probe.ok for hop in next_hops)
         next_hops, claims = await asyncio.gather(asyncio.gather(*confirming), self._claims(link, is_failing))
         # Whatever answers with a gateway's MAC is that gateway, doing proxy ARP.
         return WayOut(tuple(next_hops), unrouted, tuple(c for c in claims if c.mac not in self._macs.values()))
