@@ -34,7 +34,8 @@ class ApiWireSource(Prober[ApiWire]):
         self._route = route
         self._meters: dict[str, LossMeter] = defaultdict(LossMeter)
         self._doubtful: ApiRound | None = None  # kept, as the retry that follows it may pass
-        self._due = self._due_if_cut_off = 0.0
+        self._rest_began: float | None = None
+        self._found_silence = False  # in the run before that rest
         board.api_round.on_change(self._round_changed)
         board.way_out.on_change(self._gateway_changed)
 
@@ -54,7 +55,7 @@ class ApiWireSource(Prober[ApiWire]):
         doubtful = latest if latest and _is_doubtful(latest) else doubtful
         is_following = any(meter.is_undecided or meter.loss for meter in self._meters.values())
         if not doubtful:
-            self._due = 0.0
+            self._rest_began = None
         if not is_following and (not doubtful or self._is_resting()):
             return ApiWire()
         stalled = _stalled(doubtful) if doubtful else None
@@ -83,15 +84,17 @@ class ApiWireSource(Prober[ApiWire]):
             # A throttled link passes nothing for a while, so one silent run after a lossy one proves no outage.
             may_be_throttled = is_following and not answering
             if not may_be_throttled and not blackhole and not (known and known.blackhole):
-                self._due = time.monotonic() + BEATS_AFTER_NOTHING_FOUND * self.settings.interval
-                soon = time.monotonic() + BEATS_WHILE_CUT_OFF * self.settings.interval
-                self._due_if_cut_off = self._due if answering or not servers else soon
+                self._rest_began = time.monotonic()
+                self._found_silence = bool(servers) and not answering
         return ApiWire()
 
     def _is_resting(self) -> bool:
+        if self._rest_began is None:
+            return False
         peers = self.board.tunnels.value.peers if self.board.tunnels.value else ()
         is_cut_off = bool(peers) and not any(peer.small.ok and not peer.loss for peer in peers)
-        return time.monotonic() < (min(self._due, self._due_if_cut_off) if is_cut_off else self._due)
+        beats = BEATS_WHILE_CUT_OFF if self._found_silence and is_cut_off else BEATS_AFTER_NOTHING_FOUND
+        return time.monotonic() < self._rest_began + beats * self.settings.interval
 
     async def _knocks_lost(self, target: str) -> int:
         """One that is answered late counts as lost, but shows that the server is there, behind a full queue."""
