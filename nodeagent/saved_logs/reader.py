@@ -16,7 +16,7 @@ from nodeagent.logs.vlog import Record, has_records, records, suppressed_before
 from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
 from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, VSWITCHD, PortRecord
 from nodeagent.saved_logs import headers, listings, recognition, wrappers
-from nodeagent.saved_logs.clock import Clock, full_time
+from nodeagent.saved_logs.clock import full_time
 from nodeagent.saved_logs.counting import Counter
 from nodeagent.saved_logs.program_messages import Found
 from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Form, Part, Position, SavedFile, Source
@@ -47,7 +47,6 @@ class Reader:
         self._vips = vips
         self._counter = counter
         self._window = window
-        self._clock = Clock()
         self._description = listings.Description()
         self._is_object = False
         # Where the path does not name the writer, the lines may.
@@ -104,6 +103,7 @@ class Reader:
     def _survey(self, block: str) -> None:
         """Who writes here, and how far each gets."""
         forms: dict[Form, bool] = {"ovs": has_records(block), "klog": headers.has_known_header(block), "any": True}
+        self._time_of(block[: block.index("\n")])  # so that the clock follows months in which nothing is wrong
         self._last_blocks |= {form: block for form, is_there in forms.items() if is_there and len(block) > 1}
         self._file.understood |= (forms["ovs"] or forms["klog"]) and not self._is_object
         if self._file.place.writer is None:
@@ -257,7 +257,7 @@ class Reader:
         # The journal's time is local, and the one inside its message may not be.
         journal = writers.journal_origin(line)
         stamp = line[: line.find(f" {journal[0]} ")] if journal else line[:_STAMP]
-        return full_time(stamp) or full_time(self._entry_heading) or self._clock.time_of(stamp) or 0.0
+        return full_time(stamp) or full_time(self._entry_heading) or self._file.clock.time_of(stamp) or 0.0
 
     def _time_near(self, line: str) -> float:
         """The further lines of a message have no time, nor have the last words of a program that crashes."""

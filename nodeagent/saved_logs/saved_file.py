@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from nodeagent.logs.tally import Tally
 from nodeagent.model.facts import PortRecord
+from nodeagent.saved_logs.clock import Clock
 from nodeagent.saved_logs.places import Place
 
 # A pasted file can hold several programs' lines, and a program runs on only for as long as lines of its form do.
@@ -55,6 +56,7 @@ class SavedFile:
     modified: float
     place: Place
     parts: dict[Source, Part] = field(default_factory=lambda: defaultdict(Part))
+    clock: Clock = field(default_factory=Clock)
     lines: int = 0
     understood: bool = False
     unlisted: int = 0  # warnings that the catalogue lacks

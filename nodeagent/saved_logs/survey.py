@@ -1,14 +1,13 @@
 """Reads all that lies behind the paths, and gives each log its node and its year."""
 
-import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nodeagent.archive.layouts import SOSREPORT
 from nodeagent.archive.walk import Damage, Walk
 from nodeagent.saved_logs.archives import Archive, Archives
-from nodeagent.saved_logs.clock import HALF_YEAR, has_date, lacks_year
+from nodeagent.saved_logs.clock import end_of_yearless, has_date, lacks_year
 from nodeagent.saved_logs.collection import Collection
 from nodeagent.saved_logs.histories import History, histories
 from nodeagent.saved_logs.places import holds_network_log, is_log, is_no_evidence
@@ -17,6 +16,7 @@ from nodeagent.saved_logs.saved_file import SavedFile
 
 # These hold messages in the clear but not their times, and a sosreport has the same as text.
 _BINARY_JOURNALS = (".journal", ".journal~")
+_YEAR_2000, _YEAR_2100 = 946684800.0, 4102444800.0  # an archive can give a file any time
 
 
 class Owned(NamedTuple):
@@ -36,8 +36,7 @@ class Survey:
         self._archives.settle()
         self.files = [file for file in collection.files if self._counts(file.path)]  # an archive can be recognised late
         self._newest = self._newest_lines()
-        read = (file for file in self.files if file.understood)
-        self.logs = self._with_nodes(histories((file, self._written_by(file)) for file in read))
+        self.logs = self._with_nodes(histories(self._written_by()))
 
     @property
     def archives(self) -> list[Archive]:
@@ -85,14 +84,17 @@ class Survey:
             newest[key] = max([newest[key], *(end for end in ends if has_date(end) and not lacks_year(end))])
         return newest
 
-    def _written_by(self, file: SavedFile) -> float:
+    def _written_by(self) -> Iterator[tuple[SavedFile, float]]:
         """A file's own time is that of its last copying, so any other sign of the year is better."""
-        archive = self._archives.around(file.path)
-        if archive and archive.times:
-            return archive.times[-1]
-        copied = min(time.time(), max(file.modified, HALF_YEAR * 40))
-        newest = self._newest[id(archive)]
-        return max(newest, min(copied, newest + HALF_YEAR)) if newest else copied
+        together: dict[int, list[SavedFile]] = defaultdict(list)
+        for file in self.files:
+            if file.understood:
+                together[id(self._archives.around(file.path))].append(file)
+        for key, files in together.items():
+            archive = self._archives.around(files[0].path)
+            copied = max(_YEAR_2000, *(min(file.modified, _YEAR_2100) for file in files))
+            guessed = end_of_yearless((file.clock for file in files), self._newest[key], copied)
+            yield from ((file, archive.times[-1] if archive and archive.times else guessed) for file in files)
 
     def _with_nodes(self, logs: list[History]) -> list[Owned]:
         # The journal gives a host's short name, and the Node can have the long one.

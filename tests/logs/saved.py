@@ -1,5 +1,7 @@
 """Saved logs for tests: lines in each program's form, and folders of them."""
 
+import os
+import time
 from datetime import UTC, datetime
 
 from nodeagent.saved_logs.report import report_on_logs
@@ -60,4 +62,5 @@ def judged(folder, files, **options):
     for name, content in ({"pasted.txt": files} if isinstance(files, str | bytes) else files).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        os.utime(folder / name, (time.time(), time.time()))  # the fixture `any_day` sets the clock
     return report_on_logs([str(folder)], **options)

@@ -23,6 +23,8 @@ from tests.logs.saved import (
 )
 from tests.made_up import NOW, story
 
+pytestmark = pytest.mark.usefixtures("any_day")
+
 LOST = line(HARMFUL["southbound-lost"][2], NOW)
 DIAL = stamped(klog(TIMEOUT))
 CRASH = f"ovs|00009|{HARMFUL['fatal'][2]}"

@@ -13,6 +13,8 @@ from tests.logs.saved import TIMEOUT, calm, collected, fatal, journal, judged, k
 from tests.logs.test_saved import run
 from tests.made_up import NOW, check, story
 
+pytestmark = pytest.mark.usefixtures("any_day")
+
 LOST = line(HARMFUL["southbound-lost"][2], NOW)
 CRASH = line(HARMFUL["fatal"][2], NOW)
 SWITCH = "mg/host_service_logs/masters/ovs-vswitchd_service.log"
