@@ -74,6 +74,9 @@ def _liveness(snapshot: Snapshot, name: str, fact: Fact[Daemon], down: Reason, s
         return Outcome("ok", "answers on its socket")
     if daemon and daemon.state == "dead":
         return failing(Observation(down, "critical", f"{name} is not running: {daemon.detail}.", {"daemon": name}))
+    if daemon and daemon.state == "paused":
+        summary = f"{name} was paused with debug/pause, so it binds no port and installs no flow."
+        return failing(Observation(stalled, "critical", summary, {"daemon": name, "state": "paused"}))
     if process and process.stopped:
         summary = f"{name} (pid {process.pid}) is stopped by a signal or a debugger."
         return failing(Observation(stalled, "critical", summary, {"daemon": name, "pid": process.pid}))

@@ -80,6 +80,16 @@ def test_a_frozen_daemon_with_a_full_backlog_is_not_dead(host, watch):
     sources.value("switch")
 
 
+def test_a_paused_controller_is_seen_until_it_resumes(node, watch):
+    sources = watch(node.path("/"), interval=0.1)
+    node.run("ovn-appctl", "-t", "ovn-controller", "debug/pause")
+    try:
+        assert sources.state("ovn_controller", "paused").southbound_connected
+    finally:
+        node.run("ovn-appctl", "-t", "ovn-controller", "debug/resume")
+    sources.state("ovn_controller", "answering")
+
+
 def test_a_lost_southbound_connection_is_seen(node, watch):
     sources = watch(node.path("/"), interval=0.1)
     node.ovn.southbound.kill()

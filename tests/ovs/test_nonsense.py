@@ -140,5 +140,5 @@ def test_a_schema_without_load_balancers_still_gives_the_port(peers, watch):
 
 
 def test_no_command_that_can_write_is_allowed():
-    asks = {"version", "dpctl/show", "connection-status", "status", "echo"}
+    asks = {"version", "dpctl/show", "connection-status", "debug/status", "status", "echo"}
     assert set(Command) == {*asks, "monitor_cond", "monitor_cancel"}

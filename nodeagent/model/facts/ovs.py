@@ -12,7 +12,7 @@ VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb
 class Daemon(Value, frozen=True):
     """What a daemon's socket did when asked."""
 
-    state: Literal["answering", "dead", "frozen"]
+    state: Literal["answering", "dead", "frozen", "paused"]  # only ovn-controller is ever `paused`
     detail: str = ""
     silent_for: float = 0.0  # seconds, while frozen
     lost_upcalls: int | None = None  # ovs-vswitchd

@@ -46,8 +46,11 @@ class ControllerSource(PeerSource):
         super().__init__(settings, board, board.ovn_controller)
 
     async def converse(self, connection: Connection) -> None:
-        connected = None
+        connected, is_paused = None, False
         with suppress(Refused):
             status = await connection.ask_text(Command.CONNECTION_STATUS)
             connected = {"connected": True, "not connected": False}.get(status.strip())
-        self.board.ovn_controller.set(Daemon("answering", southbound_connected=connected), valid_for=self.valid_for)
+            # A paused one still answers, and stays connected.
+            is_paused = (await connection.ask_text(Command.DEBUG_STATUS)).strip() == "paused"
+        daemon = Daemon("paused" if is_paused else "answering", southbound_connected=connected)
+        self.board.ovn_controller.set(daemon, valid_for=self.valid_for)

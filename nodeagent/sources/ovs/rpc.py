@@ -30,6 +30,7 @@ class Command(StrEnum):
     VERSION = "version"
     DATAPATHS = "dpctl/show"
     CONNECTION_STATUS = "connection-status"
+    DEBUG_STATUS = "debug/status"
     STATUS = "status"
     ECHO = "echo"
     MONITOR = "monitor_cond"
