@@ -28,6 +28,10 @@ _RUNBOOKS_HEAD = """\
 # Runbooks
 
 One for each [alert](#alerts), then one for each [reason](#reasons). `nodeagent explain NAME` prints the same text.
+
+A command "on the node" needs a root shell there: ssh, or `oc debug node/NODE` and then `chroot /host`. One "on the
+cluster" needs a workstation with a kubeconfig. `toolbox` pulls its image when it is first used. None of the commands
+has been run on a real OpenShift node.
 """
 
 

@@ -1,7 +1,7 @@
 """What the canary pod cannot reach."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube, trace_packet
 
 _ASK = Step(
     "Ask the canary again. A `failed_phase` of null is a pass.", "curl -gsSm 5 --noproxy '*' http://{canary}/probe"
@@ -20,7 +20,7 @@ RUNBOOKS = {
         "Pods on this node see `dial tcp ...:443: i/o timeout`, and probably reach nothing outside the pod network.",
         (
             _ASK,
-            Step("See what this node does with the packet.", "nodeagent trace {namespace}/{pod} {target}"),
+            trace_packet("See what this node does with the packet.", "{namespace}/{pod}"),
             Step(
                 "In local gateway mode, look for a rule that drops forwarded packets, or a missing masquerade rule.",
                 "nft list ruleset | grep -E 'hook forward|drop|reject|masquerade'",
@@ -52,7 +52,7 @@ RUNBOOKS = {
                 "{kubectl} -n kube-system get pods -o wide -l k8s-app=kube-dns",
                 only="upstream",
             ),
-            Step("See what this node does with the query.", "nodeagent trace --udp {namespace}/{pod} {target}"),
+            trace_packet("See what this node does with the query.", "{namespace}/{pod}", udp=True),
             _FLEET,
         ),
         (

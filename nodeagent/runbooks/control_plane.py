@@ -33,9 +33,8 @@ RUNBOOKS = {
         (Step("Confirm it. The answer takes several seconds.", _ASK),),
         (
             Step(
-                "On the control-plane nodes, check etcd's quorum and its disks' latency.",
+                "On each control-plane node, check etcd's quorum and its disks' latency.",
                 "crictl ps -a --name etcd",
-                where="cluster",
             ),
         ),
         "control-plane",

@@ -2,7 +2,7 @@
 
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.old_addresses import OLD_PODS_STEPS
-from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, restart_ovnkube
 
 _IMPACT = (
     "The kubelet cannot probe pods. In local gateway mode pods lose the API and their way out; on old releases the "
@@ -47,17 +47,10 @@ RUNBOOKS = {
         "controller ignored a change of subnet.",
         f"Replies to the host are lost, though the router still answers a ping. {_IMPACT}",
         (
-            on_cluster(
-                "Confirm OVN's record. Before OpenShift 4.14, run ovn-nbctl in an ovnkube-master pod instead.",
-                "{kubectl} -n {ovn_namespace} exec $({kubectl} -n {ovn_namespace} get pod -o name -l app={ovnkube_app} "
-                "--field-selector spec.nodeName={node}) -c nbdb -- ovn-nbctl lsp-get-addresses {port}",
-                only="openshift",
-            ),
             Step(
-                "Confirm OVN's record, in the pod with the northbound database.",
-                "ovn-nbctl lsp-get-addresses {port}",
-                "cluster",
-                only="upstream",
+                "Confirm OVN's record. Where the database is central, as before OpenShift 4.14, run this on a "
+                "control-plane node.",
+                "ovn-nbctl --no-leader-only lsp-get-addresses {port}",
             ),
         ),
         (

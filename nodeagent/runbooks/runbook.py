@@ -15,6 +15,7 @@ RESTART_CONTROLLER = RESTART_OVNKUBE.replace("ovnkube_app", "controller_app")
 class Step(NamedTuple):
     text: str
     # Placeholders: {node}, those of steps.py, and any key of the finding's evidence. Never put one in quotes.
+    # Name a program plainly: programs.py adds the way into its container.
     command: str | None = None
     where: Literal["node", "cluster"] = "node"
     disruptive: bool = False
@@ -66,6 +67,13 @@ def restart_ovs(text: str) -> tuple[Step, Step]:
     return (
         Step(text, "systemctl restart openvswitch", disruptive=True, only="openshift"),
         on_cluster(text, delete_pod, disruptive=True, only="upstream"),
+    )
+
+
+def trace_packet(text: str, source: str, *, udp: bool = False) -> Step:
+    """By the agent's port, since the DaemonSet puts no `nodeagent` command on the node."""
+    return Step(
+        text, f"curl -gsSG localhost:9068/trace -d source={source} -d dest={{target}}" + " -d protocol=udp" * udp
     )
 
 

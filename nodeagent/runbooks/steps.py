@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from nodeagent.model.report import NextStep
 from nodeagent.model.text import CLIPPED, printable
 from nodeagent.runbooks.old_addresses import AWAIT_CURRENT_NODE, DELETE_OLD_PODS, LIST_OLD_PODS, OLD_PODS_STEPS
+from nodeagent.runbooks.programs import as_it_runs
 from nodeagent.runbooks.runbook import RESTART_CONTROLLER, RESTART_OVNKUBE, Platform, Runbook, Step
 
 _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
@@ -15,9 +16,6 @@ _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
 }
 _PLACEHOLDER = re.compile(r"(?<!%)\{([a-z_]+)\}")  # %{...} is curl's own
 _USUAL_VALUES = {"ovnkube_app": "ovnkube-node", "controller_app": "ovnkube-node"}
-# Upstream, OVS and its tools are in a pod. crictl reaches them while the API is down.
-_OVS_TOOL = re.compile(r"(?:^|(?<=; ))(?=ovs-(?:vsctl|appctl|ofctl|dpctl) )")
-_IN_OVS_POD = "crictl exec $(crictl ps -q --name ovs-daemons) "
 
 
 def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object]) -> tuple[NextStep, ...]:
@@ -56,5 +54,4 @@ def fill_command(step: Step, platform: Platform, values: Mapping[str, object]) -
 
     if step.command is None:
         return None
-    command = _OVS_TOOL.sub(_IN_OVS_POD, step.command) if platform == "upstream" else step.command
-    return _PLACEHOLDER.sub(fill, command)
+    return _PLACEHOLDER.sub(fill, as_it_runs(step.command, platform))

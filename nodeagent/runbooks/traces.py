@@ -1,24 +1,9 @@
 """Packets that OVS drops, and the records of OVN that explain why."""
 
 from nodeagent.model.reasons import Reason
-from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
+from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube, trace_packet
 
-_TRACE = Step(
-    "Follow the packet step by step, here or with `nodeagent trace`. For DNS, add -d protocol=udp.",
-    "curl -sSG localhost:9068/trace -d source={source} -d dest={target}",
-)
-_IN_NBDB = (
-    "{kubectl} -n {ovn_namespace} exec -c CONTAINER "
-    "$({kubectl} -n {ovn_namespace} get pod -l app={ovnkube_app} --field-selector spec.nodeName={node} -o name) -- "
-)
-
-
-def _nbctl(text: str, arguments: str) -> tuple[Step, Step]:
-    return (
-        on_cluster(text, f"{_IN_NBDB.replace('CONTAINER', 'nbdb')}ovn-nbctl {arguments}", only="openshift"),
-        on_cluster(text, f"{_IN_NBDB.replace('CONTAINER', 'nb-ovsdb')}ovn-nbctl {arguments}", only="upstream"),
-    )
-
+_TRACE = trace_packet("Follow the packet step by step. For DNS, add -d protocol=udp.", "{source}")
 
 RUNBOOKS = {
     Reason.ServiceLoadBalancerStale: Runbook(
@@ -28,7 +13,7 @@ RUNBOOKS = {
         "Other services may be stale too.",
         (
             on_cluster("List the API's endpoints.", "{kubectl} -n default get endpointslice kubernetes"),
-            *_nbctl("Compare them with OVN's load balancers.", "lb-list"),
+            Step("Compare them with OVN's load balancers.", "ovn-nbctl lb-list"),
         ),
         (restart_ovnkube("Restart ovnkube-node, which writes all load balancers again as it starts."),),
         hop=Place.OVN,
@@ -37,7 +22,7 @@ RUNBOOKS = {
         "No NAT row of the node's gateway router covers a pod, so its packets leave the node with the pod's own "
         "address. If the cluster advertises its pod network by BGP, that may be intended.",
         "The pod reaches other pods, but nothing outside the pod network, such as the API on another node.",
-        _nbctl("List the gateway router's NAT rows.", "lr-nat-list {router}"),
+        (Step("List the gateway router's NAT rows.", "ovn-nbctl lr-nat-list {router}"),),
         (restart_ovnkube("Restart ovnkube-node, which adds the missing rows as it starts."),),
         hop=Place.VIP_FROM_PODS,
     ),
@@ -48,7 +33,7 @@ RUNBOOKS = {
         "Every packet that takes this way is lost.",
         (_TRACE, Step("List the flows of that table.", "ovs-ofctl -O OpenFlow15 dump-flows {bridge} table={table}")),
         (
-            Step("If someone added the flow by hand, have them remove it with `ovs-ofctl --strict del-flows`."),
+            Step("If someone added the flow by hand, have them remove that one flow, by a strict match."),
             restart_ovnkube(
                 "Otherwise restart ovnkube-node, which writes OVN's routes and the gateway bridge's flows again."
             ),

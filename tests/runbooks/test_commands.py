@@ -1,0 +1,103 @@
+"""Every printed command runs where it says. If a program is there and this fails, add it to machines.py."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from nodeagent.model.reasons import Reason
+from nodeagent.runbooks import RUNBOOKS
+from nodeagent.runbooks.runbook import Step, on_cluster
+from nodeagent.runbooks.steps import fill_command, next_steps
+from tests.runbooks.machines import KNOWN, faults, unknown_verbs
+
+ROOT = Path(__file__).parents[2]
+PLATFORMS = ("openshift", "upstream")
+
+
+def quoted_commands(text):
+    return [quoted for quoted in re.findall(r"`([^`]+ [^`]+)`", text) if quoted.split()[0] in KNOWN]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_every_step_runs_where_it_says(platform):
+    found = {
+        f"{reason}: {fault}"
+        for reason, runbook in RUNBOOKS.items()
+        for values in ({}, {"old_router": "10.40.2.1"}, {"subnet_in_doubt": "yes"})
+        for step in next_steps(runbook, platform, values)
+        for command in (step.command or "", *quoted_commands(step.text))
+        for fault in faults(command, platform, step.where)
+    }
+    assert sorted(found) == []
+
+
+def test_oc_and_kubectl_have_every_verb_that_a_page_an_alert_or_a_message_gives_them():
+    folders = ("docs", "monitoring", "nodeagent", "daemonset", "systemd")
+    files = [ROOT / "README.md", *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
+    found = [
+        f"{path.name}: {fault}"
+        for path in files
+        if path.suffix in (".md", ".py", ".yaml", ".json") and path != ROOT / "docs/runbooks.md"
+        for command in re.findall(r"(?:^ *|`|\$\(|\$ )((?:oc|kubectl) [^`\n)]+)", path.read_text(), re.MULTILINE)
+        for fault in unknown_verbs(command.split())
+    ]
+    assert found == []
+
+
+def test_the_alerts_send_the_reader_only_to_what_a_node_has():
+    text = " ".join((ROOT / name).read_text() for name in ("nodeagent/runbooks/alerts.md", "monitoring/alerts.yaml"))
+    on_a_node = re.compile(r"[Oo]n (?:the|that) node, run `([^`]+)`|`([^`]+)` on (?:the node|that node|one of)")
+    commands = ["".join(groups) for groups in on_a_node.findall(" ".join(text.split()))]
+    assert len(commands) > 5
+    assert [fault for command in commands for fault in faults(command, "openshift", "node")] == []
+
+
+@pytest.mark.parametrize(
+    ("line", "place", "fault"),
+    [
+        ("oc cordon w0", "cluster", "oc has no cordon"),
+        ("oc -n x adm get pods", "cluster", "oc adm has no get"),
+        ("nodeagent trace a/b 10.0.0.1:80", "node", "node has no nodeagent"),
+        ("timeout 15 tcpdump -nn", "node", "node has no tcpdump"),
+        ("ip link; echo $(ovn-nbctl show) | wc -l", "node", "node has no ovn-nbctl"),
+        ("crictl exec $(crictl ps -q --name '^sbdb$') ovn-nbctl show", "node", "sbdb has no ovn-nbctl"),
+        ("oc exec pod -c nb-ovsdb -- ovn-nbctl show", "cluster", "nb-ovsdb has no ovn-nbctl"),
+        ("xargs -n 1 crictl logs", "cluster", "cluster has no crictl"),
+    ],
+)
+def test_the_table_refuses(line, place, fault):
+    assert [found.removeprefix("openshift's ") for found in faults(line, "openshift", place)] == [fault]
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+@pytest.mark.parametrize(
+    "step",
+    [
+        Step("", "ovn-sbctl show | grep Chassis && ovn-nbctl show; ovs-vsctl show"),
+        Step("", "echo $(ovn-appctl -t ovn-northd status)"),
+        Step("", "timeout 5 tcpdump -c 1"),
+        on_cluster("", "{kubectl} drain {node}"),
+    ],
+)
+def test_a_runbook_need_only_name_the_program(step, platform):
+    assert faults(fill_command(step, platform, {}), platform, step.where) == []
+
+
+@pytest.mark.parametrize(
+    ("target", "container"),
+    [("ovn-controller", "ovn-controller"), ("ovn-northd", "northd"), ("/var/run/ovn/ovnsb_db.ctl", "sbdb")],
+)
+def test_a_daemon_is_asked_in_its_own_container(target, container):
+    assert f"'^{container}$'" in fill_command(Step("", f"ovn-appctl -t {target} version"), "openshift", {})
+
+
+def test_outside_text_is_never_taken_for_a_program():
+    step = Step("", "ip link show {link}")
+    assert fill_command(step, "openshift", {"link": "x; tcpdump y"}) == "ip link show 'x; tcpdump y'"
+
+
+def test_a_node_is_cordoned_by_each_clients_own_verb():
+    runbook = RUNBOOKS[Reason.NodeSubnetExhausted]
+    commands = {step.command for platform in PLATFORMS for step in next_steps(runbook, platform, {"node": "w0"})}
+    assert {"oc adm cordon w0", "kubectl cordon w0"} <= commands
