@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from nodeagent.agent.sources import all_sources
 from nodeagent.checks.registry import CHECKS
 from nodeagent.settings import Settings
-from nodeagent.sources.board import Board, Slot
+from nodeagent.sources.board import Board
 
 
 def checks_table() -> str:
@@ -15,14 +15,13 @@ def checks_table() -> str:
 
 def wakes_table() -> str:
     board = Board()
-    sources = all_sources(Settings(node_name="node"), board)
+    sources, slots = all_sources(Settings(node_name="node"), board), board.all_slots()
     rows = []
-    for name, slot in vars(board).items():
-        if isinstance(slot, Slot) and slot.listeners:
-            posting = (type(source).__name__ for source in sources if slot in source.slots)
-            woken = (type(getattr(listener, "__self__", None)).__name__ for listener in slot.listeners)
-            rows.append((f"`{name}`", _code(posting), _code(woken)))
-    return _table(("A change to this fact", "Posted by", "Wakes"), rows)
+    for source in sources:
+        posts = (name for name, slot in slots.items() if slot in source.slots)
+        if source.woken_by() or source.reads:
+            rows.append((f"`{type(source).__name__}`", _code(posts), _code(source.woken_by()), _code(source.reads)))
+    return _table(("Source", "Posts", "Is woken by", "Also reads"), rows)
 
 
 def _code(names: Iterable[str]) -> str:

@@ -14,7 +14,6 @@ from nodeagent.model.report import HistoryEntry
 from nodeagent.model.snapshot import Assessment
 from nodeagent.render.text import describe_change
 from nodeagent.settings import Settings
-from nodeagent.sources.base import PollingSource
 from nodeagent.sources.beat import next_beat
 from nodeagent.sources.trace.tracer import Tracer
 
@@ -67,7 +66,7 @@ class Agent:
     async def _look_now(self) -> Assessment:
         if self.latest:
             for source in self._observer.sources:
-                source.refresh()
+                source.wake(afresh=True)
         await self._observer.settle(self._observer.patience)
         return self._assess()
 
@@ -78,13 +77,13 @@ class Agent:
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
             began, standing = time.thread_time(), self._observer.memory.standing
-            doubtful = self._assess().memory.standing.keys() != standing.keys() and self._fresh and self._fresh.done()
+            has_changed = self._assess().memory.standing.keys() != standing.keys()
+            must_look = has_changed and self._fresh and self._fresh.done()
             await asyncio.sleep(max(_LEAST_REST, _REST_FACTOR * (time.thread_time() - began)))
-            if doubtful:
-                # A finding that comes or goes is a reason to doubt what the probes last said.
+            if must_look:
                 for source in self._observer.sources:
-                    if isinstance(source, PollingSource):
-                        source.doubt()
+                    if source.woken_by_findings:
+                        source.wake()
 
     def _assess(self) -> Assessment:
         self._changed.clear()

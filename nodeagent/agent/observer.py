@@ -94,7 +94,7 @@ class Observer:
         if lacked and not self._lacked_descriptors:
             self._doubtful_until = now + self.patience
             for source in self.sources:
-                source.refresh()
+                source.wake(afresh=True)
         if self._lacked_descriptors or (now < self._doubtful_until and not all(map(_is_done, self.sources))):
             doubted = (
                 replace(f, problem=NO_DESCRIPTORS, hint=NO_DESCRIPTORS_HINT, absent=False) for f in astuple(facts)

@@ -5,7 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, ClassVar
 
 from nodeagent.model.text import duration
 from nodeagent.own_troubles import OwnTrouble
@@ -29,6 +29,10 @@ class Source(ABC):
 
     # False for a source so slow that the daemon reports with its last word rather than wait.
     holds_up_reports = True
+    # Whether a finding that comes or goes is a reason to look again.
+    woken_by_findings = False
+    # The slots of other sources that it reads without listening to them.
+    reads: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: Settings, board: Board, *slots: Slot[Any]) -> None:
         self.settings = settings
@@ -40,14 +44,20 @@ class Source(ABC):
     async def run(self) -> None:
         """Run until cancelled. If it raises, its slots fail and it is started again; no other source notices."""
 
-    def refresh(self) -> None:  # noqa: B027
-        """Someone wants current facts. A source that events keep current has nothing to do."""
+    def wake(self, *, afresh: bool = False) -> None:  # noqa: B027
+        """The one way to ask for a look. With `afresh`, nothing that the source has saved or begun will do."""
+
+    def woken_by(self) -> list[str]:
+        """The slots that it listens to."""
+        slots = self.board.all_slots().items()
+        return [name for name, slot in slots if self in (getattr(each, "__self__", None) for each in slot.listeners)]
 
 
 class PollingSource(Source):
     """Looks every `period` seconds, and when woken."""
 
-    # Whether `refresh` may abandon a look in progress, so that its caller waits for one look, not two.
+    woken_by_findings = True
+    # Whether `afresh` abandons a look in progress, so that its caller waits for one look, not two.
     restartable = False
     # The least time between two looks, which bounds the cost of a storm of wake-ups.
     rest = 0.02
@@ -69,17 +79,10 @@ class PollingSource(Source):
     def valid_for(self) -> float:
         return 2 * self.period + self.deadline
 
-    def wake(self) -> None:
+    def wake(self, *, afresh: bool = False) -> None:
         self.busy = True
         self._woken.set()
-
-    def doubt(self) -> None:
-        """Something else on the node has changed, so the last look may no longer hold."""
-        self.wake()
-
-    def refresh(self) -> None:
-        self.wake()
-        may_abandon = self.restartable and self._abandoned < _MAX_ABANDONED_IN_A_ROW
+        may_abandon = afresh and self.restartable and self._abandoned < _MAX_ABANDONED_IN_A_ROW
         if may_abandon and self._looking and not self._looking.expired():
             self._looking.reschedule(0)
 

@@ -167,6 +167,10 @@ class Board:
         self.slots: dict[str, Slot[Any]] = {name: getattr(self, name) for name in Facts.__struct_fields__}
         self._cluster_clock_lead: float | None = None  # over the monotonic clock
 
+    def all_slots(self) -> dict[str, Slot[Any]]:
+        """With those that are in no snapshot."""
+        return {name: slot for name, slot in vars(self).items() if isinstance(slot, Slot)}
+
     def facts(self) -> Facts:
         return Facts(**{name: slot.fact() for name, slot in self.slots.items()})
 

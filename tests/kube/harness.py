@@ -65,7 +65,7 @@ class Running(Board):
 
     def refresh(self):
         for source in self.sources:
-            source.refresh()
+            source.wake(afresh=True)
 
     def describe(self):
         return msgspec.json.encode({name: self.slots[name].fact() for name in SLOTS}).decode()

@@ -56,7 +56,7 @@ class Host:
 
     async def look(self):
         for each in self.sources:
-            each.refresh()
+            each.wake(afresh=True)
         await self.wait(lambda: not any(each.busy for each in self.sources))
 
     async def wait(self, condition):

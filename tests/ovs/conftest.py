@@ -32,7 +32,7 @@ class RunningSources:
         return asyncio.run_coroutine_threadsafe(call(), self._loop).result()
 
     def refresh(self):
-        self.call(lambda: [source.refresh() for source in self.sources])
+        self.call(lambda: [source.wake(afresh=True) for source in self.sources])
 
     def fact(self, name):
         return self.call(self.board.slots[name].fact)

@@ -133,8 +133,8 @@ async def test_between_rounds_a_knock_finds_that_the_direct_address_has_gone(ser
     board.api_address.set(f.ApiAddress(*split_host_port(direct), "a file"), valid_for=None)
     board.kernel.set(f.Kernel(), valid_for=None)
     source = start(ApiPathSource(replace_settings(PATIENT, service_vips=(await serve(FORBIDDEN),)), board, by_loopback))
-    for ask, requests in ((source.wake, 2), (source.wake, 2), (source.refresh, 4)):
-        ask()
+    for afresh, requests in ((False, 2), (False, 2), (True, 4)):
+        source.wake(afresh=afresh)
         assert await until(lambda: not source.busy, 60)
         assert sum(map(bool, serve.requests)) == requests
         assert board.api_paths.value.direct.detail == "HTTP 403"

@@ -60,7 +60,7 @@ async def test_a_storm_of_changes_cannot_keep_every_look_from_ending(board, star
     source = Slow(board)
     source.deadline = 30
     start(source)
-    assert await until(lambda: source.refresh() or board.sysctls.value, 30)
+    assert await until(lambda: source.wake(afresh=True) or board.sysctls.value, 30)
 
 
 def test_looks_share_a_beat_that_keeps_within_the_jitter():

@@ -17,6 +17,9 @@ _ROUTE_PATIENCE = 0.25
 
 
 class NetlinkSource(PollingSource):
+    # The kernel tells of its changes, and a needless read would delay the scrape that shows the finding.
+    woken_by_findings = False
+
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.kernel)
         self.period = RESYNC_SECONDS
@@ -34,12 +37,9 @@ class NetlinkSource(PollingSource):
         with self._doorbell.listening():
             await super().run()
 
-    def doubt(self) -> None:
-        """The kernel tells of its changes, and a needless read would delay the scrape that shows the finding."""
-
-    def refresh(self) -> None:
-        if self.board.kernel.problem:
-            self.wake()
+    def wake(self, *, afresh: bool = False) -> None:
+        if not afresh or self.board.kernel.problem:  # notices keep a good reading fresh
+            super().wake()
 
     async def look(self) -> None:
         # A read that is stuck behind the kernel's lock must not be joined by one more thread at every look.

@@ -45,15 +45,16 @@ class ProcessSource(PollingSource):
         for slot in (board.vswitchd, board.ovsdb_server, board.ovn_controller):
             slot.on_change(self._daemon_changed)
 
-    def refresh(self) -> None:
-        self._search_at = 0.0
-        self.wake()
+    def wake(self, *, afresh: bool = False) -> None:
+        if afresh:
+            self._search_at = 0.0
+        super().wake()
 
     def _daemon_changed(self) -> None:
         daemons = (self.board.vswitchd.value, self.board.ovsdb_server.value, self.board.ovn_controller.value)
         before, self._states = self._states, [daemon.state if daemon else None for daemon in daemons]
         if self._states != before and not self.settings.one_shot:
-            self.refresh()
+            self.wake(afresh=True)
 
     async def look(self) -> None:
         try:

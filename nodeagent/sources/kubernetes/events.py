@@ -40,7 +40,7 @@ class PodEventSource(Source):
         self._earliest = 0.0
         self._due = 0.0
         self._woken = asyncio.Event()
-        board.pods.on_change(self._wake)
+        board.pods.on_change(self.wake)
 
     async def run(self) -> None:
         while True:
@@ -50,11 +50,9 @@ class PodEventSource(Source):
             self.busy = self._woken.is_set()
             await pause(self._time_to_next_look(), self._woken)
 
-    def refresh(self) -> None:
-        self._due = 0.0
-        self._wake()
-
-    def _wake(self) -> None:
+    def wake(self, *, afresh: bool = False) -> None:
+        if afresh:
+            self._due = 0.0
         self.busy = True
         self._woken.set()
 

@@ -32,6 +32,8 @@ class _NoServerServes(ApiError):
 
 
 class ApiSource(Source):
+    reads = ("southbound",)
+
     def __init__(self, settings: Settings, board: Board) -> None:
         self._answers = (board.api_revision, board.node, board.api_service, board.tracked_objects, board.pods)
         super().__init__(settings, board, board.api_address, board.api_session, *self._answers)
@@ -61,7 +63,7 @@ class ApiSource(Source):
                 await asyncio.Event().wait()
             await self._stay_connected(connector)
 
-    def refresh(self) -> None:
+    def wake(self, *, afresh: bool = False) -> None:
         if self.settings.one_shot:
             return
         if self._view:

@@ -46,7 +46,7 @@ class LogSource(PollingSource):
     async def run(self) -> None:
         self._locate_at = self._try_journal_at = 0.0
         with suppress(OSError):
-            self._watcher = Watcher(self.wake, self.refresh) if self._prompt else None
+            self._watcher = Watcher(self.wake, lambda: self.wake(afresh=True)) if self._prompt else None
         try:
             await super().run()
         finally:
@@ -54,9 +54,10 @@ class LogSource(PollingSource):
             await self._stop_journal()
             await self._stop_watching()
 
-    def refresh(self) -> None:
-        self._locate_at = 0.0
-        self.wake()
+    def wake(self, *, afresh: bool = False) -> None:
+        if afresh:
+            self._locate_at = 0.0
+        super().wake()
 
     async def look(self) -> None:
         if time.monotonic() >= self._locate_at:
@@ -168,6 +169,7 @@ class LogSource(PollingSource):
 class ControllerLogSource(LogSource):
     """Also searches the past, once, for the address that OVN gave mp0."""
 
+    reads = ("southbound",)
     _search: asyncio.Task[None] | None = None
 
     async def run(self) -> None:

@@ -28,6 +28,7 @@ def port_record(entries: Iterable[str]) -> PortRecord | None:
 
 
 class SouthboundSource(PeerSource):
+    reads = ("api_service",)
     name = "the southbound database"
     place = sockets.SOUTHBOUND
 

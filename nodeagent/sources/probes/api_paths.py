@@ -37,19 +37,19 @@ class ApiPathSource(Prober[ApiPaths]):
         for slot in (board.api_address, board.api_service, board.southbound):
             slot.on_change(self._reconsider)
 
-    def refresh(self) -> None:
-        self._must_ask_all = True
-        super().refresh()
+    def wake(self, *, afresh: bool = False) -> None:
+        self._must_ask_all |= afresh
+        super().wake(afresh=afresh)
 
     def _kernel_changed(self) -> None:
         if self.settings.one_shot:
             self._reconsider()
         elif self._targets:
-            super().refresh()
+            super().wake(afresh=True)
 
     def _reconsider(self) -> None:
         if self._targets and self._targets != find_targets(self.settings, self.board)[0]:
-            super().refresh()
+            super().wake(afresh=True)
 
     async def measure(self) -> ApiPaths:
         if self._targets is None:

@@ -26,6 +26,7 @@ _BEFORE_A_SECOND_SYN = 0.9
 
 
 class ApiWireSource(Prober[ApiWire]):
+    reads = ("api_address", "api_paths", "api_service", "kernel", "southbound", "tunnels")
     restartable = False
 
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:

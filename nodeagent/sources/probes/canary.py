@@ -21,6 +21,8 @@ _CALLS_FOR_A_NEW_ROUND = 3
 
 
 class CanarySource(Prober[Canary]):
+    reads = ("canary_pod",)
+
     def __init__(self, settings: Settings, board: Board, route: https.RouteLookup) -> None:
         super().__init__(settings, board, board.canary)
         self._route = route
@@ -34,7 +36,7 @@ class CanarySource(Prober[Canary]):
         board.pods.on_change(self._reconsider)
         board.switch.on_change(self._reconsider)
         if not settings.one_shot:
-            board.kernel.on_change(self.refresh)
+            board.kernel.on_change(self._kernel_changed)
             board.api_paths.on_change(self._servers_changed)
             board.southbound.on_change(self._servers_changed)
 
@@ -45,11 +47,14 @@ class CanarySource(Prober[Canary]):
         except (NotYet, NoTarget, CannotProbe) as why:
             self._found = repr(why)
         if self._found != before:
-            self.refresh()
+            self.wake(afresh=True)
 
     def _servers_changed(self) -> None:
         if (last := self.board.canary.value) and _failures(last):
             self.wake()
+
+    def _kernel_changed(self) -> None:
+        self.wake(afresh=True)
 
     async def measure(self) -> Canary:
         pod = self._found = find_canary(self.settings, self.board)

@@ -19,7 +19,7 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
         self._addresses: tuple[str, ...] = ()
         board.pods.on_change(self._pods_changed)
         if not settings.one_shot:
-            board.kernel.on_change(self.refresh)
+            board.kernel.on_change(self._kernel_changed)
 
     def _pods_changed(self) -> None:
         pods = self.board.pods.value
@@ -27,7 +27,10 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
         addresses = tuple(filter(literal_address, target.addresses[:2])) if target else ()
         before, self._addresses = self._addresses, addresses
         if addresses != before or not self.board.local_pod.settled or self.board.local_pod.value is None:
-            self.refresh()
+            self.wake(afresh=True)
+
+    def _kernel_changed(self) -> None:
+        self.wake(afresh=True)
 
     async def measure(self) -> tuple[Probe, ...]:
         pods = self.board.pods

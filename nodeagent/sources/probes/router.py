@@ -22,7 +22,7 @@ class RouterSource(Prober[tuple[Probe, ...]]):
         kernel = self.board.kernel.value
         before, self._probed = self._probed, kernel and (kernel.management_port, kernel.routes)
         if self._probed != before or not self.board.routers.settled:
-            self.refresh()
+            self.wake(afresh=True)
 
     async def measure(self) -> tuple[Probe, ...]:
         kernel = self.board.kernel.value

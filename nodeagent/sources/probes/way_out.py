@@ -28,6 +28,7 @@ _BY_PING = "answered a ping"
 
 
 class WayOutSource(Prober[WayOut]):
+    reads = ("api_wire", "node")
     restartable = False
 
     def __init__(self, settings: Settings, board: Board, route: RouteLookup) -> None:
