@@ -1,17 +1,19 @@
 """What the OVS daemons, ovn-controller and ovnkube have logged, weighed against the node's present state."""
 
+from math import inf
+
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
-from nodeagent.checks.log_subjects import probes_at_risk, probes_dropped, subject_of
+from nodeagent.checks.log_subjects import probes_at_risk, probes_dropped, subject_of, trace_of
 from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verdict, why_not
 from nodeagent.checks.subjects import about_probes
 from nodeagent.logs import ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.observations import Judged, observations, without_echoes
-from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent
+from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent, Probe
 from nodeagent.model.report import Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
@@ -19,6 +21,8 @@ from nodeagent.model.text import duration
 # The kernel gives a process's start only to the second.
 START_TIME_ERROR = 2.0
 CRASH_LOOP = 3
+# The strictest rate limit of OVS lets one line a minute through.
+OLD_AFTER = 120.0
 _LIKELY_CAUSE = "This is the likely cause of the failing probes."
 
 
@@ -89,9 +93,35 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
         return Judged(harm, event, "info", "It may pass in a moment.")
     if harm.severity == "info":
         return Judged(harm, event, "warning" if state else "info")
-    if harm.severity == "critical" and (dropped := probes_dropped(snapshot, event)):
+    if harm.severity == "critical" and (dropped := _still_dropped(snapshot, event)):
         return Judged(harm, event, "critical", _LIKELY_CAUSE, about_probes(dropped))
-    return Judged(harm, event, "warning", about=subject_of(event, current(snapshot.facts.switch)))
+    is_past = state is None and harm.quiet < inf and _is_old(snapshot, event)
+    return Judged(harm, event, "warning", about=subject_of(event, current(snapshot.facts.switch)), past=is_past)
+
+
+def _is_old(snapshot: Snapshot, event: LogEvent) -> bool:
+    return snapshot.time - event.last_seen > OLD_AFTER
+
+
+def _still_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
+    """A trace has the last word: a line can outlive its fault, and a drop that the kernel caches logs no more."""
+    return [
+        probe
+        for probe in probes_dropped(snapshot, event)
+        if (trace.ending == "loop" if (trace := trace_of(snapshot, probe)) else not _is_old(snapshot, event))
+    ]
+
+
+def _maybe_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
+    """A trace does not follow the reply, so one that gets through clears only an old line."""
+
+    def is_cleared(probe: Probe) -> bool:
+        trace = trace_of(snapshot, probe)
+        if trace is None or trace.ending == "loop" or "flow" not in event.fields:
+            return False
+        return trace.verdict == "dropped" or _is_old(snapshot, event)
+
+    return [p for p in (*probes_dropped(snapshot, event), *probes_at_risk(snapshot, event)) if not is_cleared(p)]
 
 
 def _started_at(snapshot: Snapshot, writer: str) -> float:
@@ -105,7 +135,7 @@ def _with_suspects(snapshot: Snapshot, cases: list[Judged], outcome: Outcome) ->
         case._replace(severity="critical", remark=_LIKELY_CAUSE, about=about_probes(probes))
         for case in cases
         if case.severity == "warning" and case.harm.severity == "critical"
-        if (probes := probes_at_risk(snapshot, case.event))
+        if (probes := _maybe_dropped(snapshot, case.event))
     )
     presumed = (replace(observation, presumed=True) for observation in observations(suspects))
     return replace(outcome, observations=(*outcome.observations, *presumed))

@@ -5,7 +5,7 @@ from nodeagent.checks.outcomes import current
 from nodeagent.checks.subjects import about_ports
 from nodeagent.logs.packets import is_between, neighbour_sought
 from nodeagent.model.addresses import literal_address
-from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Switch
+from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Switch, Trace
 from nodeagent.model.report import Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.topology import is_masquerade, own_addresses
@@ -32,6 +32,15 @@ def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
         for probe in _failing(snapshot)
         if _is_packet_of(probe, flow) or sought == bare_address(probe) or (is_for_the_api and _is_vip(snapshot, probe))
     ]
+
+
+def trace_of(snapshot: Snapshot, probe: Probe) -> Trace | None:
+    """Where the failing probe's packet ends now, if that is known."""
+    for entry in current(snapshot.facts.traces) or ():
+        vantage = "pod" if entry.probe in ("pod_service_vip", "pod_dns", "stand_in") else "host"
+        if (entry.address, vantage) == (bare_address(probe), probe.vantage):
+            return entry.trace if entry.trace and entry.trace.verdict != "unknown" else None
+    return None
 
 
 def probes_at_risk(snapshot: Snapshot, event: LogEvent) -> list[Probe]:

@@ -169,7 +169,6 @@ class Rule(NamedTuple):
 
 _VIP = (R.ServiceVIPUnreachable,)
 _THROUGH_MP0 = (R.ManagementPortUnreachable, R.LocalPodUnreachable)
-PROBES_THROUGH_OVN = (*_VIP, *_THROUGH_MP0)
 _POD_VIP, _DNS = (R.PodCannotReachVIP,), (R.ClusterDNSUnreachable,)
 _FROM_PODS = (*_POD_VIP, *_DNS)
 _OFF_NODE = (*_VIP, R.APIServerUnreachable, R.APIServerRouteMissing, R.APIServerNameUnresolved, R.APIServerBackendDown)
@@ -329,10 +328,15 @@ def causes_of(symptom: Observation, observations: Iterable[Observation], snapsho
     return {reason for reason, _ in causes} if symptom.about.is_within([about for _, about in causes]) else set()
 
 
+def standing(observation: Observation) -> tuple[bool, int]:
+    """What is seen now comes before what was only logged a while ago, and then the lower layer comes first."""
+    return observation.past or observation.presumed, LAYER[observation.reason]
+
+
 def root_causes(
     observations: Mapping[R, Observation], snapshot: Snapshot | None, unreported: Iterable[Observation] = ()
 ) -> dict[R, R]:
-    """Each symptom, with the cause at the start of its chain. Of two possible causes the lower layer wins.
+    """Each symptom, with the cause at the start of its chain. Of two possible causes, see `standing`.
 
     `unreported` are further observations of the same reasons, which can explain but are not explained.
     """
@@ -341,7 +345,7 @@ def root_causes(
     links = [
         (cause, reason) for reason, seen in observations.items() for cause in causes_of(seen, everything, snapshot)
     ]
-    for cause, symptom in sorted(links, key=lambda link: (LAYER[link[0]], LAYER[link[1]])):
+    for cause, symptom in sorted(links, key=lambda link: (standing(observations[link[0]]), LAYER[link[1]])):
         # Two reasons can each explain the other, such as a failed port and its absence.
         if _root(cause, explained_by) != symptom:
             explained_by.setdefault(symptom, cause)

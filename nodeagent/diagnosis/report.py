@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from nodeagent.checks.layout import is_openshift
-from nodeagent.diagnosis.causes import LAYER, PROBES_THROUGH_OVN, causes_of, root_causes
+from nodeagent.diagnosis.causes import LAYER, causes_of, root_causes, standing
 from nodeagent.diagnosis.commands import command_values
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Status, moment
@@ -15,17 +15,29 @@ from nodeagent.runbooks.steps import next_steps
 
 
 def rank_findings(observations: Iterable[Observation], time: float, snapshot: Snapshot | None) -> tuple[Finding, ...]:
-    """One finding a reason: causes before symptoms, then by severity, then the lowest layer first."""
+    """One finding a reason: causes before symptoms, then by severity, then by `standing`."""
     everything = list(observations)
-    reported, causes = _weigh([observation for observation in everything if not observation.presumed], snapshot)
-    if any(reason in reported and reason not in causes for reason in PROBES_THROUGH_OVN):
-        reported, causes = _weigh(everything, snapshot)
-    findings = [_finding(observation, causes.get(reason), time, snapshot) for reason, observation in reported.items()]
-    return tuple(sorted(findings, key=precedence))
+    certain = [observation for observation in everything if not observation.presumed]
+    reported, causes = _weigh(certain, snapshot)
+    unexplained = [
+        seen
+        for reason, seen in reported.items()
+        if seen.severity == "critical" and reason not in causes and not seen.scope
+    ]
+    suspects = (observation for observation in everything if observation.presumed)
+    if blamed := [each for each in suspects if any(causes_of(symptom, [each], snapshot) for symptom in unexplained)]:
+        reported, causes = _weigh([*certain, *blamed], snapshot)
+    ordered = sorted(reported.values(), key=standing)
+    findings = [_finding(observation, causes.get(observation.reason), time, snapshot) for observation in ordered]
+    return tuple(sorted(findings, key=_weight))
 
 
 def precedence(finding: Finding) -> tuple[bool, int, int]:
-    return finding.explained_by is not None, -SEVERITY_RANK[finding.severity], LAYER[finding.reason]
+    return *_weight(finding), LAYER[finding.reason]
+
+
+def _weight(finding: Finding) -> tuple[bool, int]:
+    return finding.explained_by is not None, -SEVERITY_RANK[finding.severity]
 
 
 def _weigh(
@@ -33,9 +45,9 @@ def _weigh(
 ) -> tuple[dict[Reason, Observation], dict[Reason, Reason]]:
     """The worst observation of each reason, and its root cause. Of equals, one that nothing explains is reported."""
 
-    def urgency(observation: Observation) -> tuple[int, bool]:
+    def urgency(observation: Observation) -> tuple[int, bool, bool]:
         is_explained = bool(causes_of(observation, observations, snapshot))
-        return -SEVERITY_RANK[observation.severity], is_explained
+        return -SEVERITY_RANK[observation.severity], is_explained, observation.past
 
     reported: dict[Reason, Observation] = {}
     for observation in sorted(observations, key=urgency):
@@ -50,7 +62,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
         printable(key): printable(value) if isinstance(value, str) else value
         for key, value in observation.evidence.items()
     }
-    standing = snapshot.memory.standing.get(reason) if snapshot else None
+    earlier = snapshot.memory.standing.get(reason) if snapshot else None
     platform: Platform = "upstream" if snapshot and not is_openshift(snapshot) else "openshift"
     values = {**evidence, **command_values(snapshot)} if snapshot else evidence
     return Finding(
@@ -61,7 +73,7 @@ def _finding(observation: Observation, cause: Reason | None, time: float, snapsh
         summary=printable(observation.summary),
         evidence=evidence,
         next_steps=next_steps(RUNBOOKS[reason], platform, values),
-        since=moment(standing.since if standing and not standing.lapsed else observation.first_seen or time),
+        since=moment(earlier.since if earlier and not earlier.lapsed else observation.first_seen or time),
         last_seen=moment(observation.last_seen or time),
     )
 

@@ -24,6 +24,7 @@ class Judged(NamedTuple):
     severity: Severity
     remark: str = ""  # a sentence on why it has this severity
     about: Subject = Subject()
+    past: bool = False
 
 
 def without_echoes(events: Iterable[LogEvent]) -> list[LogEvent]:
@@ -42,7 +43,8 @@ def observations(cases: Iterable[Judged]) -> list[Observation]:
 
 def _observation(cases: list[Judged]) -> Observation:
     """The worst and latest case speaks for all of its severity."""
-    harm, event, severity, remark, _ = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], case.event.last_seen))
+    worst = max(cases, key=lambda case: (SEVERITY_RANK[case.severity], not case.past, case.event.last_seen))
+    harm, event, severity, remark, *_ = worst
     events = [case.event for case in cases if case.severity == severity]
     fields = {**event.fields, **harm.evidence}
     flow = fields.pop("flow", "")
@@ -58,7 +60,7 @@ def _observation(cases: list[Judged]) -> Observation:
     last_seen = max(event.last_seen for event in events) or None
     about = _together([case.about for case in cases if case.severity == severity])
     summary = f"{summary.rstrip('.')}. {remark}".rstrip()
-    return Observation(harm.reason, severity, summary, evidence, first_seen, last_seen, about=about)
+    return Observation(harm.reason, severity, summary, evidence, first_seen, last_seen, about=about, past=worst.past)
 
 
 def _together(subjects: list[Subject]) -> Subject:

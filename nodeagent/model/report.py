@@ -55,6 +55,7 @@ class Observation(Value, frozen=True):
     about: Subject = Subject()
     scope: Scope | None = None  # where the facts put the fault elsewhere than its runbook does
     may_be_ours: bool = False  # it is not blamed on the node, but nothing has cleared the node either
+    past: bool = False  # it was logged, and nothing shows that it still stands
 
 
 class Outcome(Value, frozen=True):

@@ -13,7 +13,7 @@ from tests.checks.test_reasons import ANNOTATED, event
 from tests.logs.messages import CHATTER, FLOW, HARMFUL, LOOP, OPENED, line
 from tests.logs.saved import klog, stamped
 from tests.logs.test_verdicts import logged, said
-from tests.made_up import MP0, NEW_SUBNET, NOW, VIP_DARK, edit, facts, from_pod, report, silent, story, unreadable
+from tests.made_up import MP0, NEW_SUBNET, NOW, VIP_DARK, edit, facts, from_pod, mp0, report, silent, story, unreadable
 
 ELSEWHERE = "tcp,nw_src=10.41.6.4,nw_dst=10.42.0.9,tp_src=40112,tp_dst=8080"
 NO_ROUTER = facts(routers=(silent("10.41.6.1", MP0, "echo"),))
@@ -21,8 +21,14 @@ UNBOUND = (ANNOTATED, event("timed out waiting for OVS port binding"))
 SEGFAULT = "SIGSEGV detected, backtrace:\novs-vswitchd(+0x20ef96) [0x561815863f96]\n"
 
 
-def looping(*flows):
-    return logged(*(line(LOOP.replace(FLOW, flow), NOW - 30 + number) for number, flow in enumerate(flows)))
+def looping(*flows, ago=30):
+    return logged(*(line(LOOP.replace(FLOW, flow), NOW - ago + number) for number, flow in enumerate(flows)))
+
+
+def traced(ending):
+    verdict = "delivered" if ending == "uplink" else "dropped"
+    trace = f.Trace("host", "172.30.0.1:443", "tcp", verdict, ending, "It ends there.")
+    return facts(traces=(f.ProbeTrace("service_vip", "172.30.0.1", trace),))
 
 
 def cause_of(reason, *steps):
@@ -72,6 +78,39 @@ def test_a_next_hop_is_blamed_only_while_nothing_else_explains_the_probe():
     for_mp0 = looping("arp,arp_spa=10.41.6.1,arp_tpa=10.41.6.2,arp_op=1")
     assert story(report(for_mp0, NO_ROUTER))[0] == "OVSTranslationLoop critical"
     assert "OVSTranslationLoop warning" in story(report(for_mp0, NO_ROUTER, NEW_SUBNET))
+
+
+CONNTRACK_FULL = edit("sysctls", conntrack_count=262144)
+
+
+@pytest.mark.parametrize(
+    ("ago", "now", "first"),
+    [
+        (213, [CONNTRACK_FULL, traced("uplink")], "ConntrackFull"),
+        (30, [CONNTRACK_FULL, traced("uplink")], "ConntrackFull"),
+        (213, [CONNTRACK_FULL, unreadable("traces")], "ConntrackFull"),
+        (30, [traced("flow")], "PacketDroppedByFlow"),
+        (213, [traced("flow")], "PacketDroppedByFlow"),
+        (213, [traced("uplink")], "ServiceVIPUnreachable"),
+        (30, [traced("uplink")], "OVSTranslationLoop"),  # the reply may be what loops
+        (213, [unreadable("traces")], "OVSTranslationLoop"),
+        (213, [traced("loop")], "OVSTranslationLoop"),
+    ],
+)
+def test_a_logged_loop_gives_way_to_what_the_node_shows_now(ago, now, first):
+    told = story(report(looping(FLOW, ago=ago), VIP_DARK, *now))
+    assert told[0] == f"{first} critical"
+    assert first == "OVSTranslationLoop" or "OVSTranslationLoop warning" in told
+
+
+def test_an_old_line_comes_after_a_fault_that_stands():
+    assert story(report(looping(ELSEWHERE, ago=213), mp0(mtu=1500))) == [
+        "MTUTooLarge warning",
+        "OVSTranslationLoop warning",
+    ]
+    stopped = facts(ovn_controller=f.Daemon("dead"))
+    assert cause_of("PodPortNotBound", said("openflow-refused", ago=213), stopped, *UNBOUND) == "OVNControllerDown"
+    assert cause_of("PodPortNotBound", said("openflow-refused", ago=213), *UNBOUND) == "OVSFlowRejected"
 
 
 def test_a_failed_port_explains_only_probes_that_cross_it():
