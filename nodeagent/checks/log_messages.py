@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
-from nodeagent.checks.log_subjects import probes_at_risk, probes_dropped, subject_of, trace_of
+from nodeagent.checks.log_subjects import gets_through_again, probes_at_risk, probes_dropped, subject_of, trace_of
 from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verdict, why_not
 from nodeagent.checks.subjects import about_probes
 from nodeagent.logs import ovnkube_errors
@@ -55,7 +55,7 @@ def ovnkube_log(snapshot: Snapshot) -> Outcome:
         # It tries again often, so its silence shows success.
         Judged(harm, event, "warning")
         if snapshot.time - event.last_seen < harm.quiet
-        else Judged(harm, event, "info", "It has stopped.")
+        else Judged(harm, event, "info", "It has stopped.", past=True)
         for event in log.events
         if (harm := harms.get(event.kind)) and snapshot.is_recent(event.last_seen)
     ]
@@ -83,20 +83,28 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     if harm.fatal:
         # The one kind of line that outlives a restart, since it says why there was one.
         is_over = (restarted or event.healed) and event.count < CRASH_LOOP
-        return Judged(harm, event, "info", "It has started again.") if is_over else Judged(harm, event, "warning")
+        note = Judged(harm, event, "info", "It has started again.", past=True)
+        return note if is_over else Judged(harm, event, "warning")
     state = state_behind(snapshot, event)
     if restarted or state == UNRELATED:
         return None
     if state == REPAIRED or (state is None and event.healed):
-        return Judged(harm, event, "info", "That has since been put right.")
+        return Judged(harm, event, "info", "That has since been put right.", past=True)
     if abs(snapshot.time - (event.relapsed_at or event.first_seen)) < harm.grace:
         return Judged(harm, event, "info", "It may pass in a moment.")
     if harm.severity == "info":
         return Judged(harm, event, "warning" if state else "info")
     if harm.severity == "critical" and (dropped := _still_dropped(snapshot, event)):
         return Judged(harm, event, "critical", _LIKELY_CAUSE, about_probes(dropped))
-    is_past = state is None and harm.quiet < inf and _is_old(snapshot, event)
-    return Judged(harm, event, "warning", about=subject_of(event, current(snapshot.facts.switch)), past=is_past)
+    remark = _why_past(snapshot, event) if state is None and harm.quiet < inf else ""
+    return Judged(harm, event, "warning", remark, subject_of(event, current(snapshot.facts.switch)), bool(remark))
+
+
+def _why_past(snapshot: Snapshot, event: LogEvent) -> str:
+    """It stays a warning: the line may have stood for other packets too, or for a change that was never made."""
+    if gets_through_again(snapshot, event):
+        return "That packet gets through now."
+    return f"It was last logged over {OLD_AFTER / 60:.0f} minutes ago." if _is_old(snapshot, event) else ""
 
 
 def _is_old(snapshot: Snapshot, event: LogEvent) -> bool:

@@ -1,5 +1,7 @@
 """What a logged fault is about, so that it is given as the cause of nothing else."""
 
+from collections.abc import Sequence
+
 from nodeagent.checks.layout import bare_address, failing_probes
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.subjects import about_ports
@@ -32,6 +34,23 @@ def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
         for probe in _failing(snapshot)
         if _is_packet_of(probe, flow) or sought == bare_address(probe) or (is_for_the_api and _is_vip(snapshot, probe))
     ]
+
+
+def gets_through_again(snapshot: Snapshot, event: LogEvent) -> bool:
+    """Whether the line shows the packet of a probe that has passed since."""
+    facts, flow, since = snapshot.facts, event.fields.get("flow", ""), snapshot.time - event.last_seen
+    kernel, paths, canary = current(facts.kernel), current(facts.api_paths), current(facts.canary)
+    sent: list[tuple[Probe, Sequence[str]]] = []
+    if kernel and paths and facts.api_paths.age < since:
+        for link in filter(None, (kernel.gateway_bridge, kernel.management_port)):
+            sources = [address.partition("/")[0] for address in link.addresses]
+            sent += [(probe, sources) for probe in paths.all if probe.interface == link.name]
+    if canary and facts.canary.age < since:
+        sent += [(probe, canary.pod.addresses) for probe in (canary.vip, *canary.dns) if probe]
+    return any(
+        probe.ok and _is_packet_of(probe, flow) and any(is_between(flow, source) for source in sources)
+        for probe, sources in sent
+    )
 
 
 def trace_of(snapshot: Snapshot, probe: Probe) -> Trace | None:

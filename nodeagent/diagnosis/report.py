@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from nodeagent.checks.layout import is_openshift
 from nodeagent.diagnosis.causes import LAYER, causes_of, root_causes, standing
 from nodeagent.diagnosis.commands import command_values
@@ -27,8 +29,12 @@ def rank_findings(observations: Iterable[Observation], time: float, snapshot: Sn
     suspects = (observation for observation in everything if observation.presumed)
     if blamed := [each for each in suspects if any(causes_of(symptom, [each], snapshot) for symptom in unexplained)]:
         reported, causes = _weigh([*certain, *blamed], snapshot)
-    ordered = sorted(reported.values(), key=standing)
-    findings = [_finding(observation, causes.get(observation.reason), time, snapshot) for observation in ordered]
+    findings = []
+    for observation in sorted(reported.values(), key=standing):
+        finding = _finding(observation, causes.get(observation.reason), time, snapshot)
+        if observation.past and observation.reason not in causes.values():  # nothing is left that is worth an outage
+            finding = replace(finding, next_steps=tuple(step for step in finding.next_steps if not step.disruptive))
+        findings.append(finding)
     return tuple(sorted(findings, key=_weight))
 
 

@@ -113,6 +113,47 @@ def test_an_old_line_comes_after_a_fault_that_stands():
     assert cause_of("PodPortNotBound", said("openflow-refused", ago=213), *UNBOUND) == "OVSFlowRejected"
 
 
+HOSTS_OWN = "tcp,nw_src=169.254.0.2,nw_dst=172.30.0.1,tp_src=40112,tp_dst=443"
+CANARYS_OWN = HOSTS_OWN.replace("169.254.0.2", "10.41.6.5")
+
+
+@pytest.mark.parametrize(
+    ("steps", "disrupts"),
+    [
+        ([looping(HOSTS_OWN)], False),
+        ([looping(CANARYS_OWN)], False),
+        ([looping(ELSEWHERE, ago=213)], False),
+        ([said("chassis-row-conflict", ago=213)], False),
+        ([said("node-port-failed")], False),
+        ([looping(ELSEWHERE)], True),
+        ([looping(HOSTS_OWN.replace("169.254.0.2", "10.41.6.9"))], True),
+        ([looping(HOSTS_OWN, ago=0)], True),
+        ([looping(HOSTS_OWN, ago=213), VIP_DARK, traced("loop")], True),
+        ([looping(HOSTS_OWN, ago=213), VIP_DARK], True),
+        ([said("chassis-row-conflict")], True),
+        ([said("openflow-lost", ago=213)], True),
+    ],
+    ids=[
+        "the host gets through again",
+        "the canary gets through again",
+        "an old loop",
+        "an old conflict",
+        "a port that works again",
+        "a recent loop",
+        "another pod's loop",
+        "no probe since",
+        "a trace shows it",
+        "it explains a failing probe",
+        "a recent conflict",
+        "logged only once",
+    ],
+)
+def test_a_disruptive_step_needs_a_sign_that_the_fault_stands(steps, disrupts):
+    next_steps = report(*steps).findings[0].next_steps
+    assert next_steps
+    assert any(step.disruptive for step in next_steps) == disrupts
+
+
 def test_a_failed_port_explains_only_probes_that_cross_it():
     patch = logged(line(HARMFUL["node-port-failed"][2].replace(MP0, "patch-br-ex_n7-to-br-int"), NOW - 30))
     for failed, of_vip, of_router in (
