@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import is_dpu_host, require_host_networking, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried, current, failing, need, verdict
-from nodeagent.checks.subjects import about_probes
+from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import topology
 from nodeagent.model.addresses import address
 from nodeagent.model.facts import Loss, PeerProbe, Tunnels
@@ -136,16 +136,15 @@ def _narrow(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Observat
         f"Packets over {largest} bytes vanish in the tunnels {_ends(snapshot, peers)}, and pods send up to {size}. "
         f"The network beneath is {size - largest} bytes too narrow."
     )
-    return Observation(
-        Reason.PathMTUBlackhole, severity, summary, evidence, about=Subject(peers=_about(family, peers).peers)
-    )
+    about = replace(_about(family, peers), packets=frozenset())
+    return Observation(Reason.PathMTUBlackhole, severity, summary, evidence, about=about)
 
 
 def _lossy(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Observation:
     losses = [peer.loss for peer in peers if peer.loss]
     evidence = _evidence(family, peers) | {"sent": sum(n.sent for n in losses), "lost": sum(n.lost for n in losses)}
     summary = f"{percent(*losses)} of pings are lost in the tunnels {_ends(snapshot, peers)}."
-    return Observation(Reason.PacketLoss, "warning", summary, evidence)
+    return Observation(Reason.PacketLoss, "warning", summary, evidence, about=about_families(family))
 
 
 def _some_peers(family: int, peers: list[PeerProbe], asked: int, may_be_ours: bool) -> Observation:

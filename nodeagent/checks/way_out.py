@@ -3,7 +3,7 @@
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import bare_address, known_node, require_ovn
 from nodeagent.checks.outcomes import NotApplicable, current, failing, need, verdict
-from nodeagent.checks.subjects import about_families
+from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.checks.tunnels import PING_HEADERS, percent
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, address, literal_address, network
@@ -64,6 +64,7 @@ def next_hop(snapshot: Snapshot) -> Outcome:
             "critical",
             f"Another machine, with MAC {claim.mac}, answers for this node's address {claim.address}.",
             {"address": claim.address, "other_mac": claim.mac, "interface": claim.interface},
+            about=about_families(address(claim.address).version),
         )
         for claim in way_out.claims[:1]
     )
@@ -89,7 +90,8 @@ def api_path(snapshot: Snapshot) -> Outcome:
         summary = f"{share} of connections are lost or late on the way to every API server that answers: {servers}."
         evidence: Evidence = {"sent": wire.loss.sent, "lost": wire.loss.lost}
         evidence["address"] = bare_address(Probe(wire.lossy_servers[0]))
-        return failing(Observation(Reason.PacketLoss, "warning", summary, evidence))
+        about = about_families(*about_probes(map(Probe, wire.lossy_servers)).families)
+        return failing(Observation(Reason.PacketLoss, "warning", summary, evidence, about=about))
     if wire.blackhole and not any(probe.ok for probe in _beside_ovn(snapshot)):
         target = wire.blackhole.target
         summary = (
@@ -100,7 +102,8 @@ def api_path(snapshot: Snapshot) -> Outcome:
         kernel = current(snapshot.facts.kernel)
         if link := kernel and topology.gateway_link(kernel):
             evidence["ping_size"] = link.mtu - PING_HEADERS[6 if ":" in bare_address(wire.blackhole) else 4]
-        return failing(Observation(Reason.PathMTUBlackhole, "critical", summary, evidence))
+        about = about_families(*about_probes([wire.blackhole]).families)
+        return failing(Observation(Reason.PathMTUBlackhole, "critical", summary, evidence, about=about))
     return Outcome("ok", "no sign of loss, or of a size that does not pass")
 
 

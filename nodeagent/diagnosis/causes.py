@@ -12,6 +12,7 @@ from nodeagent.checks.dns_servers import dns_is_on_this_node, dns_is_shared_outa
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.ovnkube import exit_trouble
+from nodeagent.checks.subjects import about_the_api, about_the_underlay
 from nodeagent.checks.traces import SYMPTOMS
 from nodeagent.logs.ovnkube import TROUBLES
 from nodeagent.model.facts import INTEGRATION_BRIDGE
@@ -317,12 +318,23 @@ def _rules_between(cause: R, symptom: Observation) -> list[Rule]:
 
 def causes_of(symptom: Observation, observations: Iterable[Observation], snapshot: Snapshot | None) -> set[R]:
     """Those that a rule allows and that are about the same thing. None, if a part of the symptom is left over."""
+    if snapshot and symptom.reason in _OFF_NODE and symptom.reason not in _VIP:
+        symptom = replace(symptom, about=about_the_api(snapshot))
+    is_tunnelled = symptom.reason in (*_TUNNELS, *_DNS, R.PacketLoss, R.OVNControllerDisconnected)
+    beneath = about_the_underlay(snapshot) if snapshot and is_tunnelled else None
+
+    def reach(rule: Rule, cause: Observation) -> Subject | None:
+        if beneath is None or cause.reason not in (*_WAY_OUT, R.PacketLoss):
+            return rule.reach_of(cause)
+        return Subject() if cause.about.overlaps(beneath) else None
+
     causes = [
         (cause.reason, about)
         for cause in observations
         for rule in _rules_between(cause.reason, symptom)
         if (cause.severity != "info" or (rule.intended and symptom.severity == "info"))
-        and (about := rule.reach_of(cause)).overlaps(symptom.about)
+        and (about := reach(rule, cause))
+        and about.overlaps(symptom.about)
         and rule.when(cause, snapshot)
     ]
     return {reason for reason, _ in causes} if symptom.about.is_within([about for _, about in causes]) else set()
