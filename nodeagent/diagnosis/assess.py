@@ -1,7 +1,7 @@
 """The one step that the daemon, the one-shot and a replay share."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 _logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again at every assessment
 
 
-def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL) -> Assessment:
+def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL, to_run: Iterable[Check] = CHECKS) -> Assessment:
     """The status is `ok` only if the `essential` checks could run."""
     noticed = replace(snapshot, facts=_without_wrong_guesses(snapshot.facts), memory=notice_changes(snapshot))
-    outcomes = {check.name: with_traces(_run(check, noticed), noticed) for check in CHECKS}
+    outcomes = {check.name: with_traces(_run(check, noticed), noticed) for check in to_run}
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
     findings = rank_findings(observations, snapshot.time, noticed)
     blind = any(outcomes[name].status == "unknown" for name in essential)
@@ -68,7 +68,8 @@ def _without_wrong_guesses(facts: Facts) -> Facts:
 
 def _run(check: Check, snapshot: Snapshot) -> Outcome:
     if not snapshot.in_cluster:
-        return Outcome("unknown", f"{NOT_OVN}: it has no ovn-k8s-mp0, OVS socket, OVS log or credentials")
+        why_not = f"nothing shows that it is the node {snapshot.node_name}, so nothing was sent"
+        return Outcome("unknown", f"{NOT_OVN}: {why_not}. From a workstation, use `nodeagent fleet`")
     untried = (check.tries,) if check.tries else ()
     try:
         return check(snapshot)
