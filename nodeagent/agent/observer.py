@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from msgspec.structs import astuple, replace
 
+from nodeagent.agent.clock import Clock
 from nodeagent.agent.sources import all_sources, keep_running, may_send
 from nodeagent.agent.state import State, StateFile
 from nodeagent.diagnosis.assess import assess
@@ -37,6 +38,7 @@ class Observer:
         self.in_cluster = may_send(settings)
         # A dark address takes a probe and its retry.
         self.patience = 2 * settings.probe_timeout + 0.8
+        self._clock = Clock()
         self._lacked_descriptors = False
         self._doubtful_until = 0.0
 
@@ -71,7 +73,7 @@ class Observer:
             await until(lambda: all(map(_is_done, self.sources)), _GRACE_FOR_SLOW_SOURCES)
 
     def assess(self) -> Assessment:
-        settings, now = self.settings, time.time()
+        settings, now = self.settings, self._clock.read()
         snapshot = Snapshot(
             node_name=settings.node_name,
             time=now,
@@ -82,6 +84,8 @@ class Observer:
             cluster_clock_offset=round(self.board.cluster_time() - now, 3),
             in_cluster=self.in_cluster,
             booted_at=round(now - time.clock_gettime(time.CLOCK_BOOTTIME)),
+            clock_steps=tuple(self._clock.steps),
+            watched_for=self._clock.watched_for,
         )
         assessment = assess(snapshot)
         self.memory = assessment.memory

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from nodeagent.checks.outcomes import current
 from nodeagent.model.facts import Container, NetworkPod, Run
 from nodeagent.model.facts.ovnkube import MULTUS_APP, OVNKUBE_MASTER_APP, OVNKUBE_NODE_APPS
@@ -37,7 +39,8 @@ class Home(NamedTuple):
 
 class State(NamedTuple):
     # `starting`: it has run for too short a time to be blamed for silence. `absent`: its pod is gone or never started.
-    name: Literal["starting", "restarting", "absent", "crash-looping", "dead", "frozen"]
+    # `hung`: its start cannot end.
+    name: Literal["starting", "restarting", "absent", "crash-looping", "dead", "frozen", "hung"]
     words: str  # they follow the program's name
 
     @property
@@ -62,7 +65,19 @@ def _find(pods: tuple[NetworkPod, ...], apps: tuple[str, ...], program: Program)
 
 
 def current_home(snapshot: Snapshot, program: Program) -> Home | None:
-    return home_of(snapshot, program) if current(snapshot.facts.pods) else None
+    """Its times are by the present clock."""
+    home = home_of(snapshot, program) if current(snapshot.facts.pods) else None
+    if home is None or not snapshot.clock_steps:
+        return home
+    (pod, container), corrected = home, snapshot.by_present_clock
+    runs = tuple(
+        replace(run, started_at=corrected(run.started_at), finished_at=corrected(run.finished_at))
+        for run in container.runs
+    )
+    return Home(
+        replace(pod, started_at=corrected(pod.started_at)),
+        replace(container, running_since=container.running_since and corrected(container.running_since), runs=runs),
+    )
 
 
 def container_state(snapshot: Snapshot, program: Program) -> State | None:

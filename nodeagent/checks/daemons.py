@@ -95,12 +95,12 @@ def _should_run_here(snapshot: Snapshot) -> bool:
 
 
 def _silence(snapshot: Snapshot, name: str, daemon: Daemon, stalled: Reason) -> Outcome:
-    silence = f"has not answered for {duration(daemon.silent_for)}"
     traffic_fails = name == VSWITCHD and bool(failing_probes(snapshot))
     if daemon.silent_for < STALLED_AFTER[name] and not traffic_fails:
-        raise CannotLook(f"{silence}; it may only be busy")
+        return liveness.outcome(liveness.unanswered(name, stalled, daemon))
     severity: Severity = "critical" if traffic_fails else "warning"
-    return failing(Observation(stalled, severity, f"{name} is running but {silence}.", {"daemon": name}))
+    summary = f"{name} is running but has not answered for {duration(daemon.silent_for)}."
+    return failing(Observation(stalled, severity, summary, {"daemon": name}))
 
 
 @check(Layer.OVS)

@@ -4,7 +4,7 @@ from nodeagent.checks.containers import BOOT_TAKES, MULTUS, OVNKUBE, State, cont
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn
-from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, weigh
+from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict, why_not
 from nodeagent.checks.ovnkube import DEAD_AFTER, FROZEN_AFTER, ovnkube_state
 from nodeagent.logs.ovnkube import EXHAUSTED
@@ -38,7 +38,7 @@ def multus(snapshot: Snapshot) -> Outcome:
             state = State("restarting", "waits for ovnkube, which is restarting")
         return outcome(observation(snapshot, MULTUS, Reason.MultusDown, state, answers=answers))
     if daemon and not answers:
-        raise CannotLook(f"Multus has not answered for {duration(daemon.silent_for)}; it may be busy or restarting")
+        return outcome(unanswered(MULTUS.name, Reason.MultusDown, daemon))
     if daemon is None and home is None:
         raise CannotLook(why_not(snapshot.facts.pods))
     return Outcome("ok", f"runs in pod {home.pod.name}" if home and not answers else "answers on its socket")
@@ -58,7 +58,7 @@ def network_plugin(snapshot: Snapshot) -> Outcome:
     complaint = need_node(snapshot).network_not_ready
     if complaint is None:
         return Outcome("ok", "the kubelet has no complaint")
-    lasted = abs(snapshot.time - complaint.since)
+    lasted = abs(snapshot.age(complaint.since))
     summary = f"The kubelet says that the network plugin is not ready, and has been NotReady for {duration(lasted)}."
     evidence: Evidence = {"message": complaint.message}
     if lasted < BOOT_TAKES:
@@ -73,7 +73,7 @@ def subnet_capacity(snapshot: Snapshot) -> Outcome:
     require_host_networking(snapshot)
     pods, refusal = current(snapshot.facts.pods), _refusal(snapshot)
     is_wanted = pods is not None and any(not pod.annotated for pod in pods.waiting)
-    if refusal and (_was_refused(pods, refusal) if pods else abs(snapshot.time - refusal.last_seen) < RETRIED_WITHIN):
+    if refusal and (_was_refused(pods, refusal) if pods else abs(snapshot.age(refusal.last_seen)) < RETRIED_WITHIN):
         summary = "ovnkube has no free address for a new pod in this node's subnet."
         counts: Evidence = {"pods": _holders(pods)} if pods else {}
         evidence = counts | {"message": refusal.message}

@@ -3,7 +3,7 @@
 from nodeagent.checks.containers import NORTHBOUND, NORTHD, SOUTHBOUND, Program, State, current_home
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
-from nodeagent.checks.liveness import observation, outcome, silence, weigh
+from nodeagent.checks.liveness import observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, why_not
 from nodeagent.model.facts import Daemon, OvnDatabase
 from nodeagent.model.reasons import Reason
@@ -75,14 +75,14 @@ def _judge(
 ) -> Observation | None:
     answers = daemon is not None and daemon.state == "answering"
     state = weigh(snapshot, program, seen, answers=answers)
-    return observation(snapshot, program, reason, state, answers=answers) if state else None
+    if state:
+        return observation(snapshot, program, reason, state, answers=answers)
+    return unanswered(program.name, reason, daemon) if daemon and not answers else None
 
 
 def _sign_of_life(snapshot: Snapshot, program: Program, daemon: Daemon | None, why_none: str) -> str:
-    if daemon and daemon.state == "answering":
-        return "answers on its socket"
     if daemon:
-        raise CannotLook(f"{program.name} has not answered for {duration(daemon.silent_for)}; it may only be busy")
+        return "answers on its socket"
     if current_home(snapshot, program):
         return "has a running container"
     raise CannotLook(why_none)
@@ -93,7 +93,9 @@ def _falls_behind(snapshot: Snapshot) -> State | None:
     north, south = current(snapshot.facts.northbound_database), current(snapshot.facts.southbound_database)
     if not (north and south and north.heartbeat and south.heartbeat):
         return None
-    if (north.previous_heartbeat or north.heartbeat) - south.heartbeat < NORTHD_BEHIND_AFTER:
+    copied = snapshot.age(south.heartbeat)
+    overdue = snapshot.age(north.previous_heartbeat or north.heartbeat)
+    if south.heartbeat == north.heartbeat or copied - overdue < NORTHD_BEHIND_AFTER:
         return None
-    behind = duration(north.heartbeat - south.heartbeat)
+    behind = duration(copied - snapshot.age(north.heartbeat))
     return State("frozen", f"has stopped copying changes: the southbound database is {behind} behind the northbound")

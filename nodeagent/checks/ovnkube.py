@@ -5,10 +5,10 @@ from msgspec.structs import replace
 from nodeagent.checks.containers import OVNKUBE, REPLACEMENT_TAKES, State, container_state, current_home
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
-from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, weigh
+from nodeagent.checks.liveness import NEW_PODS, doubt, observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, current, why_not
 from nodeagent.checks.ovn_zone import HEARTBEAT_LOST_AFTER, own_northbound
-from nodeagent.logs.ovnkube import FATAL, OTHER, TROUBLES, Trouble
+from nodeagent.logs.ovnkube import FATAL, OLD_ADDRESS, OTHER, TROUBLES, Trouble
 from nodeagent.model.facts import FatalError, LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Outcome
@@ -17,6 +17,8 @@ from nodeagent.model.text import duration, printable
 
 FROZEN_AFTER = 15.0
 DEAD_AFTER = 10.0
+NEXT_BEAT_WITHIN = 35.0
+HUNG_AFTER = 60.0  # from its last complaint of an old address. One whose pod went in time needs a while to come up
 _QUOTED = 260  # characters of the error in the summary. The evidence has more
 
 
@@ -26,7 +28,8 @@ def ovnkube(snapshot: Snapshot) -> Outcome:
     require_ovn(snapshot)
     state = ovnkube_state(snapshot)
     if state is None:
-        return Outcome("ok", _signs_of_life(snapshot))
+        in_doubt = _doubt(snapshot)
+        return outcome(in_doubt) if in_doubt else Outcome("ok", _signs_of_life(snapshot))
     down = observation(snapshot, OVNKUBE, Reason.OVNKubeDown, state, answers=_answers(snapshot))
     fatal = _last_fatal_error(snapshot, state)
     if fatal is None:
@@ -34,7 +37,8 @@ def ovnkube(snapshot: Snapshot) -> Outcome:
     trouble = TROUBLES.get(fatal.kind, OTHER)
     quoted = fatal.error if len(fatal.error) <= _QUOTED else f"...{fatal.error[-_QUOTED:]}"
     meaning = f" That usually means that {trouble.usually}." if trouble.usually else ""
-    summary = f'{down.summary} Its last fatal error was "{printable(quoted)}".{meaning}'
+    which = "error" if state.name == "hung" else "fatal error"
+    summary = f'{down.summary} Its last {which} was "{printable(quoted)}".{meaning}'
     down = replace(down, summary=summary, evidence=down.evidence | {"error": fatal.error})
     if trouble.reason is not Reason.NodeCertificateExpired or state.is_planned:
         return outcome(down)
@@ -47,7 +51,8 @@ def ovnkube_state(snapshot: Snapshot) -> State | None:
     seen = silence(current(snapshot.facts.ovnkube), frozen_after=FROZEN_AFTER, dead_after=DEAD_AFTER)
     if current_home(snapshot, OVNKUBE) is None:
         seen = _state_by_log(snapshot) or seen
-    return weigh(snapshot, OVNKUBE, seen or _lost_heartbeat(snapshot), answers=_answers(snapshot))
+    state = weigh(snapshot, OVNKUBE, seen or _lost_heartbeat(snapshot), answers=_answers(snapshot))
+    return _hung_start(snapshot) or state if state and state.name == "starting" else state
 
 
 def exit_trouble(snapshot: Snapshot) -> Trouble | None:
@@ -64,16 +69,54 @@ def _answers(snapshot: Snapshot) -> bool:
 
 def _heartbeat_age(snapshot: Snapshot) -> float | None:
     database = own_northbound(snapshot)
-    return max(snapshot.time - database.heartbeat, 0) if database and database.heartbeat else None
+    return max(snapshot.age(database.heartbeat), 0) if database and database.heartbeat else None
+
+
+def _overdue_heartbeat(snapshot: Snapshot) -> float | None:
+    """Its age, if ovnkube has had the time and a database to write a newer one."""
+    database, age = own_northbound(snapshot), _heartbeat_age(snapshot)
+    if database is None or age is None or min(age, snapshot.age(database.recovered_at or 0)) < HEARTBEAT_LOST_AFTER:
+        return None
+    return age
 
 
 def _lost_heartbeat(snapshot: Snapshot) -> State | None:
-    database, age = own_northbound(snapshot), _heartbeat_age(snapshot)
-    if database is None or age is None or min(age, snapshot.time - (database.recovered_at or 0)) < HEARTBEAT_LOST_AFTER:
+    """The clock may have been set just before the agent started, which only the next beat would show."""
+    age, watched_for = _overdue_heartbeat(snapshot), snapshot.watched_for
+    if age is None or (watched_for is not None and watched_for < NEXT_BEAT_WITHIN and _answers(snapshot)):
         return None
     return State(
         "dead", f"is dead or frozen: it last wrote its heartbeat to the northbound database {duration(age)} ago"
     )
+
+
+def _doubt(snapshot: Snapshot) -> Observation | None:
+    daemon = current(snapshot.facts.ovnkube)
+    if daemon and daemon.state != "answering":
+        return unanswered(OVNKUBE.name, Reason.OVNKubeDown, daemon)
+    if age := _overdue_heartbeat(snapshot):
+        summary = f"ovnkube answers, but its heartbeat is {duration(age)} old. It is stuck, or the clock was just set."
+        return doubt(Reason.OVNKubeDown, summary)
+    return None
+
+
+def _old_address_error(snapshot: Snapshot) -> LogEvent | None:
+    """The last of its present start."""
+    home, log = current_home(snapshot, OVNKUBE), current(snapshot.facts.ovnkube_log)
+    if home is None or log is None or home.container.running_since is None:
+        return None
+    errors = (event for event in log.events if event.kind == OLD_ADDRESS.kind)
+    last = min(errors, key=lambda event: snapshot.age(event.last_seen), default=None)
+    return last if last and snapshot.by_present_clock(last.last_seen) >= home.container.running_since else None
+
+
+def _hung_start(snapshot: Snapshot) -> State | None:
+    """It tries a pod with an old address for a minute. Then it exits or, on a user-defined network, waits for ever."""
+    error = _old_address_error(snapshot)
+    if error is None or snapshot.age(error.last_seen) < HUNG_AFTER:
+        return None
+    ago = duration(snapshot.age(error.last_seen))
+    return State("hung", f"hangs at its start: it gave up on the node's pods {ago} ago, and has not come up")
 
 
 def _unhealed_exit(snapshot: Snapshot) -> LogEvent | None:
@@ -90,7 +133,7 @@ def _state_by_log(snapshot: Snapshot) -> State | None:
     if exits.count > 1:
         span = duration(exits.last_seen - exits.first_seen)
         return State("crash-looping", f"is crash-looping (it exited {exits.count} times in {span})")
-    ago = snapshot.time - exits.last_seen
+    ago = snapshot.age(exits.last_seen)
     heartbeat_age = _heartbeat_age(snapshot)
     if ago < REPLACEMENT_TAKES or (heartbeat_age is not None and heartbeat_age < HEARTBEAT_LOST_AFTER):
         return None
@@ -101,10 +144,12 @@ def _last_fatal_error(snapshot: Snapshot, state: State) -> FatalError | None:
     """Only one that ended its latest start. The log comes first, since the kubelet cuts the end off what it keeps."""
     if state.name in ("frozen", "absent"):
         return None
+    if state.name == "hung" and (error := _old_address_error(snapshot)):
+        return FatalError("pods-not-synced", error.message)
     home, logged = current_home(snapshot, OVNKUBE), _unhealed_exit(snapshot)
     runs = home.container.runs if home and container_state(snapshot, OVNKUBE) else ()
     latest_start = runs[0].started_at if runs else home.container.running_since if home else None
-    if logged and logged.last_seen >= (latest_start or 0):
+    if logged and snapshot.by_present_clock(logged.last_seen) >= (latest_start or 0):
         return FatalError(logged.fields.get("kind", ""), logged.message)
     return runs[0].fatal if runs else None
 
@@ -112,8 +157,6 @@ def _last_fatal_error(snapshot: Snapshot, state: State) -> FatalError | None:
 def _signs_of_life(snapshot: Snapshot) -> str:
     facts = snapshot.facts
     daemon, home, age = current(facts.ovnkube), current_home(snapshot, OVNKUBE), _heartbeat_age(snapshot)
-    if daemon and daemon.state != "answering":
-        raise CannotLook(f"ovnkube has not answered for {duration(daemon.silent_for)}; it may be busy or restarting")
     signs = []
     if daemon:
         signs.append(f"answers on {daemon.detail}")

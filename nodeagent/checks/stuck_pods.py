@@ -131,7 +131,7 @@ class _Witnesses:
         return sorted(ports, key=lambda port: port.iface_id != pod_port_id(pod))
 
     def _is_overdue(self, port: Interface) -> bool:
-        has_had_time = port.added_at is None or abs(self._snapshot.time - port.added_at) > PORT_BINDING_GRACE
+        has_had_time = port.added_at is None or abs(self._snapshot.age(port.added_at)) > PORT_BINDING_GRACE
         return self._marks_bound_ports and has_had_time
 
 

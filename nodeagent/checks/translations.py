@@ -44,7 +44,7 @@ def _stale_balancer(
     leads_nowhere = not balancers or any(set(each) <= set(wrong) for each in balancers)
     if not wrong and not leads_nowhere:
         return None
-    is_settled = records.changed_at is None or abs(snapshot.time - records.changed_at) >= CATCHING_UP
+    is_settled = records.changed_at is None or abs(snapshot.age(records.changed_at)) >= CATCHING_UP
     is_felt = _vip_fails(snapshot, vip)
     if not (is_settled or is_felt):
         return None

@@ -6,6 +6,7 @@ from nodeagent.model.facts import Facts, Value
 from nodeagent.model.report import Evidence, HistoryEntry, Report, Severity
 
 NameOrigin = Literal["given", "certificate", "hostname"]
+_ROUNDING = 1.0  # the kubelet and ovnkube write whole seconds
 
 
 class Thresholds(Value, frozen=True, omit_defaults=False):
@@ -52,6 +53,14 @@ class Memory(Value, frozen=True):
     restarts: dict[str, int] = {}
 
 
+class ClockStep(Value, frozen=True):
+    """The node's clock was set, between two looks. Their times are by the clock as the step left it."""
+
+    by: float
+    after: float
+    before: float
+
+
 class Snapshot(Value, frozen=True):
     node_name: str
     time: float
@@ -62,10 +71,28 @@ class Snapshot(Value, frozen=True):
     cluster_clock_offset: float = 0.0  # the API's clock less the node's
     in_cluster: bool = True  # False: no sign of a cluster, so nothing was sent
     booted_at: float | None = None
+    clock_steps: tuple[ClockStep, ...] = ()  # oldest first
+    watched_for: float | None = None  # seconds since the agent started. It knows of no step before that
 
     @property
     def cluster_time(self) -> float:
         return self.time + self.cluster_clock_offset
+
+    def by_present_clock(self, timestamp: float) -> float:
+        """A time that was written on this node, corrected for the steps of its clock since.
+
+        After a step back two moments have the same time, and the later is taken.
+        """
+        correction, until = 0.0, self.time
+        for step in reversed(self.clock_steps):
+            if step.after - _ROUNDING <= timestamp <= until + _ROUNDING:
+                break
+            correction, until = correction + step.by, step.before - step.by
+        return timestamp + correction if timestamp <= until + _ROUNDING else timestamp
+
+    def age(self, timestamp: float) -> float:
+        """Of a time that was written on this node. A plain difference would count a step of the clock too."""
+        return self.time - self.by_present_clock(timestamp)
 
     def is_recent(self, timestamp: float) -> bool:
         """Within the log window. Either way round, so that a clock set back cannot pin a finding."""
