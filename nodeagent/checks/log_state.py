@@ -4,8 +4,9 @@ from typing import Final, Literal
 
 from nodeagent.checks.outcomes import current
 from nodeagent.model import topology
-from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, LogEvent, Switch
+from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Switch
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.ovn.names import Names
 
 STANDING: Final = "standing"
 REPAIRED: Final = "repaired"
@@ -43,11 +44,9 @@ def state_behind(snapshot: Snapshot, event: LogEvent) -> State | None:
 def _needed_ports(snapshot: Snapshot, switch: Switch) -> set[str]:
     """Not the ports of user-defined networks, which come and go with those."""
     bridge = switch.physical_bridge or topology.USUAL_GATEWAY_BRIDGES[0]
-    localnet = f"{bridge}_{snapshot.node_name}"
     return {
         MANAGEMENT_PORT,
-        f"patch-{localnet}-to-{INTEGRATION_BRIDGE}",
-        f"patch-{INTEGRATION_BRIDGE}-to-{localnet}",
+        *Names(snapshot.node_name).patch_ports(bridge),
         *snapshot.memory.uplinks,
         *(port.name for port in switch.interfaces if port.name == "ovn-k8s-gw0"),
     }

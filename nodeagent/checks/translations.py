@@ -16,6 +16,7 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
+from nodeagent.ovn.names import Names
 
 # ovnkube follows the endpoints within moments, and within this while it restarts.
 CATCHING_UP = 60.0
@@ -94,7 +95,7 @@ def pod_snat(snapshot: Snapshot) -> Outcome:
     if gateway is None or gateway.mode != "shared" or is_local_gateway(snapshot):
         raise NotApplicable("pods do not leave by the gateway router here")
     if records.snat_sources is None:
-        raise CannotLook(f"OVN has no router GR_{snapshot.node_name}")
+        raise CannotLook(f"OVN has no router {Names(snapshot.node_name).gateway_router}")
     pods, switch = need(snapshot.facts.pods), need(snapshot.facts.switch)
     compared, uncovered = _uncovered(pods, switch, records, annotations.usable_subnets(node))
     due = snapshot.cluster_time - snapshot.thresholds.pod_grace
@@ -117,7 +118,7 @@ def _snat_missing(
     who = f"pod {first.key} ({address})" if len(names) == 1 else f"{len(names)} pods"
     summary = f"The gateway router has no SNAT for {who}, so replies from outside the pod network cannot come back."
     evidence: Evidence = {"namespace": first.namespace, "pod": first.name, "address": str(address)}
-    evidence |= {"router": f"GR_{snapshot.node_name}", "count": len(names), "examples": listed(names)}
+    evidence |= {"router": Names(snapshot.node_name).gateway_router, "count": len(names), "examples": listed(names)}
     # A pod that is still within its grace shares a fault that all the others have.
     about = Subject(pods=frozenset(() if lacks_all else names), families=frozenset(ip.version for _, ip in missing))
     canary = current(snapshot.facts.canary)

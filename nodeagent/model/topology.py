@@ -28,6 +28,7 @@ from nodeagent.model.facts import (
     Route,
     Switch,
 )
+from nodeagent.ovn import names
 
 USUAL_GATEWAY_BRIDGES = ("br-ex", "breth0")
 # Releases up to OpenShift 4.5 name this as their gateway bridge, but it has no uplink and no address.
@@ -140,19 +141,18 @@ def is_dummy_next_hop(ip: Address) -> bool:
 
 def management_port_id(node_name: str) -> str:
     """mp0's logical port in OVN."""
-    return f"k8s-{node_name.lower()}"
+    return names.Names(node_name).management_port
 
 
 def pod_of_port(port: Interface) -> str | None:
     """As namespace/name. On a further network the port's ID has that network's name in front."""
-    parts = (port.iface_id or "").split("_")
-    is_a_pods = port.bridge == INTEGRATION_BRIDGE and port.type in ("", "system") and len(parts) > 1
-    return "/".join(parts[-2:]) if is_a_pods else None
+    is_a_pods = port.bridge == INTEGRATION_BRIDGE and port.type in ("", "system")
+    return names.pod_of_port(port.iface_id or "") if is_a_pods else None
 
 
 def pod_port_id(pod: Pod) -> str:
     """A pod's logical port in OVN, and the iface-id of its OVS port."""
-    return f"{pod.namespace}_{pod.name}"
+    return names.pod_port(pod.namespace, pod.name)
 
 
 def own_addresses(port: Link) -> list[InterfaceAddress]:

@@ -51,6 +51,7 @@ from nodeagent.model.facts.ovs import OVSDB_SERVER as OVSDB_SERVER
 from nodeagent.model.facts.ovs import VSWITCHD as VSWITCHD
 from nodeagent.model.facts.ovs import Daemon as Daemon
 from nodeagent.model.facts.ovs import Interface as Interface
+from nodeagent.model.facts.ovs import OvnNetwork as OvnNetwork
 from nodeagent.model.facts.ovs import PortRecord as PortRecord
 from nodeagent.model.facts.ovs import Southbound as Southbound
 from nodeagent.model.facts.ovs import Switch as Switch
@@ -123,3 +124,4 @@ class Facts(Value, frozen=True):
     tunnels: Fact[Tunnels] = Fact(problem=NOT_READ)
     way_out: Fact[WayOut] = Fact(problem=NOT_READ)
     api_wire: Fact[ApiWire] = Fact(problem=NOT_READ)
+    networks: Fact[tuple[OvnNetwork, ...]] = Fact(problem=NOT_READ)  # besides the default one

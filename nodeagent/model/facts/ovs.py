@@ -30,6 +30,9 @@ class Interface(Value, frozen=True):
     added_at: float | None = None  # None: it was there when the agent first looked
     peer: str | None = None  # a patch port's other end
     ip_addresses: str | None = None  # a pod's, as ovnkube wrote them: with prefix lengths and commas
+    # A pod's network, and its NetworkAttachmentDefinition. None where ovnkube names none, as on the default network.
+    network: str | None = None
+    nad: str | None = None
 
 
 class Switch(Value, frozen=True, cache_hash=True):
@@ -44,6 +47,14 @@ class Switch(Value, frozen=True, cache_hash=True):
     named_uplinks: tuple[tuple[str, str], ...] = ()  # each bridge that has `bridge-uplink`, with its value
     lacks_transit_switch: bool = False  # each node has its own OVN databases, and no logical switch joins them
     dpu_host_name: str | None = None  # on a DPU, the Node that it serves
+
+
+class OvnNetwork(Value, frozen=True):
+    """A user-defined or secondary network, as its switches in the node's own northbound database describe it."""
+
+    name: str
+    topology: str  # layer3, layer2 or localnet
+    role: str = ""  # primary or secondary. Older releases do not say
 
 
 class PortRecord(Value, frozen=True):

@@ -1,0 +1,102 @@
+"""The names that ovnkube gives, on any network. They are spelt nowhere else.
+
+It imports nothing of the agent's, so that `model` can use it.
+"""
+
+from typing import NamedTuple
+
+DEFAULT_NETWORK = "default"
+API_SERVICE = "default/kubernetes"
+DNS_SERVICES = ("openshift-dns/dns-default", "kube-system/kube-dns", "kube-system/coredns")
+
+# Keys of `external_ids`. Only a router's or a switch's NETWORK can be relied on: older releases give routes none.
+NETWORK, TOPOLOGY, ROLE, NAD = (f"k8s.ovn.org/{key}" for key in ("network", "topology", "role", "nad"))
+OWNER, OWNER_TYPE, OWNER_NAME = (f"k8s.ovn.org/{key}" for key in ("owner", "owner-type", "name"))
+PEER = "ic-node"  # on a route to another node
+
+_GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT = "GR_", "k8s-", "rtos-"
+
+
+class Names(NamedTuple):
+    """Of one node's routers, switches and ports on one network."""
+
+    node: str
+    network: str = DEFAULT_NETWORK
+
+    @property
+    def cluster_router(self) -> str:
+        return self._scoped("ovn_cluster_router")
+
+    @property
+    def gateway_router(self) -> str:
+        return _GATEWAY_ROUTER + self.switch
+
+    @property
+    def switch(self) -> str:
+        """On a layer 3 network."""
+        return self._scoped(self.node)
+
+    @property
+    def transit_switch(self) -> str:
+        return self._scoped("transit_switch")
+
+    @property
+    def management_port(self) -> str:
+        return _MANAGEMENT_PORT + self._scoped(self.node.lower())
+
+    @property
+    def router_port(self) -> str:
+        """The cluster router's, towards the node's switch."""
+        return _ROUTER_PORT + self.switch
+
+    @property
+    def transit_port(self) -> str:
+        """The transit switch's, towards the node's cluster router."""
+        return self._scoped(f"tstor-{self.node}")
+
+    @property
+    def transit_router_port(self) -> str:
+        return self._scoped(f"rtots-{self.node}")
+
+    def patch_ports(self, bridge: str) -> tuple[str, str]:
+        """The two ends of the link between the gateway bridge and br-int."""
+        localnet = f"{bridge}_{self.switch}"
+        return f"patch-{localnet}-to-br-int", f"patch-br-int-to-{localnet}"
+
+    def _scoped(self, name: str) -> str:
+        return _prefix(self.network) + name
+
+
+def pod_port(namespace: str, pod: str, nad: str = DEFAULT_NETWORK) -> str:
+    """The prefix comes from the NetworkAttachmentDefinition's NAMESPACE/NAME, not from its network's name."""
+    return f"{_prefix(nad)}{namespace}_{pod}"
+
+
+def pod_of_port(port: str) -> str | None:
+    """As namespace/name, on any network."""
+    parts = port.split("_")
+    return "/".join(parts[-2:]) if len(parts) > 1 else None
+
+
+def node_of_gateway_router(router: str) -> str | None:
+    """On any network. A node's name has no underscore."""
+    return router.rpartition("_")[2] if router.startswith(_GATEWAY_ROUTER) else None
+
+
+def is_management_or_router_port(port: str) -> bool:
+    return port.startswith((_MANAGEMENT_PORT, _ROUTER_PORT))
+
+
+def switch_balancers(service: str, protocol: str, node: str) -> tuple[str, ...]:
+    """The names that a Service's load balancer can have on the node's switch of the default network."""
+    scopes = "cluster", f"node_switch_{node}", f"node_router+switch_{node}"
+    return tuple(f"Service_{service}_{protocol}_{scope}" for scope in scopes)
+
+
+def router_balancer(service: str, protocol: str, node: str) -> str:
+    """That of one which only the gateway router has."""
+    return f"Service_{service}_{protocol}_node_router_{node}"
+
+
+def _prefix(name: str) -> str:
+    return "" if name == DEFAULT_NETWORK else name.replace("-", ".").replace("/", ".") + "_"
