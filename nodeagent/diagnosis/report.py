@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from nodeagent.checks.layout import is_openshift
+from nodeagent.diagnosis.affected import affected_by, with_subjects
 from nodeagent.diagnosis.causes import LAYER, causes_of, root_causes, standing
 from nodeagent.diagnosis.commands import command_values
 from nodeagent.model.reasons import Reason
@@ -28,13 +29,22 @@ def rank_findings(observations: Iterable[Observation], time: float, snapshot: Sn
     ]
     suspects = (observation for observation in everything if observation.presumed)
     if blamed := [each for each in suspects if any(causes_of(symptom, [each], snapshot) for symptom in unexplained)]:
-        reported, causes = _weigh([*certain, *blamed], snapshot)
+        certain += blamed
+        reported, causes = _weigh(certain, snapshot)
+
+    def cause_of(observation: Observation) -> Reason | None:
+        if observation is reported[observation.reason]:
+            return causes.get(observation.reason)
+        roots = {causes.get(cause, cause) for cause in causes_of(observation, certain, snapshot)}
+        return min(roots - {observation.reason}, key=lambda root: standing(reported[root]), default=None)
+
     findings = []
     for observation in sorted(reported.values(), key=standing):
         finding = _finding(observation, causes.get(observation.reason), time, snapshot)
         if observation.past and observation.reason not in causes.values():  # nothing is left that is worth an outage
             finding = replace(finding, next_steps=tuple(step for step in finding.next_steps if not step.disruptive))
-        findings.append(finding)
+        alike = (each for each in certain if each.reason is observation.reason)
+        findings.append(with_subjects(finding, (one for each in alike for one in affected_by(each, cause_of(each)))))
     return tuple(sorted(findings, key=_weight))
 
 

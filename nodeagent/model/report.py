@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from datetime import UTC, datetime
+from enum import Flag, auto
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from nodeagent.model.facts import Value
+from nodeagent.model.facts.traces import Ending
 from nodeagent.model.reasons import Reason
 
 Severity = Literal["info", "warning", "critical"]
@@ -17,6 +19,8 @@ Scope = Literal["node", "control-plane"]
 Evidence = dict[str, str | int]
 
 REPORT_SCHEMA = 1
+MAX_SUBJECTS = 10  # of one finding
+ONLY_DEFAULT_NETWORK = frozenset({"default"})
 _END_OF_9999 = 253_402_300_799
 SEVERITY_RANK: dict[Severity, int] = {"info": 0, "warning": 1, "critical": 2}
 EXIT_STATUS: dict[Status, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown": 3}
@@ -30,6 +34,7 @@ class Subject(Value, frozen=True):
     peers: frozenset[str] = frozenset()  # node names
     families: frozenset[int] = frozenset()  # 4 and 6
     packets: frozenset[str] = frozenset()  # their destination addresses, as they were sent
+    networks: frozenset[str] = ONLY_DEFAULT_NETWORK  # by OVN's names for them
 
     def overlaps(self, other: "Subject") -> bool:
         """Whether they share something in each respect that both name."""
@@ -40,6 +45,26 @@ class Subject(Value, frozen=True):
         """Whether together they take in all that this is about. One that names nothing in a respect takes in all."""
         respects = zip(astuple(self), *map(astuple, others), strict=True)
         return bool(others) and all(not all(theirs) or not mine.difference(*theirs) for mine, *theirs in respects)
+
+
+class Trait(Flag):
+    """What sets a case apart from others of its reason, where that changes what it explains."""
+
+    NO_POD = auto()  # the program is down because its pod is gone
+    UNROUTED = auto()  # the host has no route to the address in question
+    SPARES_NEW_PORTS = auto()  # no pod's port waits for what was refused
+    NAMED_BY_OVNKUBE = auto()  # a saved log has an exit of ovnkube whose error points to it
+
+
+NO_TRAITS = Trait(0)
+
+
+class Drop(Value, frozen=True):
+    """How the trace of a probe's packet ended."""
+
+    symptom: Reason  # the probe's own finding
+    ending: Ending
+    bridge: str | None = None
 
 
 class Observation(Value, frozen=True):
@@ -56,6 +81,10 @@ class Observation(Value, frozen=True):
     scope: Scope | None = None  # where the facts put the fault elsewhere than its runbook does
     may_be_ours: bool = False  # it is not blamed on the node, but nothing has cleared the node either
     past: bool = False  # it was logged, and nothing shows that it still stands
+    # The table of causes reads these, and never the evidence, whose words are free to change.
+    program: str | None = None  # the daemon or container, where the reason covers several
+    traits: Trait = NO_TRAITS
+    drop: Drop | None = None
 
 
 class Outcome(Value, frozen=True):
@@ -72,6 +101,16 @@ class NextStep(Struct, frozen=True):
     disruptive: bool
 
 
+class Affected(Struct, frozen=True):
+    """One subject of a finding. It can be better off than the finding's worst, or have another cause."""
+
+    kind: Literal["pod", "port", "peer", "network"]
+    name: str
+    network: str | None  # None: all of them
+    severity: Severity
+    explained_by: Reason | None
+
+
 class Finding(Struct, frozen=True):
     reason: Reason
     severity: Severity
@@ -82,6 +121,8 @@ class Finding(Struct, frozen=True):
     next_steps: tuple[NextStep, ...]
     since: datetime
     last_seen: datetime
+    subjects: tuple[Affected, ...] = ()  # the worst first
+    more_subjects: int = 0
 
 
 class CheckResult(Struct, frozen=True):

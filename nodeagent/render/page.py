@@ -14,7 +14,7 @@ from nodeagent import __version__
 from nodeagent.model.report import CheckResult, Evidence, Finding, HistoryEntry, Hop, NextStep, Report
 from nodeagent.model.text import counted, duration, printable
 from nodeagent.render.markup import Content, Markup, tag
-from nodeagent.render.text import coverage
+from nodeagent.render.text import coverage, describe_subjects
 from nodeagent.runbooks import RUNBOOKS
 
 _STYLE = Path(__file__).with_suffix(".css").read_text()
@@ -152,6 +152,7 @@ def _cause(cause: Finding, report: Report, *, is_first: bool) -> Markup:
         "section.card",
         tag("h2", "Cause: " if is_first else "Another cause: ", _reason(cause.reason), " ", _state(cause.severity)),
         None if is_first else tag("p.lead", cause.summary),  # the first one's is in the verdict
+        tag("p", subjects) if (subjects := describe_subjects(cause)) else None,
         tag("p", runbook.impact),
         tag("p.quiet", f"Began {_ago(cause.since, report.time)}, at {_time(cause.since)}. Scope: {cause.scope}."),
         _evidence(cause.evidence) if cause.evidence else None,
@@ -179,7 +180,8 @@ def _step(step: NextStep) -> Markup:
 
 
 def _brief(finding: Finding) -> Markup:
-    return tag("li", tag("strong", _reason(finding.reason)), ": ", finding.summary, id=finding.reason)
+    words = f"{finding.summary} {describe_subjects(finding)}".rstrip()
+    return tag("li", tag("strong", _reason(finding.reason)), ": ", words, id=finding.reason)
 
 
 def _checks(checks: Sequence[CheckResult]) -> Iterator[Markup]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from nodeagent.model.report import CheckResult, Finding, HistoryEntry, Path, Report
+from nodeagent.model.report import ONLY_DEFAULT_NETWORK, Affected, CheckResult, Finding, HistoryEntry, Path, Report
 from nodeagent.model.text import counted, printable
 
 WIDTH = 120
@@ -92,6 +92,7 @@ def _cause(finding: Finding, colour: bool) -> Iterator[str]:
     reason = _painted(finding.reason, finding.severity, colour)
     yield f"Cause: {reason} ({finding.severity}, {finding.scope}, since {_time(finding.since)})"
     yield from _wrapped(finding.summary, "  ")
+    yield from _wrapped(describe_subjects(finding), "  ", "    ")
     width = max(map(len, finding.evidence), default=0)
     for key, value in finding.evidence.items():
         yield from _wrapped(str(value), f"    {key:{width}}  ")
@@ -105,7 +106,25 @@ def _cause(finding: Finding, colour: bool) -> Iterator[str]:
 def _brief(finding: Finding) -> list[str]:
     label = "Symptom" if finding.explained_by else "Note" if finding.severity == "info" else "Cause"
     of = f" (of {finding.explained_by})" if finding.explained_by else ""
-    return _wrapped(f"{finding.reason}{of}: {finding.summary}", f"{label}: ", "  ")
+    return _wrapped(f"{finding.reason}{of}: {finding.summary} {describe_subjects(finding)}", f"{label}: ", "  ")
+
+
+def describe_subjects(finding: Finding) -> str:
+    """Empty where the summary names the only one."""
+    if len(finding.subjects) == 1 and finding.subjects[0].network in ONLY_DEFAULT_NETWORK:
+        return ""
+    names = ", ".join(_subject(subject, finding) for subject in finding.subjects)
+    more = f" and {finding.more_subjects} more" if finding.more_subjects else ""
+    return names and f"Seen for {names}{more}."
+
+
+def _subject(subject: Affected, finding: Finding) -> str:
+    is_elsewhere = subject.kind != "network" and subject.network and subject.network not in ONLY_DEFAULT_NETWORK
+    notes: list[str] = [subject.severity] if subject.severity != finding.severity else []
+    if subject.explained_by != finding.explained_by:
+        notes.append(f"of {subject.explained_by}" if subject.explained_by else "a fault of its own")
+    words = f"{subject.kind} {subject.name}" + (f" on network {subject.network}" if is_elsewhere else "")
+    return f"{words} ({'; '.join(notes)})" if notes else words
 
 
 def _checks(checks: Sequence[CheckResult]) -> Iterator[str]:
