@@ -1,0 +1,89 @@
+"""A node of the size that the limits on the agent's load are stated for."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from benchmarks.node.footprint import USUAL_PODS, add_pods
+from benchmarks.node.peers import add_peers
+from lab.cluster import Lab
+from lab.node import Node, ovs
+from lab.node.logical import Commands
+from lab.node.pod import Pod
+
+PEERS, BALANCERS, ACLS = 500, 5000, 2000
+_FIRST_VIP = 1000
+_AT_ONCE = 1000
+
+
+@contextmanager
+def large_lab(**options: Any) -> Iterator[Lab]:
+    """Its first node is large. The two others are real peers. Takes the lab's options."""
+    with Lab(**{"nodes": 3, "tunnels": True, "canary": True, "snat": "pod"} | options) as lab:
+        enlarge(lab.node)
+        yield lab
+
+
+def enlarge(node: Node) -> None:
+    add_pods(node, USUAL_PODS)
+    pods = [pod for pod in node.pods.all if not pod.wired]
+    _change(node, [_logical_port(node, pod) for pod in pods])
+    add_peers(node, PEERS - len(node.peers))
+    _add_acls(node, pods)
+    _add_balancers(node)
+    node.wait_until_healthy()
+
+
+def service(node: Node, index: int) -> str:
+    """The VIP and port of one of the load balancers."""
+    return f"{node.plan.families[0].services[_FIRST_VIP + index]}:80"
+
+
+def _logical_port(node: Node, pod: Pod) -> Commands:
+    addresses = f"{pod.mac} {pod.addresses[0]}"
+    router = node.plan.families[0].gateway_router(node.plan.index)
+    return [
+        ["lsp-add", node.name, pod.logical_port],
+        ["lsp-set-addresses", pod.logical_port, addresses],
+        ["lsp-set-port-security", pod.logical_port, addresses],
+        ["lr-nat-add", node.plan.gateway_router, "snat", router, pod.addresses[0]],
+    ]
+
+
+def _add_acls(node: Node, pods: Sequence[Pod]) -> None:
+    """Each pod has a port group. Half of the ACLs deny, so that naming one has many to choose from."""
+    node.ovn.nbctl(*(["pg-add", f"large{index}", pod.logical_port] for index, pod in enumerate(pods)))
+    changes: list[Commands] = []
+    for index in range(ACLS):
+        group = f"large{index % len(pods)}"
+        action, priority, owner = ("drop", 1000, "NetpolNamespace") if index % 2 else ("allow-related", 1001, "NetworkPolicy")
+        ids = {"k8s.ovn.org/owner-type": owner, "k8s.ovn.org/name": f"tenant-{index}", "direction": "Egress"}
+        columns = [f'match="inport == @{group} && tcp.dst == {10000 + index}"', f"action={action}", f"priority={priority}"]
+        columns += ["direction=from-lport", "options:apply-after-lb=true", *ovs.entries("external_ids", ids)]
+        changes.append([[f"--id=@a{index}", "create", "ACL", *columns], ["add", "Port_Group", group, "acls", f"@a{index}"]])
+    _change(node, changes)
+
+
+def _add_balancers(node: Node) -> None:
+    """As ovnkube does, they are in one group, which the node's switch and gateway router both have."""
+    holders = ("Logical_Switch", node.name), ("Logical_Router", node.plan.gateway_router)
+    node.ovn.nbctl(
+        ["--id=@group", "create", "Load_Balancer_Group", "name=clusterLBGroup"],
+        *(["add", *holder, "load_balancer_group", "@group"] for holder in holders),
+    )
+    backends = ",".join(f"{peer.check_target.addresses[0]}:8080" for peer in node.peers or [node])
+    changes: list[Commands] = []
+    for index in range(BALANCERS):
+        owner = f"tenant-{index}/web"
+        columns = [f'name="Service_{owner}_TCP_cluster"', "protocol=tcp", "options:reject=true"]
+        columns += ovs.entries("vips", {service(node, index): backends})
+        columns += ovs.entries("external_ids", {"k8s.ovn.org/kind": "Service", "k8s.ovn.org/owner": owner})
+        add = ["add", "Load_Balancer_Group", "clusterLBGroup", "load_balancer", f"@b{index}"]
+        changes.append([[f"--id=@b{index}", "create", "Load_Balancer", *columns], add])
+    _change(node, changes)
+
+
+def _change(node: Node, changes: Sequence[Commands]) -> None:
+    """In batches, as a command line has a limit."""
+    for start in range(0, len(changes), _AT_ONCE):
+        node.ovn.nbctl(*(command for change in changes[start : start + _AT_ONCE] for command in change))
