@@ -56,11 +56,19 @@ def _add_acls(node: Node, pods: Sequence[Pod]) -> None:
     changes: list[Commands] = []
     for index in range(ACLS):
         group = f"large{index % len(pods)}"
-        action, priority, owner = ("drop", 1000, "NetpolNamespace") if index % 2 else ("allow-related", 1001, "NetworkPolicy")
+        action, priority, owner = (
+            ("drop", 1000, "NetpolNamespace") if index % 2 else ("allow-related", 1001, "NetworkPolicy")
+        )
         ids = {"k8s.ovn.org/owner-type": owner, "k8s.ovn.org/name": f"tenant-{index}", "direction": "Egress"}
-        columns = [f'match="inport == @{group} && tcp.dst == {10000 + index}"', f"action={action}", f"priority={priority}"]
+        columns = [
+            f'match="inport == @{group} && tcp.dst == {10000 + index}"',
+            f"action={action}",
+            f"priority={priority}",
+        ]
         columns += ["direction=from-lport", "options:apply-after-lb=true", *ovs.entries("external_ids", ids)]
-        changes.append([[f"--id=@a{index}", "create", "ACL", *columns], ["add", "Port_Group", group, "acls", f"@a{index}"]])
+        changes.append(
+            [[f"--id=@a{index}", "create", "ACL", *columns], ["add", "Port_Group", group, "acls", f"@a{index}"]]
+        )
     _change(node, changes)
 
 

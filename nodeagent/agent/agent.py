@@ -15,7 +15,7 @@ from nodeagent.model.snapshot import Assessment
 from nodeagent.render.text import describe_change
 from nodeagent.settings import Settings
 from nodeagent.sources.beat import next_beat
-from nodeagent.sources.trace.tracer import Tracer
+from nodeagent.sources.trace.automatic import TraceSource
 
 FRESH_AT_MOST_EVERY = 1.0
 SAVE_AT_LEAST_EVERY = 60.0  # so that the stored Node's age is known to within this
@@ -33,7 +33,7 @@ class Agent:
         self._on_assessment = on_assessment
         self._state_file = StateFile(settings)
         self._observer = Observer(settings, self._state_file.peek())
-        self.tracer = Tracer(settings, self._observer.board)  # for callers, who must not use up the probes' allowance
+        (self.tracer,) = (source.tracer for source in self._observer.sources if isinstance(source, TraceSource))
         self._changed = asyncio.Event()
         self._unsaved = asyncio.Event()
         self._worth_saving: object = None

@@ -1,10 +1,11 @@
 """What a section's `Datapath actions:` do with a packet of ordinary size."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from nodeagent.model.addresses import Address, literal_address
+from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace.reader import Unreadable
 
 _MAX_DEPTH = 32
@@ -13,14 +14,27 @@ _ENTERED = ("clone", "check_pkt_len", "le", "set")
 _NO_OUTPUT = re.compile(r"drop|ct|ct_clear|pop_vlan|pop_eth|pop_nsh|size=\d+")
 _PUNCTUATION = re.compile("[(),]")
 _FAR_END = re.compile(r"(?:^|,|ipv[46]\(src=[^,]*,)(?:ipv6_)?dst=([0-9a-f.:]+)")
+_PORT = re.compile(r"^\s+port (\d+): (\S+)", re.MULTILINE)
 
 
 @dataclass
 class Effects:
-    outputs: list[str] = field(default_factory=list)  # the ports' names, or their numbers
+    outputs: list[str] = field(default_factory=list)  # the datapath's numbers of the ports, until they are named
     recirculations: list[int] = field(default_factory=list)
     tunnel_to: Address | None = None
     encapsulated: bool = False  # by OVS itself, so that the trace goes on with the outer packet
+
+    def name_outputs(self, names: Mapping[str, str]) -> None:
+        """Raises Unreadable."""
+        if not names.keys() >= set(self.outputs):
+            raise Unreadable("the packet leaves by a port that the datapath did not list")
+        self.outputs = [names[number] for number in self.outputs]
+
+
+def port_names(listing: str) -> dict[str, str]:
+    """By their numbers, from `dpctl/show`. Each datapath numbers its own, so they are those of br-int's."""
+    datapaths = (dict(_PORT.findall(part)) for part in re.split(r"\n(?=\S)", listing))
+    return next((names for names in datapaths if INTEGRATION_BRIDGE in names.values()), {})
 
 
 def effects(actions: str) -> Effects:

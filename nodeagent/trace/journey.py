@@ -8,18 +8,20 @@ from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace import pipeline
 from nodeagent.trace.datapath import Effects, effects
 from nodeagent.trace.packet import Headers
-from nodeagent.trace.reader import Hop, Section, Unreadable
+from nodeagent.trace.reader import Hop, Section, Unreadable, fields
 
-End = Literal["output", "drop", "refusal", "missing_port", "loop", "next_hop"]
+End = Literal["output", "drop", "refusal", "missing_port", "loop", "routing_loop", "next_hop"]
 
 _LOOPS = ("Recursion too deep", "Too many resubmits", "Stack too deep")
+# Behind a patch port OVS goes on after a loop, and these notes are the only sign of it.
+_LOOP_NOTES = ("over max translation depth", "resubmit actions", "resubmits yielded over")
 _NO_SUCH_PORT = "Nonexistent output port"
 _NO_TUNNEL_NEIGHBOUR = "neighbor cache miss"
 _SENDS = re.compile("output|NORMAL|LOCAL|IN_PORT|FLOOD|ALL|bundle")
 _NOT_SENT = re.compile("[Dd]ropping|skipping|flooding|[Tt]unneling (decided|to our)|failed")
 _GOES_ON = re.compile(r"(resubmit|goto_table|ct\(.*table=|group:)")
 # Where a packet was copied, as by a flood, the copy that got furthest speaks for it.
-_BEST_FIRST: tuple[End, ...] = ("output", "next_hop", "loop", "missing_port", "refusal", "drop")
+_BEST_FIRST: tuple[End, ...] = ("output", "next_hop", "loop", "routing_loop", "missing_port", "refusal", "drop")
 
 
 class Journey(NamedTuple):
@@ -28,6 +30,11 @@ class Journey(NamedTuple):
     hops: tuple[Hop, ...]  # without lookups on the side
     headers: Headers  # after all NAT
     effects: Effects
+
+    @property
+    def looping(self) -> Hop | None:
+        """The flow at which OVS gave up on the packet, or on one copy of it."""
+        return _looping(self.hops)
 
     @property
     def flood(self) -> Hop | None:
@@ -67,10 +74,11 @@ def follow(sections: Sequence[Section]) -> Journey:
 
 def _main_line(hops: list[Hop]) -> list[Hop]:
     """After `check_pkt_larger` a trace goes on twice: first for a packet that is too large, and then for this one."""
-    kept, at = [], 0
+    kept: list[Hop] = []
+    at = 0
     while at < len(hops):
         hop, at = hops[at], at + 1
-        if not pipeline.is_side_lookup(hop):
+        if not (kept and pipeline.is_side_lookup(hop, kept[-1])):
             kept.append(hop)
         if at < len(hops) and any(action.startswith("check_pkt_larger") for action in hop.actions):
             at = _second_branch(hops, at, hop.indent)
@@ -100,13 +108,17 @@ def _end(section: Section, own: list[Hop], hops: tuple[Hop, ...], done: Effects)
     if not own or not section.actions:
         raise Unreadable("the trace shows no flow")
     last = hops[-1]
-    if section.failure:
-        return ended("loop", last)
+    looping = _looping(own)
+    if section.failure or (looping and not done.outputs):
+        return ended("loop", looping or last)
     if done.outputs:
         # What follows the last output is a copy that went nowhere.
         sent = [at for at, hop in enumerate(hops) if any(map(_SENDS.match, hop.actions))]
-        hops = hops[: sent[-1] + 1] if sent else hops
-        return ended("output", hops[-1])
+        last = hops[sent[-1]] if sent else last
+        hops = hops[: sent[-1] + 1] if sent and not looping else hops
+        return ended("output", last)
+    if expired := next(filter(_ends_its_life, own), None):
+        return ended("routing_loop", expired)
     if stale := next((hop for hop in own if hop.has_note(_NO_SUCH_PORT)), None):
         return ended("missing_port", stale)
     if pipeline.opcodes(last) & pipeline.REFUSE:
@@ -119,6 +131,14 @@ def _end(section: Section, own: list[Hop], hops: tuple[Hop, ...], done: Effects)
     if last.actions and _SENDS.match(last.actions[-1]) and not any(map(_NOT_SENT.search, last.notes)):
         raise Unreadable("a flow sends the packet, and the datapath does not")
     return ended("drop", last)
+
+
+def _looping(hops: Sequence[Hop]) -> Hop | None:
+    return next((hop for hop in hops if hop.notes and any(map(hop.has_note, _LOOP_NOTES))), None)
+
+
+def _ends_its_life(hop: Hop) -> bool:
+    return fields(hop.match).get("nw_ttl") in ("0", "1") or hop.has_note("decrement TTL exception")
 
 
 def _after_output(hops: list[Hop]) -> Hop | None:

@@ -7,6 +7,9 @@ from nodeagent.trace.request import Protocol
 
 LOCAL_PORT = 65534
 SOURCE_PORT = 45001
+# A sound packet crosses at most three routers on one node. A trace follows every turn of a routing loop, and each turn
+# can double its cost: with the usual 64 it held ovs-vswitchd for 12 s.
+TTL = 6
 
 _NUMBERS = {"tcp": 6, "udp": 17, "icmp": 1, "icmp6": 58}
 _ECHO_REQUEST = {4: 8, 6: 128}
@@ -28,7 +31,7 @@ class Packet(NamedTuple):
     destination_mac: bytes
     protocol: Protocol
     headers: Headers
-    ttl: int = 64
+    ttl: int = TTL
     metadata: tuple[tuple[str, int], ...] = ()  # a tunnel's, or a recirculation's
     tracked_as: Headers | None = None  # the connection's first packet, where NAT has changed this one since
 

@@ -1,16 +1,14 @@
-"""How ovn-controller lays OVN's logical pipelines out in br-int: ovn-architecture(7), and its lib/actions.c."""
+"""How ovn-controller lays OVN's logical pipelines out in br-int: ovn-architecture(7), and its lib/actions.c.
+
+The tables' numbers differ between releases, so a table is known only by what its flows do.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace.reader import Hop, fields
-
-FIRST_INGRESS_TABLE = 8
-FIRST_OUTPUT_TABLE = 64  # no logical flow is in this table or a later one
-# Tables that a flow only consults. A miss in one prints `drop`, and the packet goes on.
-SIDE_TABLES = range(66, 128)
 
 # What ovn-controller is asked to do: the first four bytes of a `controller` action's data.
 RESOLVE_NEXT_HOP = {0, 9}  # arp, nd_ns
@@ -18,7 +16,10 @@ REFUSE = {10, 11, 14, 20, 22, 24}  # icmp, tcp_reset, icmp4_error, icmp6_error, 
 ONLY_NOTE = {1, 4, 7, 15, 25}  # put_arp, put_nd, log, event, put_fdb
 
 _OPCODE = re.compile(r"controller\(.*?userdata=00\.00\.00\.([0-9a-f]{2})")
-_CLEARS_REGISTERS = ("set_field:0->reg0", "load:0->NXM_NX_REG0[]")
+_RESUBMIT = re.compile(r"resubmit\(,(\d+)\)")
+_PASSES_ON = re.compile(r"resubmit|goto_table|ct\(.*table=|group:|output|controller|clone")
+_ENTERS_INGRESS = re.compile(r"set_field:\w+->metadata|load:\w+->OXM_OF_METADATA\[\]")
+_ENTERS_EGRESS = re.compile(r"set_field:0->reg0|load:0->NXM_NX_REG0\[\]")
 # From OVN 23.06 an ACL only sets a bit, drop or reject, and a later table acts on it.
 _SETS_VERDICT = re.compile(r"set_field:(0x[24]0{12})/\1->xreg4")
 _VERDICT_BITS = ("0x20000/0x20000", "0x40000/0x40000")
@@ -46,26 +47,37 @@ def opcodes(hop: Hop) -> set[int]:
     return {int(found[1], 16) for action in hop.actions if (found := _OPCODE.match(action))}
 
 
-def is_side_lookup(hop: Hop) -> bool:
-    return hop.bridge == INTEGRATION_BRIDGE and hop.table in SIDE_TABLES and hop.indent > 0
+def routes(hop: Hop) -> bool:
+    return any(action.startswith("dec_ttl") for action in hop.actions)
+
+
+def is_side_lookup(hop: Hop, caller: Hop) -> bool:
+    """Whether the caller only consults this table, and goes on elsewhere. A miss in such a one prints `drop`."""
+    call = f"resubmit(,{hop.table})"
+    if hop.bridge != INTEGRATION_BRIDGE or hop.indent <= caller.indent or call not in caller.actions:
+        return False
+    later = (action for action in caller.actions[caller.actions.index(call) :] if action != call)
+    return any(map(_PASSES_ON.match, later)) and not any(map(_PASSES_ON.match, hop.actions))
 
 
 def logical_flow(hop: Hop, hops: Sequence[Hop]) -> LogicalFlow | None:
-    is_logical = FIRST_INGRESS_TABLE <= hop.table < FIRST_OUTPUT_TABLE and 0 < hop.cookie < 1 << 32
-    if not is_logical or hop.priority is None or datapath_key(hop) is None:
+    if not 0 < hop.cookie < 1 << 32 or hop.priority is None or datapath_key(hop) is None:
         return None
-    egress = _first_egress_table(hops)
-    pipeline, first = ("egress", egress) if hop.table >= egress else ("ingress", FIRST_INGRESS_TABLE)
-    return LogicalFlow(pipeline, hop.table - first, hop.priority, f"{hop.cookie:08x}")
+    physical = (each for each in hops if not each.cookie and each.table)
+    starts = ("egress", _table_after(_ENTERS_EGRESS, physical)), ("ingress", _table_after(_ENTERS_INGRESS, hops))
+    for pipeline, first in starts:
+        if first is not None and hop.table >= first:
+            return LogicalFlow(pipeline, hop.table - first, hop.priority, f"{hop.cookie:08x}")
+    return None
 
 
-def _first_egress_table(hops: Sequence[Hop]) -> int:
-    """It differs between releases, but always follows the table that clears the registers."""
+def _table_after(action: re.Pattern[str], hops: Iterable[Hop]) -> int | None:
+    """Where the first flow with that action sends the packet."""
     for hop in hops:
-        is_physical = hop.bridge == INTEGRATION_BRIDGE and not hop.cookie and hop.table > FIRST_INGRESS_TABLE
-        if is_physical and any(action in _CLEARS_REGISTERS for action in hop.actions):
-            return hop.table + 1
-    return FIRST_OUTPUT_TABLE
+        if hop.bridge == INTEGRATION_BRIDGE and any(map(action.fullmatch, hop.actions)):
+            for found in filter(None, map(_RESUBMIT.fullmatch, hop.actions)):
+                return int(found[1])
+    return None
 
 
 def denying_acl(last: Hop, hops: Sequence[Hop]) -> Hop | None:

@@ -50,7 +50,6 @@ class Records:
     datapaths: dict[int, str] = field(default_factory=dict)  # "router NAME" or "switch NAME", by tunnel key
     stage: str = ""  # of the flow that decides
     policy: Policy | None = None
-    backends: int | None = None
     far_node: str = ""
 
 
@@ -121,12 +120,12 @@ class Story:
         words = f"leaves OVS in good order, {way}"
         if followed := backend(self.journey, self.request):
             words += f", for the backend {followed}"
-            words += f" (one of {count})" if (count := self.records.backends or 0) > 1 else " (the only one)" * count
         command = ""
         if ending == "tunnel" and self.request.protocol != "icmp":
             target = join_host_port(headers.destination, headers.port)
             target = f"'{target}'" if "[" in target else target
-            command = f"nodeagent trace {headers.source} {target}" + " --udp" * (self.request.protocol == "udp")
+            command = f"curl -gsSG localhost:9068/trace -d source={headers.source} -d dest={target}"
+            command += " -d protocol=udp" * (self.request.protocol == "udp")
         steps = self._steps(f"Leaves OVS {way}")
         return _trace(self.request, "delivered", ending, words, steps, unseen=_UNSEEN[ending], far_command=command)
 
@@ -152,8 +151,11 @@ class Story:
     def _drop(self, journey: Journey) -> tuple[Ending, Hop, str]:
         hop, stage = deciding_flow(journey), self.records.stage
         place = self._place(hop)
-        if journey.end == "loop":
-            return "loop", hop, "it loops in the flow tables, or needs too many lookups"
+        if journey.end == "loop" or journey.looping:
+            return "loop", journey.looping or hop, "it loops in the flow tables, or needs too many lookups"
+        if journey.end == "routing_loop":
+            routers = dict.fromkeys(self._place(hop) for hop in journey.hops if pipeline.routes(hop))
+            return "loop", hop, f"it is routed round and round, by {' and '.join(routers) or place}"
         if journey.end == "missing_port":
             output = next((action for action in reversed(hop.actions) if action.startswith("output:")), "output:?")
             return "missing_port", hop, f"the flow sends it to port {output[7:]}, which {hop.bridge} no longer has"

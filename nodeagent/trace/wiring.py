@@ -105,13 +105,12 @@ class Wiring(NamedTuple):
         return _packet(bridge.name, LOCAL_PORT, bridge.mac, _SOME_MACHINE, held[0].ip, request)
 
     def from_tunnel(self, source: Address, request: Request, arrival: Arrival) -> Packet:
-        for far_end in (arrival.tunnel_from, "flow"):  # newer releases can have one port for all peers
-            for port in self.ports:
-                if port.tunnel_to == far_end and port.number > 0:
-                    near_mac = _mac(arrival.near_mac)
-                    packet = _packet(INTEGRATION_BRIDGE, port.number, arrival.far_mac, near_mac, source, request)
-                    ports = arrival.far_key << 16 | arrival.near_key
-                    return packet._replace(metadata=(("tun_id", arrival.switch_key), ("tun_metadata0", ports)))
+        for port in self.ports:
+            if port.tunnel_to in (arrival.tunnel_from, "flow") and port.number > 0:
+                near_mac = _mac(arrival.near_mac)
+                packet = _packet(INTEGRATION_BRIDGE, port.number, arrival.far_mac, near_mac, source, request)
+                ports = arrival.far_key << 16 | arrival.near_key
+                return packet._replace(metadata=(("tun_id", arrival.switch_key), ("tun_metadata0", ports)))
         raise CannotTrace(f"{INTEGRATION_BRIDGE} has no tunnel to {arrival.node} at {arrival.tunnel_from}")
 
     def _from_management_port(self, request: Request) -> Packet:

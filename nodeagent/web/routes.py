@@ -1,6 +1,7 @@
 """What each route answers."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -19,7 +20,7 @@ from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, 
 from nodeagent.render.text import render_history, render_text
 from nodeagent.render.trace import render_trace, render_trace_json
 from nodeagent.snapshot_file import encode_snapshot
-from nodeagent.sources.trace.tracer import TooManyTraces
+from nodeagent.sources.trace.gate import TooManyTraces
 from nodeagent.trace.request import parse_request
 from nodeagent.web.access import Access
 from nodeagent.web.tls import TLS
@@ -130,8 +131,10 @@ class Routes:
         await self._latest()  # just after start, the node's routes are not read yet
         try:
             trace = await self._agent.tracer.trace(wanted)
-        except TooManyTraces:
-            return _line(HTTPStatus.TOO_MANY_REQUESTS, "Too many traces. Ask again in a second.", {"Retry-After": "1"})
+        except TooManyTraces as refusal:
+            wait = math.ceil(refusal.wait)
+            words = f"Traces have had their share of OVS's time. Ask again in {wait} s."
+            return _line(HTTPStatus.TOO_MANY_REQUESTS, words, {"Retry-After": str(wait)})
         return _document(form, render_trace_json(trace) if form == "json" else render_trace(trace))
 
 

@@ -10,7 +10,6 @@ from lab.agent import reasons
 from lab.faults import inject
 from lab.node import policies
 from lab.node.ovs import VSWITCHD_LOG, entries
-from nodeagent.sources.trace.tracer import BURST
 from tests.scenarios.reading import causes, finding
 
 EXIT_STATUS = {"delivered": 0, "dropped": 2, "unknown": 3}
@@ -97,6 +96,19 @@ def test_tracing_a_loop_leaves_nothing_in_the_log(node):
     assert "ofproto_dpif" not in node.path(VSWITCHD_LOG).read_text()
 
 
+def test_a_loop_behind_a_patch_port_is_a_loop(node):
+    with inject(node, "flow-loop"):
+        answer = trace(node, "host", node.plan.vip)
+    assert (answer["ending"], answer["flow"]["bridge"]) == ("loop", "br-int")
+
+
+def test_a_packet_for_no_nodes_subnet_is_routed_in_a_loop(labs):
+    node = labs(snat="pod").node
+    answer = trace(node, "host", host_port(node.plan.families[0].cluster[-9], 80))
+    assert answer["ending"] == "loop"
+    assert answer["summary"].endswith(f"round and round, by ovn_cluster_router and GR_{node.name}.")
+
+
 def test_an_answer_that_is_too_large_is_unknown(node):
     """Each of 2,000 lookups prints all of the flow's actions."""
     padding = ",".join(["note:" + "00" * 200] * 3)
@@ -136,8 +148,8 @@ def test_the_route_gives_the_same_and_limits_its_callers(lab):
         assert agent.get(f"{path}&protocol=udp").text.partition(" from ")[0].endswith(": UDP")
         for bad in ("/trace", f"{path}&udp=1", f"{path}&protocol=sctp", "/trace?source=a/b&dest=10.0.0.1:1"):
             assert agent.get(bad).status == 400
-        with ThreadPoolExecutor(3 * BURST) as threads:
-            statuses = {answer.status for answer in threads.map(agent.get, [path] * 6 * BURST)}
+        with ThreadPoolExecutor(12) as threads:
+            statuses = {answer.status for answer in threads.map(agent.get, [path] * 300)}
         assert statuses == {200, 429}
         assert agent.report()["status"] == "ok"
 
@@ -180,16 +192,16 @@ def test_a_packet_that_leaves_in_good_order_clears_ovn(labs):
 
 def test_a_packet_is_followed_through_the_tunnel(labs):
     near, far = labs(nodes=2, tunnels=True, families="dual").nodes
-    for address in far.check_target.addresses:
-        leaving = trace(near, name(near.check_target), host_port(address, 8080))
-        assert f"by the tunnel to {far.name} " in leaving["summary"]
-        assert "far node's policies were not seen" in leaving["unseen"]
-        assert f"to pod {name(far.check_target)}" in far.run("sh", "-c", leaving["far_command"]).stdout
-    policy = policies.Policy("no-ingress", far.check_target, "Ingress")
-    policies.apply(far.ovn, policy)
-    try:
-        denied = far.run("sh", "-c", leaving["far_command"], check=False)
-    finally:
-        policies.delete(far.ovn, policy)
-    assert denied.returncode == 2
+    with far.agent():
+        for address in far.check_target.addresses:
+            leaving = trace(near, name(near.check_target), host_port(address, 8080))
+            assert f"by the tunnel to {far.name} " in leaving["summary"]
+            assert "far node's policies were not seen" in leaving["unseen"]
+            assert f"to pod {name(far.check_target)}" in far.run("sh", "-c", leaving["far_command"]).stdout
+        policy = policies.Policy("no-ingress", far.check_target, "Ingress")
+        policies.apply(far.ovn, policy)
+        try:
+            denied = far.run("sh", "-c", leaving["far_command"])
+        finally:
+            policies.delete(far.ovn, policy)
     assert "NetworkPolicy openshift-network-diagnostics/no-ingress: no ingress rule" in denied.stdout

@@ -10,7 +10,7 @@ import pytest
 from nodeagent.model import facts as f
 from nodeagent.sources.trace.tracer import follow_packet
 from nodeagent.trace import pipeline
-from nodeagent.trace.datapath import effects
+from nodeagent.trace.datapath import effects, port_names
 from nodeagent.trace.journey import follow
 from nodeagent.trace.reader import Unreadable, read_trace
 from nodeagent.trace.request import PodName, Request
@@ -78,6 +78,44 @@ def test_finds_the_acl_that_set_the_verdict(name, expected):
     found = journey(name)
     assert pipeline.logical_flow(pipeline.denying_acl(found.last, found.hops), found.hops)[:3] == expected
     assert told(found).ending == "policy"
+
+
+def renumbered(text):
+    """As releases after 26.03 do, which move egress to table 62 and output to 88. Ingress moves too, for the test."""
+
+    def moved(found):
+        table = int(found[2])
+        return f"{found[1]}{table + (23 if table >= 64 else 14 if table >= 42 else 2 if table else 0)}"
+
+    text = re.sub(r"(resubmit\(,|table[= ])(\d+)", moved, text)
+    text = re.sub(r"^( *)(\d+)(?=\. )", moved, text, flags=re.MULTILINE)
+    return re.sub(r"^((?:    )*) (?=\d\d\. )", r"\1", text, flags=re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", [name for name in ENDS if "resumed" not in name])
+def test_the_tables_numbers_come_from_the_trace(name):
+    def gist(found):
+        deciding = pipeline.denying_acl(found.last, found.hops) or found.last
+        flow = pipeline.logical_flow(deciding, found.hops) if found.end == "drop" else None
+        return found.end, [hop.cookie for hop in found.hops], flow
+
+    assert gist(follow(read_trace(renumbered(RECORDED[name])))) == gist(journey(name))
+
+
+@pytest.mark.parametrize("name", [name for name in ENDS if "4.0" in name])
+def test_lookups_on_the_side_are_left_out(name):
+    """In these releases they are the tables beyond 65."""
+    assert max(hop.table for hop in journey(name).hops) <= 65
+
+
+def test_ports_are_named_by_the_datapath_of_br_int():
+    listing = "netdev@ovs-netdev:\n  port 2: dpdk0 (dpdk)\n"
+    listing += "system@ovs-system:\n  port 1: br-int (internal)\n  port 2: eth0\n"
+    done = effects("ct_clear,2")
+    done.name_outputs(port_names(listing))
+    assert done.outputs == ["eth0"]
+    with pytest.raises(Unreadable):
+        effects("3").name_outputs(port_names(listing))
 
 
 def test_a_missing_route_is_no_policy():

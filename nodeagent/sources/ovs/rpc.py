@@ -121,8 +121,11 @@ class Connection:
             raise Nonsense(printable(str(error), 200)) from None
 
     async def trace(self, packet: Packet) -> str:
-        """With `--generate` or a packet's bytes, `ofproto/trace` would have side effects. So it is no `Command`."""
-        return await self._request_text("ofproto/trace", (packet.bridge, packet.flow(), "--names"))
+        """With `--generate` or a packet's bytes, `ofproto/trace` would have side effects. So it is no `Command`.
+
+        With `--names`, OVS would list all its ports anew for each line of the answer.
+        """
+        return await self._request_text("ofproto/trace", (packet.bridge, packet.flow()))
 
     async def _request(self, method: str, params: Sequence[object], read: Reader) -> None:
         if self.ended:

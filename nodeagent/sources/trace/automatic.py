@@ -1,4 +1,4 @@
-"""Traces the packet of each probe that fails. With no canary, it traces a local pod's packet on a slow beat."""
+"""Traces the packet of each probe that fails. With no canary to go by, also a local pod's, on a slow beat."""
 
 import asyncio
 import time
@@ -7,11 +7,13 @@ from typing import NamedTuple
 from nodeagent.errors import InputError
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import ProbeTrace, Trace
+from nodeagent.model.text import duration
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
+from nodeagent.sources.trace.gate import TooManyTraces
 from nodeagent.sources.trace.subjects import Wanted, failed_packets, stand_in_packets
-from nodeagent.sources.trace.tracer import DEADLINE, TooManyTraces, Tracer
+from nodeagent.sources.trace.tracer import DEADLINE, Tracer
 from nodeagent.trace.request import Request
 from nodeagent.trace.telling import untraced
 
@@ -22,6 +24,8 @@ STAND_IN_BEAT = 12
 AT_MOST_EVERY = 3.0
 AFTER_A_LOOP = 20.0  # such a trace is by far the longest
 _BEFORE_CONFIRMING = 0.3
+LONGEST_WAIT = 15.0  # for the gate. A probe's finding is held back meanwhile, so beyond that it goes without its trace
+_KEPT_FOR_NEW_FAILURES = 0.5  # of the allowance, which repeated traces may not use
 
 
 class _Result(NamedTuple):
@@ -31,24 +35,26 @@ class _Result(NamedTuple):
 
 
 class TraceSource(PollingSource):
+    reads = ("pods",)
+
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.traces)
         self.deadline = 2 * DEADLINE
-        self._tracer = Tracer(settings, board, counts_backends=False)
+        self.tracer = Tracer(settings, board)
         self._results: dict[Wanted, _Result | None] = {}
         self._stand_in: _Result | None = None
-        self._doubted = False
+        # How far the stand-in's round had come when the gate stopped it.
+        self._tried: dict[Request, Trace] = {}
+        self._confirming = False
+        self._suspect = False
         for slot in (board.api_paths, board.local_pod, board.canary, board.tunnels):
             slot.on_change(self._probes_changed)
         for other in (board.kernel, board.switch, board.vswitchd):
             other.on_change(self._node_changed)
 
-    def refresh(self) -> None:
-        self.doubt()
-
-    def doubt(self) -> None:
-        self._doubted = True
-        self.wake()
+    def wake(self, *, afresh: bool = False) -> None:
+        self._suspect = True
+        super().wake()
 
     def _probes_changed(self) -> None:
         """Posts at once, so that no report has a trace of a probe that passes, or misses that one is under way."""
@@ -57,11 +63,11 @@ class TraceSource(PollingSource):
             self._results = {each: self._results.get(each) for each in wanted}
             if self.board.traces.problem is None:
                 self._post()
-        self.wake()
+        super().wake()
 
     def _node_changed(self) -> None:
         if self._stand_in is None or self.board.traces.problem or not self._vswitchd_answers():
-            self.wake()
+            super().wake()
 
     def _vswitchd_answers(self) -> bool:
         daemon = self.board.vswitchd
@@ -78,24 +84,30 @@ class TraceSource(PollingSource):
             else:
                 board.traces.fail(vswitchd.problem or "ovs-vswitchd does not answer", vswitchd.hint)
             return
-        doubted, self._doubted = self._doubted, False
+        suspect, self._suspect = self._suspect, False
         self.period = self.settings.interval
         try:
-            for wanted in sorted(self._results, key=lambda wanted: self._results[wanted] is not None):
-                if wanted in self._results and self._is_due(self._results[wanted], doubted):
-                    self._keep(wanted, await self._trace(wanted.request))
-            await self._stand_in_for_the_canary(doubted)
-        except TooManyTraces:
+            for wanted in [wanted for wanted, result in self._results.items() if result is None]:
+                self._keep(wanted, await self._trace(wanted.request))
+            await self._stand_in_for_the_canary(suspect)
+            due = {each: last.made_at for each, last in self._results.items() if last and self._is_due(last, suspect)}
+            for wanted in sorted(due, key=due.__getitem__):
+                self._keep(wanted, await self._trace(wanted.request, _KEPT_FOR_NEW_FAILURES))
+        except TooManyTraces as refusal:
             self.period = min(1.0, self.period)
+            self._suspect |= suspect
+            if refusal.wait > LONGEST_WAIT:
+                for wanted in [wanted for wanted, result in self._results.items() if result is None]:
+                    self._keep(wanted, _put_off(wanted.request, refusal))
         self._post()
 
-    def _is_due(self, result: _Result | None, doubted: bool, intervals: int = AGAIN_WHILE_FAILING) -> bool:
+    def _is_due(self, result: _Result | None, suspect: bool, intervals: int = AGAIN_WHILE_FAILING) -> bool:
         if result is None:
             return True
         age = time.monotonic() - result.made_at
         if age < (AFTER_A_LOOP if result.trace.ending == "loop" else AT_MOST_EVERY):
             return False
-        return doubted or age >= (intervals - 0.5) * self.settings.interval
+        return suspect or age >= (intervals - 0.5) * self.settings.interval
 
     def _keep(self, wanted: Wanted, trace: Trace) -> None:
         """A drop that is gone is kept until its probe has had time to pass, which would else be left with no cause."""
@@ -109,31 +121,41 @@ class TraceSource(PollingSource):
                 self._results[wanted] = _Result(before.trace, now, since)
         self._post()
 
-    async def _stand_in_for_the_canary(self, doubted: bool) -> None:
-        requests = stand_in_packets(self.board)
+    async def _stand_in_for_the_canary(self, suspect: bool) -> None:
+        of_the_canary = (result for wanted, result in self._results.items() if wanted.probe == "pod_service_vip")
+        is_blocked = any(result and result.trace.ending == "policy" for result in of_the_canary)
+        requests = stand_in_packets(self.board, canary_is_blocked=is_blocked)
         last = self._stand_in
         if not requests or (last and last.trace.source not in (str(request.source) for request in requests)):
             last = self._stand_in = None
         is_well = last and (last.trace.verdict == "delivered" or last.trace.ending in ("policy", "next_hop"))
-        if requests and self._is_due(last, doubted, STAND_IN_BEAT if is_well else AGAIN_WHILE_FAILING):
-            trace = await self._best_of(requests)
-            if trace.verdict == "dropped" and trace.ending != "policy":
-                await asyncio.sleep(_BEFORE_CONFIRMING)  # no probe confirms it, and flows may be changing
+        if requests and self._is_due(last, suspect, STAND_IN_BEAT if is_well else AGAIN_WHILE_FAILING):
+            try:
                 trace = await self._best_of(requests)
+                if trace.verdict == "dropped" and trace.ending != "policy" and not self._confirming:
+                    self._confirming = True
+                    await asyncio.sleep(_BEFORE_CONFIRMING)  # no probe confirms it, and flows may be changing
+                    trace = await self._best_of(requests)
+            except TooManyTraces as refusal:
+                if refusal.wait <= LONGEST_WAIT:
+                    raise
+                trace = _put_off(requests[0], refusal)
             self._stand_in = _Result(trace, time.monotonic())
+        self._tried, self._confirming = {}, False
 
     async def _best_of(self, requests: list[Request]) -> Trace:
         """One pod's own policy, or its own broken port, is no fault of the node."""
-        traces = []
         for request in requests:
-            traces.append(await self._trace(request))
-            if traces[-1].verdict == "delivered":
-                return traces[-1]
-        return min(traces, key=lambda trace: (trace.ending == "policy", trace.verdict != "dropped"))
+            if request not in self._tried:
+                self._tried[request] = await self._trace(request)
+            if self._tried[request].verdict == "delivered":
+                break
+        traces, self._tried = self._tried.values(), {}
+        return min(traces, key=lambda t: (t.verdict != "delivered", t.ending == "policy", t.verdict != "dropped"))
 
-    async def _trace(self, request: Request) -> Trace:
+    async def _trace(self, request: Request, keeping: float = 0.0) -> Trace:
         try:
-            return await self._tracer.trace(request)
+            return await self.tracer.trace(request, "probes", keeping=keeping)
         except InputError as error:  # the pod has just gone
             return untraced(request, str(error).partition(". ")[0])
 
@@ -147,3 +169,7 @@ class TraceSource(PollingSource):
             trace = self._stand_in.trace
             traces.append(ProbeTrace("stand_in", split_host_port(trace.destination)[0], trace))
         self.board.traces.set(tuple(traces), valid_for=self.valid_for)
+
+
+def _put_off(request: Request, refusal: TooManyTraces) -> Trace:
+    return untraced(request, f"earlier traces cost OVS so much that it is left alone for {duration(refusal.wait)}")

@@ -1,15 +1,19 @@
-"""Connections that last for one trace."""
+"""Connections that last for one trace. Each request is charged to its daemon's account at the gate."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+import time
+from collections.abc import Awaitable, Callable, Sized
+from typing import NamedTuple, TypeVar
 
+from nodeagent.model.facts import VSWITCHD
 from nodeagent.model.text import duration
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.peer import FORBIDDEN_HINT
-from nodeagent.sources.ovs.rpc import Closed, Condition, Connection, Nonsense, Refused
+from nodeagent.sources.ovs.rpc import Closed, Command, Condition, Connection, Nonsense, Refused
+from nodeagent.sources.trace.gate import Gate, Party
+from nodeagent.trace.datapath import port_names
 from nodeagent.trace.packet import Packet
 from nodeagent.trace.wiring import CannotTrace
 
@@ -18,6 +22,24 @@ LEAST_PATIENCE = 3.0
 CENTRAL = "this node has no OVN databases of its own"
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sized)
+
+
+class _Ceiling(NamedTuple):
+    """The most seconds of work that a request can have been. The rest of the wait was for other work, or for a CPU.
+
+    The rates are over twice those of an unoptimised build.
+    """
+
+    fixed: float
+    each: float  # character or row of the answer
+    unread: float  # if the answer was too large, or never came
+
+
+_TRACE = _Ceiling(0.015, 0.25e-6, 10.0)
+_PORT_LIST = _Ceiling(0.015, 1e-6, 0.1)
+_SELECT = _Ceiling(0.015, 100e-6, 0.25)
+_SEARCH = _Ceiling(1.0, 100e-6, 1.0)
 
 
 def has_central_databases(board: Board) -> bool:
@@ -29,8 +51,10 @@ def has_central_databases(board: Board) -> bool:
 class _Daemon:
     """Every failure is a CannotTrace. One that ends the connection is final, so a frozen daemon is awaited once."""
 
-    def __init__(self, settings: Settings, name: str, place: sockets.Place) -> None:
+    def __init__(self, settings: Settings, gate: Gate, party: Party, name: str, place: sockets.Place) -> None:
         self._settings = settings
+        self._account = gate.account(name)
+        self._party = party
         self._name = name
         self._place = place
         self._connection: Connection | None = None
@@ -40,17 +64,26 @@ class _Daemon:
         self._failure = why
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+        """A request that is under way keeps the connection, since only its answer shows that the daemon is free."""
+        connection, self._connection = self._connection, None
+        if connection and self._account.request and self._account.is_awaited:
+            self._account.request.add_done_callback(lambda _: connection.close())
+        elif connection:
+            connection.close()
 
-    async def _ask(self, question: Callable[[Connection], Awaitable[T]]) -> T:
+    async def _ask(self, question: Callable[[Connection], Awaitable[S]], ceiling: _Ceiling) -> S:
         patience = max(LEAST_PATIENCE, self._settings.probe_timeout)
         if self._failure is None:
+            if self._account.is_awaited:
+                raise CannotTrace(f"{self._name} has not answered an earlier request yet")
+            if rest := self._account.rest:
+                raise CannotTrace(f"{self._name} was slow to answer, and is left alone for {duration(rest)}")
             try:
                 self._connection = self._connection or self._connect()
-                async with asyncio.timeout(patience):
-                    return await question(self._connection)
+                request = asyncio.create_task(self._charged(question(self._connection), ceiling))
+                request.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be waiting
+                self._account.request = request
+                return await asyncio.wait_for(asyncio.shield(request), patience)
             except Refused as error:
                 raise CannotTrace(f"{self._name} answered with an error: {error}") from None
             except Nonsense as error:
@@ -67,6 +100,15 @@ class _Daemon:
             self.close()
         raise CannotTrace(self._failure)
 
+    async def _charged(self, asking: Awaitable[S], ceiling: _Ceiling) -> S:
+        began, most = time.monotonic(), ceiling.unread
+        try:
+            answer = await asking
+            most = ceiling.fixed + ceiling.each * len(answer)
+            return answer
+        finally:
+            self._account.charge(self._party, min(time.monotonic() - began, most))
+
     def _connect(self) -> Connection:
         problem = OSError(f"it has no socket in the usual places. If it is elsewhere, give {self._place.option}")
         for folder in self._place.folders(self._settings):
@@ -79,20 +121,29 @@ class _Daemon:
 
 
 class Vswitchd(_Daemon):
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings, "ovs-vswitchd", sockets.VSWITCHD)
+    def __init__(self, settings: Settings, gate: Gate, party: Party) -> None:
+        super().__init__(settings, gate, party, VSWITCHD, sockets.VSWITCHD)
+
+    async def port_names(self) -> dict[str, str]:
+        return port_names(await self._ask(lambda connection: connection.ask_text(Command.DATAPATHS), _PORT_LIST))
 
     async def trace(self, packet: Packet) -> str:
-        return await self._ask(lambda connection: connection.trace(packet))
+        return await self._ask(lambda connection: connection.trace(packet), _TRACE)
 
 
 class Database(_Daemon):
-    def __init__(self, settings: Settings, name: str, place: sockets.Place, schema: str) -> None:
-        super().__init__(settings, name, place)
+    def __init__(
+        self, settings: Settings, gate: Gate, party: Party, name: str, place: sockets.Place, schema: str
+    ) -> None:
+        super().__init__(settings, gate, party, name, place)
         self._schema = schema
+        if wait := self._account.wait(party):
+            self.rule_out(f"{name} has had its share of requests for the next {duration(wait)}")
 
-    async def select(self, table: str, row: type[T], *conditions: Condition) -> list[T]:
-        return await self._ask(lambda connection: connection.select(self._schema, table, row, *conditions))
+    async def select(self, table: str, row: type[T], *conditions: Condition, is_large: bool = False) -> list[T]:
+        """The search of a table that `is_large` is costly even if it finds little."""
+        ceiling = _SEARCH if is_large else _SELECT
+        return await self._ask(lambda connection: connection.select(self._schema, table, row, *conditions), ceiling)
 
     async def first(self, table: str, row: type[T], condition: Condition) -> T:
         rows = await self.select(table, row, condition)

@@ -2,29 +2,36 @@
 
 import ipaddress
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct, field
 
 from nodeagent.model.addresses import Address
-from nodeagent.model.facts import Policy
+from nodeagent.model.facts import OVSDB_SERVER, Policy
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.rows import Map, Set, members, pairs
+from nodeagent.sources.ovs.rpc import Condition
 from nodeagent.sources.trace.daemons import CENTRAL, Database, has_central_databases
+from nodeagent.sources.trace.gate import Gate, Party
 from nodeagent.trace.pipeline import ACL_PRIORITY_OFFSET, LogicalFlow
-from nodeagent.trace.request import Request
 from nodeagent.trace.wiring import Arrival, CannotTrace, Port, pod_addresses
 
 OWNER_TYPE, OWNER_NAME = "k8s.ovn.org/owner-type", "k8s.ovn.org/name"
 
+_PREFIX_LENGTHS = {4: (23, 24, 32, 22, 25, 26, 27, 28, 29, 30, 21, 20, 19, 18, 17, 16), 6: (64, 128)}  # likeliest first
+
 _Uuid = tuple[Literal["uuid"], str]
 
 
-class _Identified(Struct):
-    external_ids: Map
+class _Row(Struct):
     uuid: _Uuid = field(name="_uuid")
+
+
+class _Identified(_Row):
+    external_ids: Map
 
 
 class _Interface(Struct):
@@ -56,36 +63,51 @@ class _Chassis(Struct):
 
 
 class _Route(Struct):
-    ip_prefix: str
     external_ids: Map
 
 
-class _Balancer(Struct):
-    vips: Map
-
-
 class Lookups:
-    """Each raises CannotTrace."""
+    """Each raises CannotTrace. None reads a table that grows with the cluster, but by a condition."""
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: Board, gate: Gate, party: Party) -> None:
         self._node = settings.node_name
-        self._switch = Database(settings, "ovsdb-server", sockets.SWITCH_DATABASE, "Open_vSwitch")
-        self._north = Database(settings, "the northbound database", sockets.NORTHBOUND, "OVN_Northbound")
-        self._south = Database(settings, "the southbound database", sockets.SOUTHBOUND, "OVN_Southbound")
-        if has_central_databases(board):
-            self._north.rule_out(CENTRAL)
-            self._south.rule_out(CENTRAL)
+        database = partial(Database, settings, gate, party)
+        self._switch = database(OVSDB_SERVER, sockets.SWITCH_DATABASE, "Open_vSwitch")
+        self._north = database("the northbound database", sockets.NORTHBOUND, "OVN_Northbound")
+        self._south = database("the southbound database", sockets.SOUTHBOUND, "OVN_Southbound")
+        if board.switch.value is None or has_central_databases(board):
+            why = CENTRAL if board.switch.value else "it is not known whether OVN's databases here are this node's own"
+            self._north.rule_out(why)
+            self._south.rule_out(why)
 
     def close(self) -> None:
         for database in (self._switch, self._north, self._south):
             database.close()
 
     async def ports(self) -> list[Port]:
-        return [_port(row) for row in await self._switch.select("Interface", _Interface)]
+        """All but the tunnels."""
+        return [_port(row) for row in await self._switch.select("Interface", _Interface, ("type", "!=", "geneve"))]
+
+    async def tunnels(self, far_end: str) -> list[Port]:
+        """Newer releases can have one port for all peers."""
+        for remote in (far_end, "flow"):
+            to_there = ("options", "includes", ["map", [["remote_ip", remote]]])
+            if rows := await self._switch.select("Interface", _Interface, to_there):
+                return [_port(row) for row in rows]
+        return []
+
+    async def _node_of(self, source: Address) -> str | None:
+        """OVSDB cannot select by what a prefix contains, so each length that a node's subnet can have is tried."""
+        for length in _PREFIX_LENGTHS[source.version]:
+            prefix = ("ip_prefix", "==", str(ipaddress.ip_network((source, length), strict=False)))
+            for route in await self._north.select("Logical_Router_Static_Route", _Route, prefix):
+                if node := pairs(route.external_ids).get("ic-node"):
+                    return node
+        return None
 
     async def arrival(self, source: Address) -> Arrival | None:
         """None if the address is no other node's."""
-        node = _owner(source, await self._north.select("Logical_Router_Static_Route", _Route))
+        node = await self._node_of(source)
         if node is None:
             return None
         far, near, router = [
@@ -107,18 +129,15 @@ class Lookups:
         return f"{'router' if 'logical-router' in ids else 'switch'} {ids.get('name', key)}"
 
     async def stage(self, flow: LogicalFlow) -> tuple[str, str]:
-        """Its name, and the start of the UUID of the northbound row that the flow was made from.
-
-        OVSDB cannot select by a UUID's prefix, and the whole table can have a million rows.
-        """
+        """Its name, and the start of the UUID of the northbound row that the flow was made from."""
         narrowed = ("pipeline", "==", flow.pipeline), ("table_id", "==", flow.table), ("priority", "==", flow.priority)
-        ids = _with_prefix(flow.uuid_prefix, await self._south.select("Logical_Flow", _Identified, *narrowed))
+        ids = await _by_prefix(self._south, "Logical_Flow", flow.uuid_prefix, *narrowed)
         return ids.get("stage-name", ""), ids.get("stage-hint", "")
 
     async def policy(self, flow: LogicalFlow, hint: str, sender: Port | None, receiver: Port | None) -> Policy:
         priority = ("priority", "==", flow.priority - ACL_PRIORITY_OFFSET)
         denying = [("action", "!=", action) for action in ("allow", "allow-related", "allow-stateless")]
-        ids = _with_prefix(hint, await self._north.select("ACL", _Identified, priority, *denying))
+        ids = await _by_prefix(self._north, "ACL", hint, priority, *denying)
         kind, name, direction = ids.get(OWNER_TYPE), ids.get(OWNER_NAME, ""), ids.get("direction", "")
         if kind == "NetpolNamespace":  # the default deny, which the namespace's policies share
             names: tuple[str, ...] = ()
@@ -138,15 +157,6 @@ class Lookups:
         groups = await self._north.select("Port_Group", _Identified, ("ports", "includes", row.uuid), of_a_policy)
         return tuple(sorted(pairs(group.external_ids).get(OWNER_NAME, "").rpartition(":")[2] for group in groups))
 
-    async def backend_count(self, request: Request, followed: str) -> int | None:
-        """A switch and a router can each have their own balancer for one VIP."""
-        other = "udp" if request.protocol == "tcp" else "tcp"
-        for row in await self._north.select("Load_Balancer", _Balancer, ("protocol", "!=", other)):
-            for vip, backends in row.vips[1]:
-                if vip == request.target and followed in backends.split(","):
-                    return len(backends.split(","))
-        return None
-
 
 def _port(row: _Interface) -> Port:
     ids = pairs(row.external_ids)
@@ -161,19 +171,11 @@ def _port(row: _Interface) -> Port:
     )
 
 
-def _owner(source: Address, routes: list[_Route]) -> str | None:
-    for route in routes:
-        with suppress(ValueError):
-            node = pairs(route.external_ids).get("ic-node")
-            if node and source in ipaddress.ip_network(route.ip_prefix, strict=False):
-                return node
-    return None
-
-
-def _with_prefix(prefix: str, rows: list[_Identified]) -> dict[str, str]:
-    for row in rows:
-        if prefix and row.uuid[1].startswith(prefix.zfill(8)):
-            return pairs(row.external_ids)
+async def _by_prefix(database: Database, table: str, prefix: str, *narrowed: Condition) -> dict[str, str]:
+    """A row's external IDs. OVSDB cannot select by a UUID's prefix, and the whole table can have a million rows."""
+    for row in await database.select(table, _Row, *narrowed, is_large=True) if prefix else ():
+        if row.uuid[1].startswith(prefix.zfill(8)):
+            return pairs((await database.first(table, _Identified, ("_uuid", "==", row.uuid))).external_ids)
     raise CannotTrace("the row is gone")
 
 

@@ -49,19 +49,24 @@ def _to_peers(board: Board) -> Iterator[Wanted]:
             yield Wanted("tunnel", Request(HOST, min(up, key=int), protocol="icmp"))
 
 
-def stand_in_packets(board: Board) -> list[Request]:
-    """To the API's VIP from a few pods, unless a canary sends real packets."""
+def stand_in_packets(board: Board, *, canary_is_blocked: bool) -> list[Request]:
+    """To the API's VIP from a few pods, unless a canary sends real packets that no policy stops."""
     canary, paths = _current(board.canary), board.api_paths.value
     kernel, switch = board.kernel.value, _current(board.switch)
-    if not board.canary.settled or (canary and canary.vip) or not (paths and kernel and switch):
+    if (
+        not board.canary.settled
+        or (canary and canary.vip and not canary_is_blocked)
+        or not (paths and kernel and switch)
+    ):
         return []
     ranges = topology.service_ranges(kernel)
     vips = [vip for probe in paths.vips if (vip := _endpoint(probe)) and any(vip[0] in each for each in ranges)]
-    return [Request(pod, *vips[0]) for pod in _stand_ins(switch, board.pods.value)] if vips else []
+    blocked = canary.pod.key if canary and canary_is_blocked else None
+    return [Request(pod, *vips[0]) for pod in _stand_ins(switch, board.pods.value, blocked)] if vips else []
 
 
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
-def _stand_ins(switch: Switch, known: Pods | None) -> list[PodName]:
+def _stand_ins(switch: Switch, known: Pods | None, but: str | None) -> list[PodName]:
     """Each of another namespace, since a policy often covers a whole one."""
     bound = (port.iface_id for port in switch.interfaces if port.installed and port.bridge == INTEGRATION_BRIDGE)
     pods = sorted(filter(None, (pod_name(name.replace("_", "/", 1)) for name in bound if name)))
@@ -71,7 +76,8 @@ def _stand_ins(switch: Switch, known: Pods | None) -> list[PodName]:
         pods = sorted((pod for pod in pods if str(pod) in is_target), key=lambda pod: not is_target[str(pod)])
     by_namespace: dict[str, PodName] = {}
     for pod in pods:
-        by_namespace.setdefault(pod.namespace, pod)
+        if str(pod) != but:
+            by_namespace.setdefault(pod.namespace, pod)
     return list(by_namespace.values())[:MAX_STAND_INS]
 
 

@@ -1,16 +1,16 @@
 """Traces one packet. It asks OVS what it would do, and sends nothing."""
 
 import asyncio
-import time
 from contextlib import closing, suppress
 
 from nodeagent.errors import InputError
 from nodeagent.model.addresses import Address
-from nodeagent.model.facts import Trace
+from nodeagent.model.facts import OVSDB_SERVER, VSWITCHD, Trace
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.queries import interface_toward
 from nodeagent.sources.trace.daemons import Vswitchd
+from nodeagent.sources.trace.gate import Gate, Party
 from nodeagent.sources.trace.lookups import Lookups
 from nodeagent.trace import pipeline, telling
 from nodeagent.trace.journey import Journey, follow, reached
@@ -19,8 +19,6 @@ from nodeagent.trace.reader import Section, Unreadable, read_trace
 from nodeagent.trace.request import HOST, PodName, Request
 from nodeagent.trace.wiring import GENEVE_PORT, CannotTrace, Port, Wiring
 
-# A trace occupies ovs-vswitchd's main thread. After a burst, one a second is allowed.
-BURST = 12
 DEADLINE = 15.0
 MAX_RESUMES = 6
 MAX_DATAPATHS = 12
@@ -28,41 +26,29 @@ _REMEMBERED_STAGES = 256
 _ROUTE_PATIENCE = 1.0
 
 
-class TooManyTraces(Exception):
-    pass
-
-
 class Tracer:
-    def __init__(self, settings: Settings, board: Board, *, counts_backends: bool = True) -> None:
-        """Counting backends reads every load balancer, so it is only for a person who asks."""
-        self._counts_backends = counts_backends
+    def __init__(self, settings: Settings, board: Board) -> None:
         self._settings = settings
         self._board = board
-        self._one_at_a_time = asyncio.Lock()
-        self._allowance = float(BURST)
-        self._counted_at = time.monotonic()
+        self._gate = Gate()
         self._stages: dict[pipeline.LogicalFlow, tuple[str, str]] = {}
 
-    async def trace(self, request: Request) -> Trace:
-        """Raises InputError for a source that this node does not have, and TooManyTraces."""
-        self._spend()
+    async def trace(self, request: Request, party: Party = "callers", *, keeping: float = 0.0) -> Trace:
+        """Raises InputError for a source that this node does not have, and TooManyTraces.
+
+        `keeping` is the part of the party's burst to leave for traces that are more urgent.
+        """
+        settings, gate = self._settings, self._gate
         try:
-            async with asyncio.timeout(DEADLINE), self._one_at_a_time:
-                vswitchd, lookups = Vswitchd(self._settings), Lookups(self._settings, self._board)
+            async with asyncio.timeout(DEADLINE), gate.one_at_a_time:
+                gate.admit(party, (VSWITCHD, OVSDB_SERVER), keeping=keeping)
+                vswitchd, lookups = Vswitchd(settings, gate, party), Lookups(settings, self._board, gate, party)
                 with closing(vswitchd), closing(lookups):
                     return await self._trace(request, vswitchd, lookups)
         except (CannotTrace, Unreadable) as why:
             return telling.untraced(request, str(why))
         except TimeoutError:
             return telling.untraced(request, f"it took over {DEADLINE:g} s")
-
-    def _spend(self) -> None:
-        now = time.monotonic()
-        self._allowance = min(BURST, self._allowance + now - self._counted_at)
-        self._counted_at = now
-        if self._allowance < 1:
-            raise TooManyTraces
-        self._allowance -= 1
 
     async def _trace(self, request: Request, vswitchd: Vswitchd, lookups: Lookups) -> Trace:
         kernel = self._board.kernel
@@ -83,8 +69,11 @@ class Tracer:
             arrival = await lookups.arrival(source)
             if arrival is None:
                 raise InputError(f"{source} is neither a pod's address on this node nor in another node's subnet")
+            wiring = wiring._replace(ports=[*wiring.ports, *await lookups.tunnels(arrival.tunnel_from)])
             packet = wiring.from_tunnel(source, request, arrival)
+        names = await vswitchd.port_names()  # first, so that no trace is sent to a daemon that is stalled already
         journey = await follow_packet(vswitchd, packet)
+        journey.effects.name_outputs(names)
         story = telling.Story(request, packet, journey, wiring, telling.Records())
         if journey.end == "output" and journey.effects.tunnel_to and not journey.effects.encapsulated:
             story.outer = await _outer_journey(vswitchd, wiring, journey.effects.tunnel_to)
@@ -101,13 +90,6 @@ class Tracer:
         with suppress(CannotTrace):
             if journey.effects.tunnel_to:
                 records.far_node = await lookups.node_at(journey.effects.tunnel_to)
-        with suppress(CannotTrace):
-            if (
-                self._counts_backends
-                and journey.end == "output"
-                and (followed := telling.backend(journey, story.request))
-            ):
-                records.backends = await lookups.backend_count(story.request, followed)
         flow = pipeline.logical_flow(telling.deciding_flow(journey), journey.hops)
         if flow is None or journey.end not in ("drop", "refusal"):
             return
