@@ -63,9 +63,11 @@ def _write_namespaces(lab: Lab, root: Path) -> None:
     for namespace, resources in lists.items():
         for resource, items in resources.items():
             write_list(root / f"namespaces/{namespace}/core/{resource}.yaml", _KINDS[resource], items)
+        for pod in resources["pods"]:
+            name = pod["metadata"]["name"]
+            write_object(root / f"namespaces/{namespace}/pods/{name}/{name}.yaml", {"kind": "Pod", **pod})
     for node in lab.nodes:
         folder = root / f"namespaces/{OVN_NAMESPACE}/pods/{pod_name(node)}"
-        write_object(folder / f"{pod_name(node)}.yaml", {"kind": "Pod", **_ovnkube_pod(node)})
         for log in (node.controller_log, node.ovnkube_log):
             container = log.path.parent.name
             write(folder / container / container / "logs/current.log", with_timestamps(log))

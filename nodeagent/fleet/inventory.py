@@ -1,11 +1,13 @@
 """The cluster's nodes, and the agents' pods."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.objects import Metadata, NodeObject, Object, Query, Wire
 from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts import Node
+from nodeagent.model.text import listed, printable
 
 AGENT_LABEL = "app.kubernetes.io/name=nodeagent"
 
@@ -83,6 +85,15 @@ class _PodObject(Object, frozen=True):
         port = next((port.container_port for agent in agents for port in agent.ports), None)
         metadata = self.metadata
         return AgentPod(metadata.namespace, metadata.name, port, self.status.phase, bool(metadata.deletion_timestamp))
+
+
+def runs_windows(node: Node | None) -> bool:
+    return node is not None and node.labels.get("kubernetes.io/os") == "windows"
+
+
+def note_on_windows(names: Sequence[str]) -> list[str]:
+    """Such a node could never be `ok`, and so neither could the cluster."""
+    return [printable(f"Left out, as Windows runs neither OVN nor an agent: {listed(sorted(names))}.")] if names else []
 
 
 async def list_members(client: Client, selector: str | None = None) -> list[Member]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from nodeagent.errors import InputError
 from nodeagent.fleet.conflicts import find_conflicts
-from nodeagent.fleet.inventory import AgentPod, Member, list_agent_pods, list_members
+from nodeagent.fleet.inventory import AgentPod, Member, list_agent_pods, list_members, note_on_windows, runs_windows
 from nodeagent.fleet.reader import Reader, Route
 from nodeagent.fleet.report import FleetReport, fleet_report
 from nodeagent.fleet.verdict import Verdict
@@ -50,6 +50,8 @@ async def survey(server: Server, credentials: Credentials, scope: Scope, progres
                 notes.append(f"No agent pod could be found: {error}.")
         except ApiError as error:
             raise InputError(f"{error}. {error.hint}" if error.hint else str(error)) from None
+        asked = [member for member in members if not runs_windows(member.node)]
+        notes += note_on_windows([member.name for member in members if runs_windows(member.node)])
         reader = Reader(api, agents, scope.via, scope.agent_port, scope.timeout)
         verdicts: list[Verdict] = []
 
@@ -58,8 +60,8 @@ async def survey(server: Server, credentials: Credentials, scope: Scope, progres
                 verdicts.append(await reader.read(member, pods.get(member.name)))
                 advance()
 
-        queue = iter(members)
-        with progress(len(members)) as advance:
+        queue = iter(asked)
+        with progress(len(asked)) as advance:
             await asyncio.gather(*(work(queue, advance) for _ in range(scope.concurrency)))
     if reader.proxy_refusal:
         notes.append(f"The pod proxy could not be used: it needs `get` on pods/proxy in {scope.namespace}.")

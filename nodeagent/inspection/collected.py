@@ -57,9 +57,11 @@ class Collected(ABC):
     def __init__(self, root: str) -> None:
         self.root = root
         self.times: list[float] = []
+        self.is_obfuscated = False
         self.unreadable: dict[str, str] = {}  # the problem of each name
         self.logs = Collection(window=Thresholds().log_window)
         self._cut_logs: set[tuple[str | None, str]] = set()  # each as its writer, and its pod if it has one
+        self.logs_read_in_part: list[str] = []  # their names
 
     @classmethod
     def reader_of(cls, name: str) -> Callable[["Collected", Member], None] | None:
@@ -93,6 +95,16 @@ class Collected(ABC):
         if not member.is_whole() and not member.is_tail and not _ROTATED.search(member.name):
             place = place_of(member.path)
             self._cut_logs.add((place.writer or of_file(member.name), place.pod))
+
+    def note_damage(self, name: str) -> None:
+        """Also of a file that could not be opened at all. What a rotated log has is most likely over."""
+        is_log = any(re.fullmatch(pattern, name) for pattern, reader in self.readers if reader is Collected.read_log)
+        if is_log and not _ROTATED.search(name):
+            self.logs_read_in_part.append(name)
+
+    def log_read_in_part(self, node: str) -> str | None:
+        """The name of one in whose unread part a fault of this node could be."""
+        return next(iter(self.logs_read_in_part), None)
 
     def log_facts(
         self, logs: dict[tuple[str, str], Log], node: str, pods: Sequence[str] | None = None

@@ -8,6 +8,7 @@ from functools import partial
 
 from nodeagent.archive.layouts import Kind, Location, locate
 from nodeagent.archive.limits import Limits, PastLimit
+from nodeagent.archive.obfuscation import Marks
 from nodeagent.archive.walk import Damage, File, Walk
 from nodeagent.inspection.collected import Collected, Member
 from nodeagent.inspection.must_gather import MustGather
@@ -35,12 +36,18 @@ def read_contents(paths: Sequence[str], limits: Limits, on_progress: Callable[[W
     reading.read(paths)
     recognised = [archive for archive in reading.archives.values() if archive.is_recognised]
     damage = reading.walk.damage
+    for archive in recognised:
+        archive.is_obfuscated |= reading.marks.cover(archive.root)
+    for location in filter(None, (locate(each.path) for each in damage)):
+        if damaged := reading.archives.get((location.kind, location.root)):
+            damaged.note_damage(location.name)
     return Contents(
         [archive for archive in recognised if isinstance(archive, MustGather)],
         [archive for archive in recognised if isinstance(archive, Sosreport)],
         damage,
         reading.walk.damaged,
-        may_lack_nodes=any(_may_hold_nodes(each.path, recognised) for each in damage),
+        may_lack_nodes=reading.walk.damaged > len(damage)
+        or any(_may_hold_nodes(each.path, recognised) for each in damage),
     )
 
 
@@ -58,11 +65,13 @@ class _Reading:
     def __init__(self, limits: Limits, on_progress: Callable[[Walk], None]) -> None:
         self.walk = Walk(limits, lambda path: bool(_BULK.search(path)), self._note_link, on_progress)
         self.archives: dict[tuple[Kind, str], Collected] = {}
+        self.marks = Marks()
         self._links: dict[str, str] = {}
         self._read: set[str] = set()
 
     def read(self, paths: Sequence[str]) -> None:
         for file in self.walk.files(paths):
+            self.marks.notice(file.path)
             self._take(file, file.path)
         for archive in self.archives.values():
             root = archive.root

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES, collection_times
+from nodeagent.archive.obfuscation import has_stand_in
 from nodeagent.checks.translations import CATCHING_UP
 from nodeagent.inspection import cluster_objects as objects
 from nodeagent.inspection.collected import Collected, Member, matching_name, no_facts
@@ -16,6 +17,8 @@ from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, rea
 from nodeagent.kube import events, pods, queries
 from nodeagent.model import annotations
 from nodeagent.model.facts import (
+    OVSDB_SERVER,
+    VSWITCHD,
     ApiService,
     Canary,
     CanaryPod,
@@ -42,6 +45,7 @@ _CENTRAL = ""  # in place of a pod's name
 class _Pod(NamedTuple):
     placement: objects.Placement
     entry: Any  # what the daemon keeps of it
+    has_annotation: bool
 
 
 class MustGather(Collected):
@@ -70,6 +74,7 @@ class MustGather(Collected):
     def _read_nodes(self, member: Member) -> None:
         for node, state in objects.nodes_in(member):
             self.nodes[node.metadata.name], self._states[node.metadata.name] = node.digest(), state
+            self.is_obfuscated |= any(map(has_stand_in, self.nodes[node.metadata.name].annotations.values()))
 
     def _read_network(self, member: Member) -> None:
         for network in objects.all_in(member, objects.NetworkConfig):
@@ -81,7 +86,7 @@ class MustGather(Collected):
             earlier = self._pods.get(key)
             # OVN's pods are there twice, in the list and each in its own folder.
             if earlier is None or placement.revision + member.name.endswith("/pods.yaml") > earlier.placement.revision:
-                self._pods[key] = _Pod(placement, pod.digest())
+                self._pods[key] = _Pod(placement, pod.digest(), pod.metadata.annotations.networks is not None)
 
     def _read_events(self, member: Member, namespace: str) -> None:
         for event in objects.all_in(member, events.EventObject, reasons=events.REASONS):
@@ -163,6 +168,18 @@ class MustGather(Collected):
     def has_ovnkube_pod(self, name: str) -> bool:
         return bool(self._ovnkube_pods(name))
 
+    def log_read_in_part(self, node: str) -> str | None:
+        return next((name for name in self.logs_read_in_part if self._is_log_of(node, name)), None)
+
+    def _is_log_of(self, node: str, name: str) -> bool:
+        """A journal is that of all nodes of the role that its folder is named for."""
+        if pod := place_of(name).pod:
+            return any(placement.metadata.name == pod for placement in self._ovnkube_pods(node))
+        role, labels = name.split("/")[1].removesuffix("s"), self.nodes[node].labels if node in self.nodes else {}
+        roles = (role, "control-plane") if role == "master" else (role,)
+        has_lines = any((node, daemon) in self._logs for daemon in (VSWITCHD, OVSDB_SERVER))
+        return has_lines or any(f"node-role.kubernetes.io/{each}" in labels for each in roles)
+
     def connections(self) -> list[tuple[str, Connection]]:
         """Those that are recent enough to count, each with the node that it was made from."""
         return [
@@ -217,7 +234,11 @@ class MustGather(Collected):
             return Fact(problem="the node's kubelet had stopped reporting")
         if name not in self._pods_by_node:
             return self.lacks("this node's pods", f"namespaces/{OVN_NAMESPACE}/core/pods.yaml")
-        return Fact(pods.gather(pod.entry for pod in self._pods_by_node[name] if pod.entry))
+        found = pods.gather(pod.entry for pod in self._pods_by_node[name] if pod.entry)
+        if self.is_obfuscated:  # an annotation with no address left in it is not a missing one
+            waiting = (replace(p, annotated=self._pods[p.namespace, p.name].has_annotation) for p in found.waiting)
+            found = replace(found, waiting=tuple(waiting))
+        return Fact(found)
 
     def _pod_events(self, local_pods: Fact[Pods]) -> Fact[tuple[PodEvent, ...]]:
         waiting = local_pods.value.waiting if local_pods.value else ()
@@ -260,6 +281,6 @@ class MustGather(Collected):
             entry = self._pods[SOURCE_NAMESPACE, connection.source_pod].entry
             if connection.is_to_vip and not connection.probe.ok and entry:
                 for pod in pods.gather([entry]).networked:
-                    source = CanaryPod(pod.namespace, pod.name, pod.uid, pod.addresses)
+                    source = CanaryPod(pod.namespace, pod.name, pod.uid, pod.addresses or ("obfuscated",))
                     failures[node] = Canary(source, reach=(), vip=connection.probe)
         return failures

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from nodeagent.fleet.inventory import runs_windows
 from nodeagent.inspection.collected import LOGS, matching_name
 from nodeagent.inspection.contents import Contents
 from nodeagent.inspection.must_gather import MustGather
@@ -21,15 +22,28 @@ class ArchivedNode:
 
     @property
     def archives(self) -> list[MustGather | Sosreport]:
-        return [archive for archive in (self.must_gather, self.sosreport) if archive]
+        return [archive for archive in (self.sosreport, self.must_gather) if archive]
+
+    @property
+    def runs_windows(self) -> bool:
+        return self.must_gather is not None and runs_windows(self.must_gather.nodes.get(self.name))
+
+    @property
+    def is_obfuscated(self) -> bool:
+        return any(archive.is_obfuscated for archive in self.archives)
 
     def snapshots(self) -> list[Snapshot]:
-        """One, but two where its archives are too far apart in time to show one state. Those share only the Node."""
+        """One, but two where its archives are too far apart in time to show one state. Those share only the Node.
+
+        Where either archive is obfuscated they share nothing, and each has a Snapshot, in the order of `archives`.
+        """
         if self.must_gather is None:
             return [self.sosreport.snapshot(self.name)] if self.sosreport else []
         cluster = self.must_gather.snapshot(self.name)
         if self.sosreport is None or self.must_gather.other_network:
             return [cluster]
+        if self.is_obfuscated:
+            return [self.sosreport.snapshot(self.name), cluster]
         host = self.sosreport.snapshot(self.name, cluster.facts.node)
         host = replace(host, cluster_clock_offset=cluster.cluster_time - host.time)
         return [_joined(host, cluster)] if host.is_recent(cluster.time) else [host, cluster]

@@ -14,10 +14,16 @@ _MUST_GATHER = (
     "A must-gather cannot tell a node's links, routes, sysctls or OVS ports, and lacks users' pods and the workers' "
     "OVS logs. For those of a node, add its sosreport."
 )
+_OBFUSCATED = (
+    "The archive is obfuscated, as by must-gather-clean or `sos clean`. So its subnets, addresses, routes and OVN "
+    "databases were not judged. For those, run this command on the original."
+)
 _SOSREPORT = "A sosreport cannot tell the state of the Node or of its pods. For those, add a must-gather."
 
 
 def notes_on(contents: Contents, nodes: Sequence[ArchivedNode]) -> Iterator[str]:
+    if any(node.is_obfuscated for node in nodes):
+        yield _OBFUSCATED
     yield from _damage(contents)
     yield from _times(contents, nodes)
     if tried := [node.name for node in nodes if node.must_gather and node.name in node.must_gather.failures_to_vip]:

@@ -79,12 +79,14 @@ class _Parser:
 
     def _document(self) -> Iterator[Any]:
         fields, is_list = {}, False
+        last: list[Any] = []  # a cut leaves a part of it, so it waits until the list is known to be whole
         while not isinstance(event := self._next(), yaml.MappingEndEvent):
             key, event = self._key(event, 1), self._next()
             is_list |= key == "items"
             if key == "items" and isinstance(event, yaml.SequenceStartEvent):
                 while not isinstance(event := self._next(), yaml.SequenceEndEvent):
-                    yield self._value(event, 2)
+                    yield from last
+                    last = [self._value(event, 2)]
                     self._end_object()
             else:
                 fields[key] = self._value(event, 1)
@@ -92,6 +94,7 @@ class _Parser:
             yield fields
         elif "kind" not in fields:  # it follows the items, and a file cut at a line's end is still YAML
             raise ValueError("it is cut short")
+        yield from last
 
     def _end_object(self) -> None:
         if not self._anchors:  # what has an anchor stays in memory

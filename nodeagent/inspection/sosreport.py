@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_TIMES, collection_times
+from nodeagent.archive.obfuscation import has_stand_in
 from nodeagent.inspection import command_output
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.host_records import kernel_from, switch_from, tables_from_listings
@@ -69,7 +70,6 @@ class Sosreport(Collected):
         self._southbound: SouthboundFile | None = None
         self._containers: dict[str, str] = {}  # the ID of each of OVN's running containers, by its name
         self._container_logs: dict[str, str] = {}  # the names of their files, by ID
-        self._has_pod_logs = False
 
     # --- Reading
 
@@ -83,7 +83,9 @@ class Sosreport(Collected):
         self._hostname = member.text().strip().lower()[:253]
 
     def _read_links(self, member: Member) -> None:
-        self._links = command_output.links_in(member.text())
+        text = member.text()
+        self.is_obfuscated |= has_stand_in(text)
+        self._links = command_output.links_in(text)
 
     def _read_routes(self, member: Member) -> None:
         version = 6 if member.name == _ROUTES[6] else 4
@@ -122,16 +124,13 @@ class Sosreport(Collected):
     def _note_container_log(self, member: Member, identity: str) -> None:
         self._container_logs[identity[:_SHORT_ID]] = member.name
 
-    def _read_pod_log(self, member: Member) -> None:
-        self._has_pod_logs = True
-        self.read_log(member)
-
     def stand_ins(self) -> dict[str, str]:
         """Where sos left /var/log/pods out, `crictl logs` has the same lines."""
+        has_pod_logs = any(re.search(_POD_LOGS, file.path) for file in self.logs.files)
         return {
             f"var/log/pods/openshift-ovn-kubernetes_ovnkube-node-crictl_0/{name}/0.log": self._container_logs[identity]
             for name, identity in self._containers.items()
-            if identity in self._container_logs and not self._has_pod_logs
+            if identity in self._container_logs and not has_pod_logs
         }
 
     readers = (
@@ -147,7 +146,7 @@ class Sosreport(Collected):
         (_SOUTHBOUND, _read_southbound),
         (r"var/log/(?:openvswitch|ovn)/(?:ovs-vswitchd|ovsdb-server|ovn-controller)\.log[^/]*", Collected.read_log),
         (r"sos_commands/openvswitch/journalctl_[^/]*_(?:ovs-vswitchd|ovsdb-server)", Collected.read_log),
-        (rf"{_POD_LOGS}/(?:{_CONTAINERS})/[^/]+", _read_pod_log),
+        (rf"{_POD_LOGS}/(?:{_CONTAINERS})/[^/]+", Collected.read_log),
         ("sos_commands/crio/crictl_ps_-a", _read_containers),
         (r"sos_commands/crio/containers/(?:logs/)?crictl_logs_-t_([0-9a-f]{13,64})", _note_container_log),
     )
@@ -214,6 +213,8 @@ class Sosreport(Collected):
     def _kernel(self, node: Node | None, ovs: Switch | None) -> Fact[Kernel]:
         if not self._links:
             return self.lacks("the list of links", _LINKS)
+        if self.is_obfuscated:  # so its routes lead nowhere, if they can be read at all
+            return Fact(kernel_from(self._links, [], node, ovs))
         port = self._links.get(MANAGEMENT_PORT)
         for version in sorted({4, *(interface_address(text).version for text in (port.addresses if port else ()))}):
             if version not in self._routes or (version == 6 and not self._routes[6]):

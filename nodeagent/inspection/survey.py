@@ -10,7 +10,7 @@ from nodeagent.archive.limits import Limits
 from nodeagent.archive.walk import Walk
 from nodeagent.errors import InputError
 from nodeagent.fleet.conflicts import Conflict, find_conflicts
-from nodeagent.fleet.inventory import Member
+from nodeagent.fleet.inventory import Member, note_on_windows
 from nodeagent.fleet.report import FleetReport, fleet_report
 from nodeagent.inspection.collected import matching_name
 from nodeagent.inspection.contents import Contents, read_contents
@@ -18,6 +18,7 @@ from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.nodes import ArchivedNode, nodes_in
 from nodeagent.inspection.notes import notes_on
 from nodeagent.inspection.verdicts import Doubt, Judgement, judge
+from nodeagent.inspection.without_addresses import NEED_NO_ADDRESS
 from nodeagent.model.facts import Probe
 from nodeagent.model.report import Report
 from nodeagent.model.text import listed
@@ -31,9 +32,11 @@ class Survey:
     conflicts: list[Conflict]
 
     def table(self) -> FleetReport:
-        verdicts = (judgement.verdict for judgement in self.judgements.values())
+        judged = [name for name, node in self.nodes.items() if not node.runs_windows]
+        verdicts = (self.judgements[name].verdict for name in judged)
+        notes = [*note_on_windows([*self.nodes.keys() - judged]), *self._notes(judged)]
         time = max(judgement.report.time for judgement in self.judgements.values())
-        table = fleet_report(verdicts, self.conflicts, self._notes(list(self.nodes)), time)
+        table = fleet_report(verdicts, self.conflicts, notes, time)
         return replace(table, status="unknown") if table.status == "ok" and self.contents.may_lack_nodes else table
 
     def of_node(self, given: str) -> tuple[Report, list[str]]:
@@ -57,7 +60,8 @@ def survey(paths: Sequence[str], on_progress: Callable[[Walk], None], limits: Li
         own = {name for name in must_gather.node_names if nodes[name].must_gather is must_gather}
         if own and not must_gather.other_network:
             members = [Member(name, None, node) for name, node in must_gather.nodes.items()]
-            conflicts += (conflict for conflict in find_conflicts(members) if own.issuperset(conflict.nodes))
+            found = (each for each in find_conflicts(members) if own.issuperset(each.nodes))
+            conflicts += (each for each in found if each.reason in NEED_NO_ADDRESS or not must_gather.is_obfuscated)
             unreachable |= {name: doubt for name, doubt in _unreachable(must_gather) if name in own}
     by_node = defaultdict(list)
     for conflict in conflicts:

@@ -9,13 +9,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.archive.layouts import MUST_GATHER, SOSREPORT
+from nodeagent.archive.obfuscation import OBFUSCATED
 from nodeagent.checks.layout import is_joining
+from nodeagent.checks.registry import CHECKS
 from nodeagent.diagnosis.assess import assess
 from nodeagent.diagnosis.report import precedence, rank_findings, statuses
 from nodeagent.fleet.conflicts import Conflict
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.inspection import must_gather, sosreport
 from nodeagent.inspection.nodes import ArchivedNode
+from nodeagent.inspection.without_addresses import CHECKS_WITHOUT_ADDRESSES
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import CheckResult, Finding, Observation, Report, moment
 from nodeagent.model.snapshot import Snapshot
@@ -62,7 +65,11 @@ class Judgement:
 def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: Doubt | None) -> Judgement:
     essential = [name for archive in node.archives for name in ESSENTIAL[archive.kind]]
     snapshots = node.snapshots()
-    report = reduce(partial(_merged, essential), (assess(snapshot, essential).report for snapshot in snapshots))
+    reports = (
+        assess(snapshot, essential, CHECKS_WITHOUT_ADDRESSES if archive.is_obfuscated else CHECKS).report
+        for snapshot, archive in zip(snapshots, node.archives, strict=False)
+    )
+    report = reduce(partial(_merged, essential), reports)
     # An archive is one moment, so all that a first assessment calls history is its own findings again.
     report = _with_conflicts(replace(report, history=()), snapshots[0], conflicts)
     if unreachable:
@@ -103,11 +110,15 @@ def _doubt(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResu
         return Doubt(must_gather.NOT_OVN, node.must_gather.other_network)
     if snapshot.facts.node.problem == sosreport.NOT_OVN:
         return Doubt(sosreport.NOT_OVN)
+    if node.is_obfuscated:
+        return Doubt(OBFUSCATED)
     if is_joining(snapshot):
         return Doubt("ovnkube was still setting the node up")
     if blind := [check for check in essential if check.status in ("unknown", "skipped")]:
         reasons = dict.fromkeys(check.detail for check in blind)
         return Doubt(f"{listed(check.name for check in blind)} could not run", "; ".join(reasons))
+    if name := next(filter(None, (archive.log_read_in_part(node.name) for archive in node.archives)), None):
+        return Doubt("one of its logs could be read only in part", name)
     return None
 
 

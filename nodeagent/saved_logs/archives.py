@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from nodeagent.archive.layouts import MUST_GATHER_TIMES, SOSREPORT, SOSREPORT_TIMES, collection_times, locate
+from nodeagent.archive.obfuscation import Marks, has_stand_in
 from nodeagent.saved_logs.places import Place, pod_described_in
 
 _LARGEST_POD = 2 << 20
@@ -14,6 +15,8 @@ _SIGNS = ("cluster-scoped-resources/", "host_service_logs/", "gather.logs", "sos
 _NODE_OBJECT = re.compile(r"cluster-scoped-resources/core/nodes/([^/]+)\.yaml")
 _NODE_NAME = re.compile(r"^ {2,4}nodeName: [\"']?([\w.-]{1,253})", re.MULTILINE)
 _RESTARTS = re.compile(r"name: ([\w-]{1,63})\n +ready: \w+\n(?:.*\n){0,12}? +restartCount: (\d{1,9})")
+_POD_ADDRESSES = re.compile(r"^ {2,4}(?:hostIP|k8s\.ovn\.org/pod-networks): .*", re.MULTILINE)
+_LINKS = "sos_commands/networking/ip_-d_address"
 _HOSTNAMES = ("sos_commands/host/hostname", "sos_commands/general/hostname")
 _SOS_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/]*$")
 
@@ -22,6 +25,7 @@ _SOS_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/
 class Archive:
     kind: str = ""
     is_recognised: bool = False
+    is_obfuscated: bool = False
     times: list[float] = field(default_factory=list)  # of its collection, earliest first
     host: str = ""
     nodes: set[str] = field(default_factory=set)
@@ -35,8 +39,10 @@ class Archive:
 class Archives:
     def __init__(self) -> None:
         self.by_root: dict[str, Archive] = defaultdict(Archive)
+        self._marks = Marks()
 
     def notice(self, path: str) -> None:
+        self._marks.notice(f"/{path}")
         if (location := locate(f"/{path}")) is None:
             return
         archive = self.by_root[location.root]
@@ -56,9 +62,12 @@ class Archives:
             archive.times = sorted(archive.times + collection_times(_text(content)))
         elif location.name in _HOSTNAMES:
             archive.host = _text(content).strip()[:253]
+        elif location.name == _LINKS:
+            archive.is_obfuscated |= has_stand_in(_text(content))
         elif pod := pod_described_in(path):
             # A YAML parser would take longer over these than all the logs take.
             text = _text(content)
+            archive.is_obfuscated |= any(map(has_stand_in, _POD_ADDRESSES.findall(text)))
             if node := _NODE_NAME.search(text):
                 archive.nodes_of_pods[pod] = node[1]
             archive.restarts |= {(*pod, name): int(count) for name, count in _RESTARTS.findall(text) if count != "0"}
@@ -70,6 +79,7 @@ class Archives:
         """Once every file has been seen."""
         for root, archive in self.by_root.items():
             archive.is_recognised |= bool(archive.kind and archive.times)
+            archive.is_obfuscated |= self._marks.cover(root)
             if archive.kind == SOSREPORT and not archive.host and (named := _SOS_FOLDER.search(root)):
                 archive.host = named[1]
             archive.nodes |= {*archive.nodes_of_pods.values(), archive.host} - {""}

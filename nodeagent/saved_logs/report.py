@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from nodeagent.archive.obfuscation import OBFUSCATED
 from nodeagent.diagnosis.report import statuses
 from nodeagent.errors import InputError
 from nodeagent.model.report import CheckResult, Finding, Report, moment
@@ -94,6 +95,9 @@ def _files_check(survey: Survey, unplaced: list[Case]) -> Iterator[CheckResult]:
 
 
 def _archive_check(survey: Survey) -> Iterator[CheckResult]:
-    if kinds := sorted({archive.kind for archive in survey.archives}):
+    if any(archive.is_obfuscated for archive in survey.archives):
+        blind_spot = "so a failure to reach the service VIP cannot be told from any other. Read the original for that"
+        yield CheckResult("archive", "unknown", f"{OBFUSCATED}, {blind_spot}")
+    elif kinds := sorted({archive.kind for archive in survey.archives}):
         advice = "`nodeagent inspect` also checks each node's recorded state, which its logs cannot show"
         yield CheckResult("archive", "ok", f"read only the logs of this {' and '.join(kinds)}. {advice}")

@@ -111,6 +111,15 @@ def test_one_unknown_node_keeps_the_fleet_from_being_ok(fleet, add_node):
     ]
 
 
+def test_a_windows_node_is_left_out(fleet, add_node):
+    add_node("win")
+    fleet.api.patch("/api/v1/nodes/win", {"metadata": {"labels": {"kubernetes.io/os": "windows"}}})
+    result = fleet.run()
+    assert (result.returncode, rows(result.stdout)) == (0, [("ok", 3, "-", "w0, w1, w2")])
+    assert "Windows runs neither OVN nor an agent: win." in result.stdout
+    assert fleet.run("-l", "extra=yes").returncode == 3  # nothing was judged
+
+
 def test_agents_that_systemd_runs_are_found_without_pods(fleet):
     user = fleet.user("no-pods", [fleet.roles["ClusterRole"]])
     report = fleet.report(kubeconfig=user)

@@ -1,5 +1,6 @@
 """One healthy cluster's archives: repacked, changed, damaged and joined."""
 
+import gzip
 import io
 import json
 import os
@@ -23,7 +24,9 @@ from lab.archives.sosreport import write_sosreport
 from lab.cluster import Lab
 from nodeagent.errors import InputError
 from nodeagent.inspection.survey import survey
+from nodeagent.saved_logs.report import report_on_logs
 from nodeagent.snapshot_file import read_snapshot
+from tests.inspection.obfuscating import STYLES, obfuscate
 from tests.inspection.running import as_json, run, verdicts
 
 ALL_OK = {"w0": "ok", "w1": "ok", "w2": "ok"}
@@ -231,6 +234,13 @@ def test_a_node_that_has_just_joined(must_gather, minutes, cause):
     assert causes(must_gather) == ALL_OK | {"w3": cause}
 
 
+def test_a_windows_node_is_left_out(must_gather):
+    metadata = {"name": "win", "labels": {"kubernetes.io/os": "windows"}}
+    write_object(node_file(must_gather, "win"), {"metadata": metadata})
+    assert (inspected(must_gather).table().status, causes(must_gather)) == ("ok", ALL_OK)
+    assert "Windows runs neither OVN nor an agent: win." in notes(must_gather)
+
+
 def test_another_network_plugin(must_gather):
     networks = must_gather / "cluster-scoped-resources/config.openshift.io/networks.yaml"
     edit(networks, lambda found: found["items"][0]["status"].update(networkType="OpenShiftSDN"))
@@ -284,6 +294,8 @@ def test_openshifts_connectivity_checks(must_gather, failing, minutes_ago, chang
     ]
     write_list(must_gather / "pod_network_connectivity_check/checks.yaml", "PodNetworkConnectivityCheck", checks)
     assert causes(must_gather) == ALL_OK | changed
+    obfuscate(must_gather, "consistent")
+    assert causes(must_gather) == dict.fromkeys(ALL_OK, "unknown") | changed
 
 
 @pytest.mark.parametrize("name", [LINKS, ROUTES, "sos_commands/date/date_--utc"])
@@ -356,6 +368,73 @@ def test_no_damage_to_one_file_crashes_or_alarms(case):
         file.write_bytes(chance.choice([whole[: chance.randrange(len(whole))], chance.randbytes(300), b"- [1]\n"]))
         assert set(causes(case).values()) <= {"ok", "unknown"}, file
         file.write_bytes(whole)
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_an_obfuscated_archive_says_so_and_raises_no_alarm(case, must_gather, sosreport, style):
+    obfuscate(case, style)
+    for paths in ([must_gather], [sosreport], [must_gather, sosreport]):
+        table = inspected(*paths).table()
+        assert {(node.status, node.problem) for node in table.nodes} == {("unknown", "the archive is obfuscated")}
+        assert "on the original" in table.notes[0]
+        logs = report_on_logs(list(map(str, paths)))
+        assert logs.status == "unknown" and "obfuscated" in logs.checks[-1].detail
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_what_needs_no_address_is_still_found(case, must_gather, sosreport, style):
+    def crash(pods):
+        pods["items"][2]["status"]["containerStatuses"][1]["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
+
+    edit(must_gather / "namespaces" / OVN_NAMESPACE / "core/pods.yaml", crash)
+    edit(node_file(must_gather, "w0"), lambda node: node["metadata"]["annotations"].pop(SUBNETS))
+    write(sosreport / LINKS, re.sub(r"(ovn-k8s-mp0: <\S*),UP,", r"\1,", (sosreport / LINKS).read_text()))
+    obfuscate(case, style)
+    assert causes(case) == {"w0": "NodeSubnetMissing", "w1": "ManagementPortDown", "w2": "OVNKubeDown"}
+
+
+@pytest.mark.parametrize(("is_annotated", "cause"), [(True, "unknown"), (False, "PodAnnotationMissing")])
+def test_an_obfuscated_annotation_is_not_a_missing_one(must_gather, is_annotated, cause):
+    networks = {"k8s.ovn.org/pod-networks": '{"default":{"ip_addresses":["10.128.0.77/23"]}}'}
+    metadata = {"namespace": "slow", "name": "p", "uid": "p", "annotations": networks if is_annotated else {}}
+    metadata["creationTimestamp"] = stamp(ended(must_gather) - timedelta(hours=1))
+    write_list(
+        must_gather / "namespaces/slow/core/pods.yaml", "Pod", [{"metadata": metadata, "spec": {"nodeName": "w0"}}]
+    )
+    obfuscate(must_gather, "consistent")
+    assert causes(must_gather)["w0"] == cause
+
+
+def test_a_clear_archive_beside_an_obfuscated_one_is_judged_in_full(must_gather, sosreport):
+    annotate(must_gather, "w1", {SUBNETS: '{"default":["10.131.8.0/23"]}'})
+    obfuscate(sosreport, "sos")
+    assert causes(must_gather, sosreport) == ALL_OK | {"w1": "ManagementPortStaleInOVN"}
+
+
+def test_the_watermark_shows_replacements_of_a_users_own(must_gather):
+    annotate(must_gather, "w1", {SUBNETS: '{"default":["secret/23"]}'})
+    assert causes(must_gather.parent)["w1"] == "NodeSubnetInvalid"
+    write(must_gather.parent / "watermark.txt", "2026-02-10 08:00:00 +0000 UTC\nv0.0.4\n")
+    assert set(causes(must_gather.parent).values()) == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda text: gzip.compress(text)[:-20], lambda text: gzip.compress(text)[:12], lambda text: text + bytes(99)],
+    ids=["cut", "cut before its first line", "with NUL bytes"],
+)
+def test_a_node_whose_log_was_read_in_part_is_not_ok(collected, must_gather, sosreport, damage):
+    pod = must_gather / "namespaces" / OVN_NAMESPACE / "pods" / collected.pods["w2"]
+    logs = {
+        "w0": must_gather / "host_service_logs/masters/ovs-vswitchd_service.log",
+        "w1": sosreport / "sos_commands/openvswitch/journalctl_--no-pager_--unit_ovsdb-server",
+        "w2": pod / "ovn-controller/ovn-controller/logs/current.log",
+    }
+    for node, log in logs.items():
+        whole = log.read_bytes()
+        log.write_bytes(damage(whole))
+        assert causes(must_gather, sosreport) == ALL_OK | {node: "unknown"}
+        log.write_bytes(whole)
 
 
 def test_refusals_are_one_line(must_gather, tmp_path):

@@ -70,7 +70,7 @@ def test_items_without_a_mark_are_skipped_and_none_with_one():
     assert len(found) <= len(failed) + 2
 
 
-@pytest.mark.parametrize("ending", ["", "- [\n"])
+@pytest.mark.parametrize("ending", ["- half: of it\n", "- [\n"])
 def test_a_cut_list_gives_its_first_items(ending):
     objects = objects_in("file", io.BytesIO(f"items:\n- a: 1\n{ending}".encode()))
     assert next(objects) == {"a": 1}
