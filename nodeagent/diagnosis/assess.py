@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,6 +10,7 @@ from nodeagent.checks.declaring import Check
 from nodeagent.checks.layout import NOT_OVN
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried
 from nodeagent.checks.registry import CHECKS, ESSENTIAL
+from nodeagent.diagnosis.grounds import grounds_of
 from nodeagent.diagnosis.history import noting_unseen, record_findings, unseen
 from nodeagent.diagnosis.memory import notice_changes
 from nodeagent.diagnosis.paths import trace_paths
@@ -29,21 +31,20 @@ _logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again 
 def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL, to_run: Iterable[Check] = CHECKS) -> Assessment:
     """The status is `ok` only if the `essential` checks could run."""
     noticed = replace(snapshot, facts=_without_wrong_guesses(snapshot.facts), memory=notice_changes(snapshot))
-    outcomes = {check.name: with_traces(_run(check, noticed), noticed) for check in to_run}
+    judges = {check.name: partial(_judge, check) for check in to_run}
+    outcomes = {name: judge(noticed) for name, judge in judges.items()}
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
     findings = rank_findings(observations, snapshot.time, noticed)
     blind = any(outcomes[name].status == "unknown" for name in essential)
-    memory = record_findings(noticed.memory, findings, snapshot.time, outcomes, blind=blind)
+    memory = record_findings(noticed, findings, outcomes, grounds_of(outcomes, judges, noticed), blind=blind)
     blind |= any(observation.may_be_ours for observation in observations)
     # A fault whose check can no longer run has not cleared, so the node is not known to be well.
     doubts = [standing for standing in unseen(memory).values() if standing.severity != "info"]
     status, _ = statuses(findings, blind=blind or bool(doubts))
     may_be_ours = any(not standing.elsewhere for standing in doubts)
     _, node_status = statuses(findings, blind=blind or may_be_ours)
-    checks = tuple(
-        CheckResult(name, outcome.status, printable(noting_unseen(name, outcome, memory)))
-        for name, outcome in outcomes.items()
-    )
+    told = {name: noting_unseen(name, outcome, memory, noticed.facts) for name, outcome in outcomes.items()}
+    checks = tuple(CheckResult(name, outcome.status, printable(outcome.detail)) for name, outcome in told.items())
     report = Report(
         node=printable(snapshot.node_name),
         time=moment(snapshot.time),
@@ -64,6 +65,10 @@ def _without_wrong_guesses(facts: Facts) -> Facts:
         return facts
     paths = topology.without_wrong_guesses(facts.api_paths.value)
     return replace(facts, api_paths=replace(facts.api_paths, value=paths))
+
+
+def _judge(check: Check, snapshot: Snapshot) -> Outcome:
+    return with_traces(_run(check, snapshot), snapshot)
 
 
 def _run(check: Check, snapshot: Snapshot) -> Outcome:

@@ -6,8 +6,10 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from nodeagent.checks.canary import canary, pod_dns, pod_service_vip
-from nodeagent.checks.outcomes import current
+from nodeagent.checks.outcomes import current, why_not
+from nodeagent.diagnosis.grounds import stale_among
 from nodeagent.diagnosis.report import own_findings
+from nodeagent.model.facts import Facts
 from nodeagent.model.report import Finding, HistoryEntry, Outcome, moment
 from nodeagent.model.snapshot import Memory, Snapshot, Standing
 
@@ -21,35 +23,45 @@ _REPEATS = " This has happened "
 
 
 def record_findings(
-    memory: Memory, findings: Sequence[Finding], time: float, outcomes: Mapping[str, Outcome], *, blind: bool
+    snapshot: Snapshot,
+    findings: Sequence[Finding],
+    outcomes: Mapping[str, Outcome],
+    grounds: Mapping[str, set[str]],
+    *,
+    blind: bool,
 ) -> Memory:
     """`blind`: an essential check could not run. It stands in for the checks that an older release did not record."""
+    memory, time, facts = snapshot.memory, snapshot.time, snapshot.facts
     standing: dict[str, Standing] = {}
     entries = []
     own = {finding.reason for finding in own_findings(findings)}
     for finding in findings:
         reason, before = str(finding.reason), memory.standing.get(finding.reason)
         is_note_after_fault = before is not None and before.severity != "info" and finding.severity == "info"
-        if before and is_note_after_fault and _is_unwatched(before, outcomes, False) and _is_kept(before, time):
+        if before and is_note_after_fault and _is_unwatched(before, outcomes, facts) and _is_kept(before, time):
             standing[reason] = replace(before, unseen_since=before.unseen_since or time)  # a restart is no repair yet
             continue
         checks = tuple(name for name, seen in outcomes.items() if any(o.reason == reason for o in seen.observations))
-        standing[reason] = Standing(finding.since.timestamp(), finding.severity, checks, finding.reason not in own)
+        since, rests_on = finding.since.timestamp(), tuple(sorted(grounds[reason]))
+        standing[reason] = Standing(since, finding.severity, checks, finding.reason not in own, rests_on=rests_on)
         if before is None or before.lapsed or (before.severity == "info" and finding.severity != "info"):
             entries.append(HistoryEntry(moment(time), "appeared", reason, finding.severity, finding.summary))
     for reason, before in memory.standing.items():
         if reason in standing:
             continue
-        if not _is_unwatched(before, outcomes, blind):
+        if not _is_unwatched(before, outcomes, facts, blind):
             entries.append(HistoryEntry(moment(time), "cleared", reason, before.severity, _how_it_ended(before)))
         elif _is_kept(before, time):
             standing[reason] = replace(before, unseen_since=before.unseen_since or time)
     return with_history(replace(memory, standing=standing), entries)
 
 
-def _is_unwatched(standing: Standing, outcomes: Mapping[str, Outcome], blind: bool) -> bool:
+def _is_unwatched(standing: Standing, outcomes: Mapping[str, Outcome], facts: Facts, blind: bool = False) -> bool:
+    if stale_among(standing.rests_on, facts):
+        return True
     witnesses = [outcomes[name] for name in standing.checks if name in outcomes]
-    return any(map(_is_blind, witnesses)) if witnesses else blind
+    # Without the essential facts, a check cannot be sure that it does not apply.
+    return any(_is_blind(one) or (blind and one.status == "skipped") for one in witnesses) if witnesses else blind
 
 
 def _is_kept(standing: Standing, time: float, limit: float = FORGET_UNSEEN_AFTER) -> bool:
@@ -88,16 +100,19 @@ def unseen(memory: Memory) -> dict[str, Standing]:
     return {reason: standing for reason, standing in memory.standing.items() if standing.unseen_since}
 
 
-def noting_unseen(check: str, outcome: Outcome, memory: Memory) -> str:
-    """The check's detail."""
+def noting_unseen(check: str, outcome: Outcome, memory: Memory, facts: Facts) -> Outcome:
+    """A check that has lost sight of its finding says so, and why, even if it finds nothing in what is left."""
+    lost = {r: one for r, one in unseen(memory).items() if check in one.checks and one.severity != "info"}
+    if not lost or outcome.status == "failing":
+        return outcome
     if not _is_blind(outcome):
-        return outcome.detail
-    found = [
-        f"{reason} was active at {_when(standing.unseen_since or 0)}, and may still be"
-        for reason, standing in unseen(memory).items()
-        if check in standing.checks and standing.severity != "info"
-    ]
-    return "; ".join((*found, outcome.detail))
+        stale = stale_among(sorted({name for standing in lost.values() for name in standing.rests_on}), facts)
+        if not stale:
+            return outcome
+        why = "; ".join(f"{name} is not current: {why_not(getattr(facts, name))}" for name in stale)
+        outcome = replace(outcome, status="unknown", detail=why)
+    found = (f"{r} was active at {_when(one.unseen_since or 0)}, and may still be" for r, one in lost.items())
+    return replace(outcome, detail="; ".join((*found, outcome.detail)))
 
 
 def with_history(memory: Memory, entries: Sequence[HistoryEntry]) -> Memory:

@@ -30,6 +30,7 @@ class Standing(Value, frozen=True):
     elsewhere: bool = False  # it is the control plane's fault, or a symptom of one
     unseen_since: float | None = None  # from then on its checks could not run, or the agent did not
     lapsed: bool = False  # the agent was away for so long that the fault may have gone and come back
+    rests_on: tuple[str, ...] = ()  # the facts without which it would not have been found
 
 
 class Memory(Value, frozen=True):

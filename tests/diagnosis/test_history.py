@@ -54,6 +54,37 @@ def test_a_finding_whose_check_went_blind_has_not_cleared():
     assert check(report, "conntrack").detail.startswith("ConntrackFull was active at 2026-01-05T10:00:05Z")
 
 
+MANY_VETHS = facts(unplugged_veths=200)
+VETHS_UNSEEN = last_seen("unplugged_veths", 30)
+
+
+def test_nor_has_one_whose_check_runs_without_a_fact_that_it_rests_on():
+    assert check(after([], [VETHS_UNSEEN]).report, "pod_ports").status == "ok"
+    assessment = after([MANY_VETHS], [MANY_VETHS, VETHS_UNSEEN], [MANY_VETHS, VETHS_UNSEEN])
+    assert (assessment.report.status, changes(assessment)) == ("unknown", [("StalePodPorts", "appeared", 1)])
+    result = check(assessment.report, "pod_ports")
+    assert (result.status, result.detail) == (
+        "unknown",
+        "StalePodPorts was active at 2026-01-05T10:00:05Z, and may still be; unplugged_veths is not current: no answer",
+    )
+
+
+@pytest.mark.parametrize("name", ["pods", "node", "switch", "ovnkube_log", "northbound_database"])
+def test_a_repair_is_seen_while_other_facts_that_the_check_reads_are_stale(name):
+    assessment = after([facts(ovnkube=DEAD)], [last_seen(name, 30)])
+    assert changes(assessment)[-1] == ("OVNKubeDown", "cleared", 1)
+
+
+def test_a_fact_still_counts_after_it_went_stale_and_another_showed_the_fault():
+    unseen = [looping(), last_seen("pods", 30)]
+    assert changes(after([looping()], [*unseen, facts(ovnkube=DEAD)], unseen)) == [("OVNKubeDown", "appeared", 1)]
+
+
+def test_a_fact_that_only_another_release_knows_holds_nothing():
+    stored = Memory(standing={"ConntrackFull": Standing(NOW, "critical", ("conntrack",), rests_on=("newer",))})
+    assert changes(restarted(stored, 30)) == [("ConntrackFull", "cleared", 1)]
+
+
 def test_since_holds_through_blindness():
     assessment = after(FULL, BLIND, BLIND, FULL, every=900)
     assert assessment.report.findings[0].since.timestamp() == NOW
