@@ -146,6 +146,8 @@ def node():
         "ovsdb_log": f.Log("/var/log/openvswitch/ovsdb-server.log"),
         "ovn_controller_log": f.Log("/var/log/ovn/ovn-controller.log"),
         "ovnkube_log": f.Log("/var/log/ovn-kubernetes/ovnkube.log"),
+        "northbound_log": f.Log("/var/log/ovn/ovsdb-server-nb.log"),
+        "southbound_log": f.Log("/var/log/ovn/ovsdb-server-sb.log"),
         "ovnkube": f.Daemon("answering", "its health port 10256"),
         "northd": f.Northd("answering"),
         "northbound_database": f.OvnDatabase("answering"),

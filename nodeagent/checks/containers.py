@@ -40,7 +40,7 @@ class Home(NamedTuple):
 class State(NamedTuple):
     # `starting`: it has run for too short a time to be blamed for silence. `absent`: its pod is gone or never started.
     # `hung`: its start cannot end.
-    name: Literal["starting", "restarting", "absent", "crash-looping", "dead", "frozen", "hung"]
+    name: Literal["starting", "restarting", "absent", "crash-looping", "dead", "frozen", "hung", "unwritable"]
     words: str  # they follow the program's name
 
     @property

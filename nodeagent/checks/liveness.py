@@ -26,7 +26,7 @@ def weigh(snapshot: Snapshot, program: Program, seen: State | None, *, answers: 
         return seen
     if status.name == "crash-looping":
         return status
-    if seen and seen.name == "frozen" and status.is_planned:
+    if seen and seen.name in ("frozen", "unwritable") and status.is_planned:
         return seen
     if seen is None and (answers or status.name == "starting"):
         return None

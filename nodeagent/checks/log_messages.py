@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
-from nodeagent.checks.log_state import REPAIRED, UNRELATED, state_behind
+from nodeagent.checks.log_state import REPAIRED, UNRELATED, quiet_for, state_behind
 from nodeagent.checks.log_subjects import gets_through_again, probes_at_risk, probes_dropped, subject_of, trace_of
 from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verdict, why_not
 from nodeagent.checks.subjects import about_probes
@@ -54,7 +54,7 @@ def ovnkube_log(snapshot: Snapshot) -> Outcome:
     cases = [
         # It tries again often, so its silence shows success.
         Judged(harm, event, "warning")
-        if snapshot.time - event.last_seen < harm.quiet
+        if quiet_for(snapshot, log, event) < harm.quiet
         else Judged(harm, event, "info", "It has stopped.", past=True)
         for event in log.events
         if (harm := harms.get(event.kind)) and snapshot.is_recent(event.last_seen)
@@ -79,7 +79,7 @@ def _judge_log(snapshot: Snapshot, writer: str, fact: Fact[Log]) -> Outcome:
 
 def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     harm = BY_KIND[event.kind]
-    restarted = event.last_seen < _started_at(snapshot, writer) - START_TIME_ERROR
+    restarted = snapshot.by_present_clock(event.last_seen) < _started_at(snapshot, writer) - START_TIME_ERROR
     if harm.fatal:
         # The one kind of line that outlives a restart, since it says why there was one.
         is_over = (restarted or event.healed) and event.count < CRASH_LOOP
@@ -90,7 +90,7 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
         return None
     if state == REPAIRED or (state is None and event.healed):
         return Judged(harm, event, "info", "That has since been put right.", past=True)
-    if abs(snapshot.time - (event.relapsed_at or event.first_seen)) < harm.grace:
+    if abs(snapshot.age(event.relapsed_at or event.first_seen)) < harm.grace:
         return Judged(harm, event, "info", "It may pass in a moment.")
     if harm.severity == "info":
         return Judged(harm, event, "warning" if state else "info")
@@ -108,7 +108,7 @@ def _why_past(snapshot: Snapshot, event: LogEvent) -> str:
 
 
 def _is_old(snapshot: Snapshot, event: LogEvent) -> bool:
-    return snapshot.time - event.last_seen > OLD_AFTER
+    return snapshot.age(event.last_seen) > OLD_AFTER
 
 
 def _still_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:

@@ -4,7 +4,7 @@ from typing import Final, Literal
 
 from nodeagent.checks.outcomes import current
 from nodeagent.model import topology
-from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Switch
+from nodeagent.model.facts import MANAGEMENT_PORT, Log, LogEvent, Switch
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.ovn.names import Names
 
@@ -39,6 +39,11 @@ def state_behind(snapshot: Snapshot, event: LogEvent) -> State | None:
                 return UNRELATED
             return _repaired_if(any(port.name == event.subject and not port.error for port in switch.interfaces))
     return None
+
+
+def quiet_for(snapshot: Snapshot, log: Log, event: LogEvent) -> float:
+    """For how long the log is known to have gone on without it."""
+    return log.ends_at - event.last_seen if log.ends_at else snapshot.age(event.last_seen)
 
 
 def _needed_ports(snapshot: Snapshot, switch: Switch) -> set[str]:

@@ -5,6 +5,7 @@ from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn, require_ovs
 from nodeagent.checks.liveness import observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, why_not
+from nodeagent.checks.ovn_writes import failed_write
 from nodeagent.model.facts import Daemon, OvnDatabase
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Outcome
@@ -20,13 +21,15 @@ NORTHD_BEHIND_AFTER = 50.0  # two beats
 
 @check(Layer.OVN, Reason.OVNDatabaseDown)
 def ovn_databases(snapshot: Snapshot) -> Outcome:
-    """The sockets and containers of the node's own northbound and southbound databases."""
+    """The sockets, containers and logs of the node's own northbound and southbound databases."""
     _require_own_zone(snapshot)
     databases = {SOUTHBOUND: snapshot.facts.southbound_database, NORTHBOUND: snapshot.facts.northbound_database}
     found = []
     for program, fact in databases.items():
         seen = silence(current(fact), frozen_after=DATABASE_FROZEN_AFTER)
-        found.append(_judge(snapshot, program, Reason.OVNDatabaseDown, current(fact), seen))
+        unwritable = None if seen else _unwritable(snapshot, program, current(fact))
+        daemon = None if unwritable else current(fact)
+        found.append(_judge(snapshot, program, Reason.OVNDatabaseDown, daemon, seen or unwritable))
     if any(found):
         return outcome(*filter(None, found))
     signs = {_sign_of_life(snapshot, program, current(fact), why_not(fact)) for program, fact in databases.items()}
@@ -86,6 +89,19 @@ def _sign_of_life(snapshot: Snapshot, program: Program, daemon: Daemon | None, w
     if current_home(snapshot, program):
         return "has a running container"
     raise CannotLook(why_none)
+
+
+def _unwritable(snapshot: Snapshot, program: Program, database: OvnDatabase | None) -> State | None:
+    """A full disk can take the server's log with it, and then only the missing heartbeat shows the failed writes."""
+    is_north = program is NORTHBOUND
+    if failed := failed_write(snapshot, "nb_db" if is_north else "sb_db", database):
+        return State("unwritable", f"cannot write {failed.subject}: {failed.fields.get('error', '')}")
+    log = current(snapshot.facts.northbound_log if is_north else snapshot.facts.southbound_log)
+    if not (log and log.is_disk_full and database and database.heartbeat):
+        return None
+    if snapshot.age(database.heartbeat) >= HEARTBEAT_LOST_AFTER if is_north else _falls_behind(snapshot):
+        return State("unwritable", f"stores no change, and the disk that holds its log {log.origin} is full")
+    return None
 
 
 def _falls_behind(snapshot: Snapshot) -> State | None:

@@ -12,8 +12,9 @@ from nodeagent.checks.liveness import NEW_PODS
 from nodeagent.checks.outcomes import CannotLook, current, need, verdict, why_not
 from nodeagent.checks.subjects import about_pods
 from nodeagent.logs import cni
+from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.cni import CniFault
-from nodeagent.model.facts import Interface, Pod
+from nodeagent.model.facts import Interface, LogEvent, Pod
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -23,6 +24,7 @@ from nodeagent.model.topology import pod_of_port, pod_port_id
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 # A pod that waited long for a volume is past its grace when its port appears, unbound for a moment.
 PORT_BINDING_GRACE = 10.0
+_WHY_NOT_BOUND = ("port-not-claimed", "port-contested", "port-of-another-pod")
 
 # As Multus names it, and as ovnkube does.
 _ADDITIONAL_NETWORK = re.compile(
@@ -119,6 +121,22 @@ class _Witnesses:
             return CniError(CniFault(line.kind), line.message)
         return None
 
+    def why_not_bound(self, group: list[Pod]) -> LogEvent | None:
+        """What ovn-controller last said of their ports. It says so only when it looks at one, so one line counts."""
+        log, snapshot = current(self._snapshot.facts.ovn_controller_log), self._snapshot
+        since = {
+            name: pod.scheduled_at
+            for pod in group
+            for name in (pod_port_id(pod), *(port.iface_id for port in self._ports_of(pod) if not port.installed))
+        }
+        lines = (
+            line
+            for line in ((*log.events, *log.short_runs) if log else ())
+            if line.kind in _WHY_NOT_BOUND and line.subject in since
+            if snapshot.cluster_time - snapshot.age(line.last_seen) >= since[line.subject]
+        )
+        return max(lines, key=lambda line: line.last_seen, default=None)
+
     def has_bound_port(self, pod: Pod) -> bool:
         """On the default network."""
         return any(port.installed and port.iface_id == pod_port_id(pod) for port in self._ports_of(pod))
@@ -197,6 +215,9 @@ def _observation(
     if error := witnesses.cni_error(oldest):
         evidence["cni_error"] = cni.excerpt(error.message)
     summary = f"{who} had no network for {waited}: {cause.words}."
+    if cause.reason is Reason.PodPortNotBound and (line := witnesses.why_not_bound(group)):
+        summary += f" {BY_KIND[line.kind].summary.format_map(defaultdict(str, line.fields))}."
+        evidence["controller_log"] = line.message
     # Multus serves every pod, whichever of them showed that it is down.
     about = Subject() if cause.reason is Reason.MultusDown else about_pods(group)
     return Observation(cause.reason, cause.severity, summary, evidence | note, about=about)

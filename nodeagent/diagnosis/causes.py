@@ -137,6 +137,10 @@ def holds_up_pods(cause: Observation, snapshot: Snapshot | None) -> bool:
     return evidence.get("bridge", "br-int") == "br-int" and "rule" not in evidence
 
 
+def is_refused_or_about_pods(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.severity == "critical" or bool(cause.about.pods)
+
+
 def is_southbound(cause: Observation, snapshot: Snapshot | None) -> bool:
     return cause.evidence.get("container") in SOUTHBOUND.containers and has_a_pod(cause, snapshot)
 
@@ -284,6 +288,9 @@ RULES = (
     Rule((R.OVNKubeDown,), (R.MultusDown, R.NodeNetworkNotReady, *_STUCK_PODS)),
     Rule((R.OVNKubeDown,), (*_MP0_GONE, R.ManagementPortRouteMissing), critical),  # it would have made or repaired them
     Rule((R.OVNKubeDown,), (R.OVNDatabaseDown, R.OVNNorthdDown, *_CONTROLLER_OUT), has_no_pod),
+    Rule((R.APIServerUnreachable, R.EtcdUnavailable, R.OVNKubeDown, R.OVNDatabaseDown), (R.OVNKubeOutOfSync,)),
+    Rule((R.OVNKubeOutOfSync,), _STUCK_PODS, is_refused_or_about_pods),
+    Rule((R.OVNKubeOutOfSync,), (R.ServiceLoadBalancerStale,), critical),
     Rule((R.MultusDown,), (R.NodeNetworkNotReady,)),
     Rule((R.NodeNetworkNotReady,), (R.CNIServerDown,)),
     Rule((R.NodeSubnetExhausted,), (R.PodAnnotationMissing,), critical),

@@ -34,6 +34,7 @@ _BAD_CERTIFICATE = r".*?(?P<error>certificate (?:verify failed|(?:has )?expired)
 _PHYSNET = r"\W{0,8}physnet(?![\w.-])"
 _LASTS = Persists(lines=3, seconds=60)
 _RECONNECTING = 15.0  # clients try again every 8 s at the latest
+OVN_WRITE_FAILED = "ovn-database-write-failed"
 
 # fmt: off
 HARMFUL = (
@@ -181,6 +182,11 @@ HARMFUL = (
          r"Not claiming lport (?P<port>\S+), chassis \S+ requested-chassis (?P<other>\S+)",
          "Port {port} is on this node, but is meant for chassis {other}",
          subject="port", persists=Persists(lines=3, seconds=60, at_end_of_log="info"), writers=_CONTROLLER),
+    # It passes by itself when a pod comes back under its old name.
+    Harm("port-of-another-pod", R.PodPortNotBound, "binding",
+         r"Mismatch iface-id-ver for lport (?P<port>\S+), expected (?P<expected>\S+), found (?P<actual>\S+)",
+         "Port {port} is for the pod with UID {expected} in OVN, and for {actual} in OVS", "info",
+         "port", Persists(lines=3, seconds=60, at_end_of_log=None), writers=_CONTROLLER),
     Harm("interface-id-shared", R.DuplicateInterfaceID, "binding",
          r"Invalid configuration: iface-id is configured on interfaces ?: (?P<interfaces>\S+ and \S+\])",
          "OVS interfaces {interfaces} claim one logical port",
@@ -203,7 +209,7 @@ HARMFUL = (
          writers=_CONTROLLER),
 )
 
-# The agent does not follow the logs of ovn-northd and the OVN databases: it asks them over their sockets.
+# Of these the agent goes only by a failed write. For the rest it asks the daemons over their sockets.
 OF_NORTHD_AND_DATABASES = (
     *(harm._replace(kind=f"{writer}-{harm.kind}", reason=reason, writers=(writer,))
       for harm in HARMFUL if harm.fatal
@@ -212,8 +218,9 @@ OF_NORTHD_AND_DATABASES = (
          "The connection between ovn-northd and the northbound database failed", writers=(NORTHD,), quiet=inf),
     Harm("northd-southbound-lost", R.OVNDatabaseDown, "reconnect", rf"{_SOUTHBOUND}: {_LOST}",
          "The connection between ovn-northd and the southbound database failed", writers=(NORTHD,), quiet=inf),
-    Harm("ovn-database-write-failed", R.OVNDatabaseDown, "ovsdb_log", rf"(?P<database>\S+): write failed {_ERROR}",
-         "An OVN database cannot write {database}: {error}", writers=(OVN_DATABASE,)),
+    Harm(OVN_WRITE_FAILED, R.OVNDatabaseDown, "ovsdb_log ovsdb_server",
+         rf"(?:I/O error: )?(?P<database>\S+): write failed {_ERROR}",
+         "An OVN database cannot write {database}: {error}", subject="database", writers=(OVN_DATABASE,)),
     Harm("client-certificate", R.OVNDatabaseDown, "stream_ssl", rf"SSL_accept: {_BAD_CERTIFICATE}",
          "TLS between an OVN database and a client fails: {error}", writers=(OVN_DATABASE,)),
     Harm("client-silent", R.OVSOverloaded, "reconnect", r"(?P<remote>(?:tcp|ssl):\S+): no response to inactivity probe",

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import astuple
 
 from nodeagent.logs.entries import Harm
+from nodeagent.logs.ovnkube_errors import DROPPED, EXCUSED, LAST_TRY
 from nodeagent.logs.packets import describe_packet, packet_evidence
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
@@ -28,10 +29,15 @@ class Judged(NamedTuple):
 
 
 def without_echoes(events: Iterable[LogEvent]) -> list[LogEvent]:
-    """A trace accompanies a translation error without saying which, so it counts only where it stands alone."""
+    """A line that follows another without saying as much counts only where it stands alone."""
     events = list(events)
     is_echo = any(event.kind in _TRACED for event in events)
-    return [event for event in events if not (is_echo and event.kind == _TRACE)]
+    tried = {event.subject for event in events if event.kind in (LAST_TRY.kind, EXCUSED.kind)}
+    return [
+        event
+        for event in events
+        if not (is_echo and event.kind == _TRACE) and not (event.kind == DROPPED.kind and event.subject in tried)
+    ]
 
 
 def observations(cases: Iterable[Judged]) -> list[Observation]:

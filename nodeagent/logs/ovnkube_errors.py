@@ -25,12 +25,48 @@ LASTING = (
          "OVN's northbound database refuses a change by ovnkube: {error}",
          subject="table", persists=_LASTS, writers=_OVNKUBE, evidence={"daemon": OVNKUBE}, quiet=180),
 )
+# Not an API that cannot be reached, which is nobody's refusal. Each watch is tried again within a minute.
+UNAUTHORIZED = Harm("api-unauthorized", R.OVNKubeOutOfSync, "",
+                    r"Failed to watch.{0,200}?(?P<error>(?:failed to list \S{1,80}: )?"
+                    r"(?:Unauthorized|the server has asked for the client to provide credentials))",
+                    'The API refuses the credentials of ovnkube, if this is its log: "{error}"', "critical",
+                    persists=_LASTS, writers=_OVNKUBE, quiet=75)
+FORBIDDEN = Harm("api-forbidden", R.OVNKubeOutOfSync, "",
+                 r'Failed to watch.{0,200}?(?P<error>[\w.-]{1,100} is forbidden: User \W{0,4}system:\S{0,100}ovn'
+                 r".{0,300}?cannot (?:list|watch))", 'The API does not let ovnkube follow some objects: "{error}"',
+                 persists=_LASTS, writers=_OVNKUBE, quiet=75)
+# After 15 tries it leaves an object until that next changes. These two lines of one object are up to 30 s apart.
+_OBJECT = r"(?P<object>\*?\w{1,40}\.\w{1,60} [\w./-]{1,320})"
+_LAST_TRY = rf"failed final attempt for {_OBJECT}: error: "
+_USERS_OWN = r"\*?\w{1,40}\.(?:EgressFirewall|EgressQoS|MultiNetworkPolicy)"
+# The object is gone, its author got it wrong, or it waits for another node. "object not found" is OVN's.
+_NO_FAULT = (r'.{0,1000}?(?:[Ii]nvalid(?! argument)|pars(?:e|ing)\b|unmarshal|validat|(?:un|not )supported'
+             r'|(?:"|annotation) not found|not find .{0,40}annotation)')
+EXCUSED = Harm("object-excused", R.OVNKubeOutOfSync, "",
+               rf"(?:(?<=etry delete )|(?=failed final attempt for {_USERS_OWN})|(?=failed final attempt {_NO_FAULT}))"
+               rf"{_LAST_TRY}(?P<error>.{{1,300}})",
+               'ovnkube gave up on {object}, which is gone, invalid or not ready: "{error}"', "info",
+               subject="object", writers=_OVNKUBE)
+LAST_TRY = Harm("last-try-failed", R.OVNKubeOutOfSync, "", rf"{_LAST_TRY}(?P<error>.{{1,300}})",
+                'ovnkube has given up on {object}: "{error}"', subject="object", writers=_OVNKUBE)
+DROPPED = Harm("object-dropped", R.OVNKubeOutOfSync, "",
+               rf"[Dd]ropping retry entry for (?!{_USERS_OWN}){_OBJECT}: (?P<error>.{{1,300}})",
+               'ovnkube has given up on {object}: "{error}"', subject="object", writers=_OVNKUBE)
+GIVEN_UP = (
+    LAST_TRY, DROPPED,
+    Harm("object-dequeued", R.OVNKubeOutOfSync, "",
+         r'(?:Dropping|: dropping) (?P<object>(?:service |Egress IP )?"?[\w./:-]{1,320}"?) out of the queue'
+         rf"(?: for network=\S{{1,320}})?: (?!{_NO_FAULT})(?P<error>.{{1,300}})",
+         'ovnkube has given up on {object}: "{error}"', subject="object", writers=_OVNKUBE),
+)
+OUT_OF_SYNC = (UNAUTHORIZED, FORBIDDEN, EXCUSED, *GIVEN_UP)
+FOLLOWED = (*LASTING, *OUT_OF_SYNC)
 ALL = (
     Harm("logical-port-refused", R.PodPortNotBound, "",
          rf"(?:error while creating logical port |addLogicalPort failed for )(?P<namespace>{NAME})[_/](?P<pod>{NAME})"
          r".{0,4000}?(?P<error>constraint violation|referential integrity violation)",
          "OVN's northbound database refused the port of pod {pod}: {error}", subject="pod", writers=_OVNKUBE),
-    *LASTING,
+    *FOLLOWED,
     Harm("patch-port-missing", R.OVSPortFailed, "",
          r"[Ff]ailed while waiting on patch port \W{0,4}(?P<port>[\w.-]{1,300})",
          "ovnkube timed out waiting for ovn-controller to create port {port}", subject="port", writers=_OVNKUBE),
@@ -48,8 +84,8 @@ ALL = (
 # fmt: on
 
 # Every line that a pattern matches has one of these.
-LASTING_MARKS = ("Failed to add flows", " violation")
-MARKS = (*LASTING_MARKS, "logical port ", "on patch port", " on pod ", "to update pod ", "for subnet", "no subnets av")
+FOLLOWED_MARKS = ("Failed to add flows", " violation", "Failed to watch", " final attempt ", "ropping ")
+MARKS = (*FOLLOWED_MARKS, "logical port ", "on patch port", " on pod ", "to update pod ", "for subnet", "no subnets av")
 
 BY_KIND = {harm.kind: harm for harm in ALL}
 _PATTERNS = {harm.kind: re.compile(harm.pattern) for harm in ALL}
@@ -60,6 +96,6 @@ _NOT_AN_ERROR = re.compile(r"\bI[01]\d{3} \d\d:\d\d:\d\d\.\d{6} ")
 def look_up(line: str, harms: tuple[Harm, ...] = ALL) -> tuple[Harm, dict[str, str]] | None:
     for harm in harms:
         match = _PATTERNS[harm.kind].search(line)
-        if match and not (harm in LASTING and _NOT_AN_ERROR.search(line, 0, 200)):
+        if match and not (harm in FOLLOWED and _NOT_AN_ERROR.search(line, 0, 200)):
             return harm, {name: value for name, value in match.groupdict().items() if value}
     return None

@@ -97,6 +97,7 @@ class Reason(StrEnum):
 
     # Pods
     OVNKubeDown = auto()
+    OVNKubeOutOfSync = auto()
     MultusDown = auto()
     NodeNetworkNotReady = auto()
     CNIServerDown = auto()

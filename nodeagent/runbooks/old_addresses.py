@@ -21,4 +21,9 @@ AWAIT_CURRENT_NODE = Step(
     "The agent cannot confirm the Node's subnet, so it cannot tell which addresses are the old ones. Diagnose again "
     "once it can read the Node, before you delete a pod or restart ovnkube-node."
 )
+FAILED_WITH_NETWORKS = Step(
+    "This node has user-defined networks. In the one trial with such networks the next steps did not work: ovnkube "
+    "hung at its start, each deletion timed out, and neither --force nor another restart helped. No remedy is known. "
+    "Keep new pods off this node, and save a must-gather for a support case before you go on."
+)
 OLD_PODS_STEPS = (LIST_OLD_PODS, DELETE_OLD_PODS)

@@ -17,14 +17,17 @@ def _read_log(text: str) -> Step:
 
 RUNBOOKS = {
     Reason.OVNDatabaseDown: Runbook(
-        "This node's own OVN northbound or southbound database is not running, or does not answer.",
+        "This node's own OVN northbound or southbound database is not running, does not answer, or cannot write.",
         _NO_CHANGES,
         (
             list_ovnkube_pods("See whether its container is crashing."),
             _read_log("Read its last lines."),
-            Step("See whether its disk is full.", "df -h /var/lib"),
+            Step("See whether its disk is full.", "df -h /var/lib /var/log"),
         ),
-        (restart_ovnkube("Restart the pod that runs it. ovnkube then brings the database up to date from the API."),),
+        (
+            Step("If the disk is full, free some space. The database then writes again, with no restart."),
+            restart_ovnkube("Otherwise restart its pod. ovnkube then brings the database up to date from the API."),
+        ),
         hop=None,
     ),
     Reason.OVNNorthdDown: Runbook(
@@ -90,8 +93,8 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.OVNKubeDown: Runbook(
-        "ovnkube on this node is dead, frozen or crash-looping. While its pod restarts in good order this is only a "
-        "note, for 5 minutes at most.",
+        "ovnkube on this node is dead, frozen, crash-looping or hung at its start. While its pod restarts in good "
+        "order this is only a note, for 5 minutes at most.",
         _NO_CHANGES,
         (
             list_ovnkube_pods("See the state of its pod, and how often it has restarted."),
@@ -104,6 +107,33 @@ RUNBOOKS = {
             ),
             DELETE_OLD_PODS,
             restart_ovnkube("Then, or if it is frozen, restart its pod."),
+        ),
+        hop=None,
+    ),
+    Reason.OVNKubeOutOfSync: Runbook(
+        "ovnkube runs, but no longer follows the API: it is refused, or has given up on an object after 15 tries. "
+        "It logs no recovery of an object, so that finding stands for the log window, or until it restarts.",
+        "While it is refused, no new pod gets a network, and Services and policies go stale on this node. An object "
+        "that it has given up on stays wrong here until it next changes.",
+        (
+            Step(
+                "Read what it says.",
+                "crictl logs --tail 5000 $(crictl ps -q --name '^ovnkube-(controller|node|master)$' | head -n 1) 2>&1"
+                " | grep -E 'Failed to watch|final attempt|ropping ' | tail -n 20",
+            ),
+            Step("If it is refused, check the node's clock.", "timedatectl"),
+            on_cluster(
+                "If it is refused, look for this node's pending or denied certificate requests.",
+                "{kubectl} get csr --field-selector spec.signerName=kubernetes.io/kube-apiserver-client",
+            ),
+        ),
+        (
+            Step(
+                "Repair what the error names first: an ovnkube that the API refuses cannot start again. If other "
+                "nodes have the same error, look at the API server and at ovnkube's RBAC.",
+                where="cluster",
+            ),
+            restart_ovnkube("Then, if the error goes on or the object stays wrong, restart ovnkube-node (untried)."),
         ),
         hop=None,
     ),

@@ -51,10 +51,13 @@ RUNBOOKS = {
         hop=Place.OVN,
     ),
     Reason.OVNControllerStalled: Runbook(
-        "ovn-controller is running but does not answer on its socket.",
+        "ovn-controller is running but does not answer on its socket, or somebody has paused it.",
         "Installed flows keep working, but new pods, services and policies wait.",
         (_PROCESS_STATE,),
-        (restart_controller("If it is not merely busy, restart the ovnkube-node pod, which runs it."),),
+        (
+            Step("If it was paused, let it go on.", "ovn-appctl -t ovn-controller debug/resume"),
+            restart_controller("Otherwise, if it is not merely busy, restart the ovnkube-node pod, which runs it."),
+        ),
         hop=Place.OVN,
     ),
     Reason.OVNControllerDisconnected: Runbook(

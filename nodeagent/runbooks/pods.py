@@ -38,8 +38,15 @@ RUNBOOKS = {
     Reason.PodPortNotBound: Runbook(
         "A pod has its annotation, but ovn-controller has not bound its OVS port and installed its flows.",
         _STUCK,
-        (_DESCRIBE, Step("See whether ovn-controller is overloaded.", "top -b -n 1 | grep -E 'ovn-|ovs-'")),
-        (restart_ovnkube("If it is idle and the port stays unbound, restart ovnkube-node."),),
+        (
+            _DESCRIBE,
+            Step(
+                "See whether ovn-controller refuses the port, as meant for another chassis or another pod.",
+                "crictl logs $(crictl ps -q --name '^ovn-controller$') 2>&1 | grep -F {pod} | tail -n 20",
+            ),
+            Step("If it says nothing, see whether it is overloaded.", "top -b -n 1 | grep -E 'ovn-|ovs-'"),
+        ),
+        (restart_ovnkube("If it refuses the port, or is idle and the port stays unbound, restart ovnkube-node."),),
         hop=None,
     ),
     Reason.PodOutsideSubnet: Runbook(

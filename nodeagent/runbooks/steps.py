@@ -6,7 +6,13 @@ from collections.abc import Mapping
 
 from nodeagent.model.report import NextStep
 from nodeagent.model.text import CLIPPED, printable
-from nodeagent.runbooks.old_addresses import AWAIT_CURRENT_NODE, DELETE_OLD_PODS, LIST_OLD_PODS, OLD_PODS_STEPS
+from nodeagent.runbooks.old_addresses import (
+    AWAIT_CURRENT_NODE,
+    DELETE_OLD_PODS,
+    FAILED_WITH_NETWORKS,
+    LIST_OLD_PODS,
+    OLD_PODS_STEPS,
+)
 from nodeagent.runbooks.programs import as_it_runs
 from nodeagent.runbooks.runbook import RESTART_CONTROLLER, RESTART_OVNKUBE, Platform, Runbook, Step
 
@@ -25,6 +31,8 @@ def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object
         steps = _without_old_pods(steps)
     elif "old_router" in values:
         steps = _old_pods_first(steps) if values["old_router"] else _without_old_pods(steps)
+    if values.get("has_user_defined_networks") and DELETE_OLD_PODS in steps:
+        steps.insert(steps.index(DELETE_OLD_PODS), FAILED_WITH_NETWORKS)
     return tuple(
         NextStep(step.text, fill_command(step, platform, values), step.where, step.disruptive) for step in steps
     )

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from nodeagent.logs import cni, ovnkube, ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.tally import Events
-from nodeagent.logs.writers import OTHER, OVNKUBE
-from nodeagent.model.facts import OVS_PROCESSES, Log, LogEvent
+from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
+from nodeagent.model.facts import OVN_CONTROLLER, OVS_PROCESSES, Log, LogEvent
 from nodeagent.model.topology import management_port_id
 from nodeagent.saved_logs.counting import Counter
 from nodeagent.saved_logs.histories import History, histories
@@ -71,7 +71,14 @@ def _log(node: str, writer: str, copies: list[History], since: float) -> Log:
         for event in events:
             other = best.setdefault((event.kind, event.subject), event)
             best[event.kind, event.subject] = max(other, event, key=lambda each: (int(each.last_seen), each.count))
-    return Log(chapters[-1].file.name, tuple(best.values()), claims[-1] if claims else None)
+    short_runs = tuple(
+        each.event
+        for history in copies
+        for each in history.sightings()
+        if each.is_short_run and writer == OVN_CONTROLLER and each.event.last_seen >= since
+    )
+    claim, end = claims[-1] if claims else None, chapters[-1].end
+    return Log(chapters[-1].file.name, tuple(best.values()), claim, short_runs=short_runs, ends_at=end or None)
 
 
 def _as_the_agent_has(history: History, writer: str) -> Iterator[LogEvent]:
@@ -81,7 +88,7 @@ def _as_the_agent_has(history: History, writer: str) -> Iterator[LogEvent]:
             continue
         fields = {name: value for name, value in event.fields.items() if name not in PRIVATE_FIELDS}
         event = replace(event, fields=fields, healed=history.is_healed(sighting))
-        if writer in OVS_PROCESSES and event.kind in BY_KIND:
+        if writer in (*OVS_PROCESSES, OVN_DATABASE) and event.kind in BY_KIND:
             if not history.has_restarted(sighting):
                 yield event
             elif harm.fatal:

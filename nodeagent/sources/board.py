@@ -145,6 +145,8 @@ class Board:
         self.ovsdb_log = Slot[facts.Log]()
         self.ovn_controller_log = Slot[facts.Log]()
         self.ovnkube_log = Slot[facts.Log]()
+        self.northbound_log = Slot[facts.Log]()
+        self.southbound_log = Slot[facts.Log]()
 
         self.ovnkube = Slot[facts.Daemon]()
         self.multus = Slot[facts.Daemon]()

@@ -6,7 +6,7 @@ from nodeagent.logs.ovnkube import OLD_ADDRESS
 from nodeagent.model import facts as f
 from nodeagent.render.npd import UNKNOWN, render_npd
 from tests.checks.test_new_pods import DEAD, STRAY, UNSEEN, heartbeats, logged, multus, network_pod, ovnkube, stuck
-from tests.made_up import NOW, edit, facts, port, report, story, with_ports
+from tests.made_up import NOW, annotated, edit, facts, port, report, story, with_ports
 
 UNBOUND = [stuck("10.41.6.20"), with_ports(port("new0", iface_id="shop_new"))]
 
@@ -59,3 +59,31 @@ def test_a_start_that_still_tries_or_never_complained_is_only_starting(for_secon
 
 def test_a_start_that_got_past_an_old_address_does_not_hang():
     assert story(report(*starting(200, 100))) == []
+
+
+@pytest.mark.parametrize(
+    ("networks", "warns"),
+    [
+        (with_ports(port("ovn-k8s-mp1", type="internal")), True),
+        (annotated(node_subnets='{"default":["10.41.6.0/23"],"blue":["10.20.3.0/24"]}'), True),
+        (annotated(node_subnets='{"default":["10.41.6.0/23"]}'), False),
+    ],
+)
+def test_the_steps_for_old_addresses_say_that_they_failed_with_user_defined_networks(networks, warns):
+    assert any("did not work" in step.text for step in report(STRAY, networks).findings[0].next_steps) == warns
+
+
+def says(name, kind, subject, **fields):
+    return edit(name, events=(f.LogEvent(kind, subject, 9, NOW - 80, NOW - 5, "a line", fields),))
+
+
+CASES = {
+    "OVNKubeOutOfSync critical": ([says("ovnkube_log", "api-unauthorized", "")], []),
+    "OVNKubeOutOfSync warning": ([says("ovnkube_log", "last-try-failed", "*v1.Pod shop/cart")], []),
+    "OVNDatabaseDown critical": ([says("northbound_log", "ovn-database-write-failed", "ovnnb_db.db")], []),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_program_that_answers_is_named_by_its_log(case):
+    assert story(report(*CASES[case][0])) == [case]

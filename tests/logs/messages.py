@@ -106,6 +106,8 @@ _OF_CONTROLLER = {
         "binding|INFO|Changing chassis for lport shop_cart from chassis-2 to chassis-7."),
     "port-not-claimed": ("OVNChassisConflict",
         "binding|INFO|Not claiming lport shop_cart, chassis chassis-7 requested-chassis n8"),
+    "port-of-another-pod": ("PodPortNotBound",
+        "binding|WARN|Mismatch iface-id-ver for lport shop_cart, expected uid-new, found uid-cart"),
     "interface-id-shared": ("DuplicateInterfaceID",
         "binding|WARN|Invalid configuration: iface-id is configured on interfaces : [a1b2c3] and [d4e5f6]. "
         "Ignoring the configuration on interface [d4e5f6]"),

@@ -125,3 +125,5 @@ class Facts(Value, frozen=True):
     way_out: Fact[WayOut] = Fact(problem=NOT_READ)
     api_wire: Fact[ApiWire] = Fact(problem=NOT_READ)
     networks: Fact[tuple[OvnNetwork, ...]] = Fact(problem=NOT_READ)  # besides the default one
+    northbound_log: Fact[Log] = Fact(problem=NOT_READ)
+    southbound_log: Fact[Log] = Fact(problem=NOT_READ)

@@ -24,3 +24,6 @@ class Log(Value, frozen=True):
     events: tuple[LogEvent, ...] = ()
     claimed_management_port: PortRecord | None = None  # ovn-controller's last `Claiming` line, however old
     read_since: float | None = None  # set where the log held too much to read the whole window
+    short_runs: tuple[LogEvent, ...] = ()  # too few lines to be a fault by themselves, though they can explain one
+    ends_at: float | None = None  # the last line of a saved log, which may have been collected before the rest
+    is_disk_full: bool = False

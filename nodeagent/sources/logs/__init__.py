@@ -1,7 +1,8 @@
-"""Follows the logs of OVS, ovn-controller and ovnkube."""
+"""Follows the logs of OVS, ovn-controller, OVN's databases and ovnkube."""
 
 from contextlib import suppress
 
+from nodeagent.logs.writers import OVN_DATABASE
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
@@ -19,6 +20,8 @@ def log_sources(settings: Settings, board: Board) -> list[Source]:
         ControllerLogSource(settings, board, board.ovn_controller_log, DaemonDigest(OVN_CONTROLLER, settings)),
         # It is chatty, and nothing in it is urgent to the second, so a look every interval is enough.
         LogSource(settings, board, board.ovnkube_log, OvnkubeDigest(OVNKUBE, settings), prompt=False),
+        LogSource(settings, board, board.northbound_log, DaemonDigest(OVN_DATABASE, settings), name="nb"),
+        LogSource(settings, board, board.southbound_log, DaemonDigest(OVN_DATABASE, settings), name="sb"),
     ]
 
 

@@ -44,6 +44,9 @@ class Digest(ABC):
     def events(self) -> tuple[LogEvent, ...]:
         """Those inside the window."""
 
+    def short_runs(self) -> tuple[LogEvent, ...]:
+        return ()
+
     def _unexpired(self, events: Events) -> tuple[LogEvent, ...]:
         now = time.time()
         for event in [event for event in events if abs(now - event.last_seen) >= self.window]:
@@ -67,6 +70,9 @@ class DaemonDigest(Digest):
 
     def events(self) -> tuple[LogEvent, ...]:
         return self._unexpired(self._tally.faults)
+
+    def short_runs(self) -> tuple[LogEvent, ...]:
+        return self._unexpired(self._tally.short_runs)
 
     def _take(self, record: Record, lines: str) -> None:
         if is_start(record):

@@ -7,6 +7,7 @@ from collections import deque
 from msgspec.structs import replace
 
 from nodeagent.logs import ovnkube, ovnkube_errors
+from nodeagent.logs.entries import Recovery
 from nodeagent.logs.matching import lines_with
 from nodeagent.logs.tally import Tally
 from nodeagent.logs.times import leading_time
@@ -17,6 +18,8 @@ MAX_EXITS = 100
 ONE_EXIT = 2.0  # seconds within which fatal lines belong together
 STOP_TAKES = 30.0  # the kubelet's patience. Errors within it are those of an orderly stop
 _SWITCH = re.compile(r" on (?:switch|node): ([\w.-]+)")
+
+_LISTED_AGAIN = Recovery("", "", tuple(harm.kind for harm in ovnkube_errors.OUT_OF_SYNC))
 
 
 class OvnkubeDigest(CniDigest):
@@ -32,18 +35,19 @@ class OvnkubeDigest(CniDigest):
     def read(self, lines: str) -> None:
         super().read(lines)
         for _, line in lines_with(
-            lines, *ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY, *ovnkube_errors.LASTING_MARKS
+            lines, *ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY, *ovnkube_errors.FOLLOWED_MARKS
         ):
             now = time.time()
             when = leading_time(line, now) or now
             if message := ovnkube.recognise(line):
                 self._take(message, when)
-            elif error := ovnkube_errors.look_up(line, ovnkube_errors.LASTING):
+            elif error := ovnkube_errors.look_up(line, ovnkube_errors.FOLLOWED):
                 self._lasting.add(*error, line.partition("] ")[2], when)
             elif ovnkube.STOPPING in line:
                 self._told_to_stop = when
-            elif ovnkube.READY in line and self._last_exit:
-                self._last_exit = replace(self._last_exit, healed=True)
+            elif ovnkube.READY in line:
+                self._lasting.recover(_LISTED_AGAIN, {})
+                self._last_exit = self._last_exit and replace(self._last_exit, healed=True)
 
     def events(self) -> tuple[LogEvent, ...]:
         """The last exit outlasts the window for as long as ovnkube has not come up again."""

@@ -81,6 +81,9 @@ def places(writer: str, settings: Settings) -> tuple[Place, ...]:
         files = (File(root, f"/var/log/ovn-kubernetes/ovnkube{kind}.log") for kind in ("-controller-with-node", ""))
         microshift = Container(root, "ovnkube-master", ("ovnkube-master",))
         return (Container(root, "ovnkube-node", ("ovnkube-controller", "ovnkube-node")), microshift, *files)
+    if writer in ("nb", "sb"):
+        own_file = File(root, f"/var/log/ovn/ovsdb-server-{writer}.log")
+        return Container(root, "ovnkube-node", (f"{writer}db", f"{writer}-ovsdb")), own_file
     usual = File(root, f"/var/log/openvswitch/{writer}.log"), Container(root, "ovs-node", ("ovs-daemons",))
     if settings.ovs_log is None:
         return usual

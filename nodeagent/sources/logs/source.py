@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import os
 import time
 from contextlib import suppress
 
+from nodeagent.logs.writers import OVN_DATABASE
 from nodeagent.model.facts import VSWITCHD, Log
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
@@ -18,6 +20,7 @@ from nodeagent.sources.logs.watcher import Watcher
 
 WATCHED_PERIOD = 30.0  # for what inotify cannot tell, such as a new mount
 JOURNAL_RETRY = 60.0
+FULL_DISK = 1 << 20  # bytes free
 TURN = 0.002  # the longest that reading keeps the event loop
 LONGEST_LOOK = 0.25  # in a flood, what has been found so far is posted this often
 
@@ -26,17 +29,23 @@ _HOW_TO_READ = "run as root; a container needs the DAC_OVERRIDE capability, and 
 log = logging.getLogger(__name__)
 
 
+def _free_bytes(descriptor: int) -> int:
+    disk = os.fstatvfs(descriptor)
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else FULL_DISK  # one with no size cannot fill
+
+
 class LogSource(PollingSource):
     rest = 0.005
 
     def __init__(
-        self, settings: Settings, board: Board, slot: Slot[Log], digest: Digest, *, prompt: bool = True
+        self, settings: Settings, board: Board, slot: Slot[Log], digest: Digest, *, prompt: bool = True, name: str = ""
     ) -> None:
+        """`name` tells apart the programs that are one writer."""
         super().__init__(settings, board, slot)
         self._slot = slot
         self._digest = digest
         self._prompt = prompt and not settings.one_shot
-        self._files = LogFiles(places(digest.writer, settings), digest)
+        self._files = LogFiles(places(name or digest.writer, settings), digest)
         self._error: OSError | None = None
         self._watcher: Watcher | None = None
         self._locate_at = 0.0
@@ -125,7 +134,7 @@ class LogSource(PollingSource):
         writer = self._digest.writer
         entries = journal.Journal(writer, self.settings)
         is_named = writer == VSWITCHD and self.settings.ovs_log is not None
-        if is_named or writer == OVNKUBE or not await entries.has_warnings():
+        if is_named or writer in (OVNKUBE, OVN_DATABASE) or not await entries.has_warnings():
             return
         self._digest.clear()
         since = await entries.read(time.time() - self._digest.window, self._digest.read)
@@ -145,7 +154,14 @@ class LogSource(PollingSource):
     def _post(self) -> None:
         tail = self._files.tails[-1] if self._files.tails else None
         origin = str(tail.path) if tail else journal.ORIGIN
-        value = Log(origin, self._digest.events(), self._digest.claim, tail.read_since if tail else None)
+        value = Log(
+            origin,
+            self._digest.events(),
+            self._digest.claim,
+            tail.read_since if tail else None,
+            self._digest.short_runs(),
+            is_disk_full=tail is not None and _free_bytes(tail.descriptor) < FULL_DISK,
+        )
         if self._follows_journal or (tail and not self._error and not self._files.is_gone):
             self._slot.set(value, valid_for=self.valid_for)
             return
