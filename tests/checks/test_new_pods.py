@@ -255,7 +255,7 @@ CASES = {
 def test_fires_as_the_only_cause_and_clears(case):
     broken = assess(made(*CASES[case][0]))
     assert [told for told in story(broken.report) if "<" not in told] == [case.partition(",")[0]]
-    healed = assess(replace(node(), memory=broken.memory, time=NOW + 5)).report
+    healed = assess(replace(absent("multus")(node()), memory=broken.memory, time=NOW + 5)).report
     assert (healed.status, story(healed)) == ("ok", [])
 
 

@@ -41,7 +41,7 @@ from tests.made_up import (
 
 SLOTS = {VSWITCHD: "vswitchd_log", OVSDB_SERVER: "ovsdb_log", OVN_CONTROLLER: "ovn_controller_log"}
 ONLY_LOGS = unreadable("switch", "ovsdb_server", "ovn_controller")
-NOTES = {"other-port-failed", "port-deleted", "slow-revalidation", "mapping-missing"}
+NOTES = {"other-port-failed", "port-deleted", "slow-revalidation", "mapping-missing", "port-of-another-pod"}
 
 
 def logged(*lines, writer=VSWITCHD):
