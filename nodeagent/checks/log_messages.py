@@ -13,7 +13,7 @@ from nodeagent.checks.subjects import about_probes
 from nodeagent.logs import ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.observations import Judged, observations, without_echoes
-from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent, Probe
+from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent, Probe, Trace
 from nodeagent.model.report import Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
@@ -112,24 +112,22 @@ def _is_old(snapshot: Snapshot, event: LogEvent) -> bool:
 
 
 def _still_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
-    """A trace has the last word: a line can outlive its fault, and a drop that the kernel caches logs no more."""
-    return [
-        probe
-        for probe in probes_dropped(snapshot, event)
-        if (trace.ending == "loop" if (trace := trace_of(snapshot, probe)) else not _is_old(snapshot, event))
-    ]
+    """A line can outlive its fault, and a drop that the kernel caches logs no more, so the trace is asked."""
+
+    def is_borne_out(trace: Trace | None) -> bool:
+        if trace and (trace.ending == "loop" or trace.verdict == "delivered"):
+            return trace.ending == "loop"
+        return not _is_old(snapshot, event)  # not every loop shows in a trace as more than a drop
+
+    return [probe for probe in probes_dropped(snapshot, event) if is_borne_out(trace_of(snapshot, probe))]
 
 
 def _maybe_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
-    """A trace does not follow the reply, so one that gets through clears only an old line."""
-
-    def is_cleared(probe: Probe) -> bool:
-        trace = trace_of(snapshot, probe)
-        if trace is None or trace.ending == "loop" or "flow" not in event.fields:
-            return False
-        return trace.verdict == "dropped" or _is_old(snapshot, event)
-
-    return [p for p in (*probes_dropped(snapshot, event), *probes_at_risk(snapshot, event)) if not is_cleared(p)]
+    """A trace does not follow the reply, so it clears only an old line."""
+    probes = [*probes_dropped(snapshot, event), *probes_at_risk(snapshot, event)]
+    if "flow" in event.fields and _is_old(snapshot, event):
+        return [probe for probe in probes if not (trace := trace_of(snapshot, probe)) or trace.ending == "loop"]
+    return probes
 
 
 def _started_at(snapshot: Snapshot, writer: str) -> float:

@@ -89,7 +89,7 @@ CONNTRACK_FULL = edit("sysctls", conntrack_count=262144)
         (213, [CONNTRACK_FULL, traced("uplink")], "ConntrackFull"),
         (30, [CONNTRACK_FULL, traced("uplink")], "ConntrackFull"),
         (213, [CONNTRACK_FULL, unreadable("traces")], "ConntrackFull"),
-        (30, [traced("flow")], "PacketDroppedByFlow"),
+        (30, [traced("flow")], "OVSTranslationLoop"),
         (213, [traced("flow")], "PacketDroppedByFlow"),
         (213, [traced("uplink")], "ServiceVIPUnreachable"),
         (30, [traced("uplink")], "OVSTranslationLoop"),  # the reply may be what loops
