@@ -6,6 +6,7 @@ from nodeagent.checks import liveness
 from nodeagent.checks.containers import CONTROLLER, SOUTHBOUND, container_state
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import failing_probes, is_ovn_node, require_ovn, require_ovs
+from nodeagent.checks.log_messages import OLD_AFTER
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, remembered, verdict, why_not
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Daemon, Fact
 from nodeagent.model.reasons import Reason
@@ -26,7 +27,8 @@ def ovs_vswitchd(snapshot: Snapshot) -> Outcome:
 @check(Layer.OVS, Reason.OVSDown, Reason.OVSStalled)
 def ovsdb_server(snapshot: Snapshot) -> Outcome:
     """The socket and the process of ovsdb-server."""
-    return _liveness(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_server, Reason.OVSDown, Reason.OVSStalled)
+    outcome = _liveness(snapshot, OVSDB_SERVER, snapshot.facts.ovsdb_server, Reason.OVSDown, Reason.OVSStalled)
+    return replace(outcome, observations=tuple(replace(each, program=OVSDB_SERVER) for each in outcome.observations))
 
 
 @check(Layer.OVN, Reason.OVNControllerDown, Reason.OVNControllerStalled, Reason.OVNControllerDisconnected)
@@ -126,7 +128,7 @@ def upcalls(snapshot: Snapshot) -> Outcome:
     """Packets lost between the datapath and ovs-vswitchd. It warns when 100 are lost between two readings."""
     require_ovs(snapshot)
     if lost := remembered(snapshot, Reason.OVSUpcallsLost):
-        return verdict(lost.summary, lost)
+        return verdict(lost.summary, replace(lost, past=snapshot.age(lost.last_seen or snapshot.time) > OLD_AFTER))
     total = need(snapshot.facts.vswitchd).lost_upcalls
     if total is None:
         raise NotApplicable(f"{VSWITCHD} gives no datapath counters")

@@ -3,7 +3,7 @@
 from nodeagent.checks.containers import Program, State, container_state, current_home
 from nodeagent.model.facts import Daemon
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.report import NO_TRAITS, Evidence, Observation, Outcome, Severity, Trait
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
 
@@ -36,11 +36,13 @@ def weigh(snapshot: Snapshot, program: Program, seen: State | None, *, answers: 
 def observation(snapshot: Snapshot, program: Program, reason: Reason, state: State, *, answers: bool) -> Observation:
     severity: Severity = "info" if state.is_planned else "warning" if answers else "critical"
     home = current_home(snapshot, program)
-    evidence: Evidence = {"state": state.name, "container": home.container.name if home else program.containers[0]}
+    container = home.container.name if home else program.containers[0]
+    evidence: Evidence = {"state": state.name, "container": container}
     if home:
         evidence["pod"] = home.pod.name
     remark = " It answers for now." if answers and state.name == "crash-looping" else ""
-    return Observation(reason, severity, f"{program.name} {state.words}.{remark}", evidence)
+    summary, traits = f"{program.name} {state.words}.{remark}", Trait.NO_POD if state.name == "absent" else NO_TRAITS
+    return Observation(reason, severity, summary, evidence, program=container, traits=traits)
 
 
 def doubt(reason: Reason, summary: str) -> Observation:

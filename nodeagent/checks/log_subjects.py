@@ -38,7 +38,7 @@ def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
 
 def gets_through_again(snapshot: Snapshot, event: LogEvent) -> bool:
     """Whether the line shows the packet of a probe that has passed since."""
-    facts, flow, since = snapshot.facts, event.fields.get("flow", ""), snapshot.time - event.last_seen
+    facts, flow, since = snapshot.facts, event.fields.get("flow", ""), snapshot.age(event.last_seen)
     kernel, paths, canary = current(facts.kernel), current(facts.api_paths), current(facts.canary)
     sent: list[tuple[Probe, Sequence[str]]] = []
     if kernel and paths and facts.api_paths.age < since:

@@ -7,7 +7,7 @@ from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model.addresses import literal_address, network
 from nodeagent.model.facts import MAIN_TABLE, ApiPaths, Probe
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.report import NO_TRAITS, Evidence, Observation, Outcome, Severity, Trait
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
@@ -37,7 +37,12 @@ def service_vip(snapshot: Snapshot) -> Outcome:
     # One for each family, as each can have a cause of its own.
     found = (
         Observation(
-            Reason.ServiceVIPUnreachable, "critical", summary, evidence | _target(each), about=about_probes([each])
+            Reason.ServiceVIPUnreachable,
+            "critical",
+            summary,
+            evidence | _target(each),
+            about=about_probes([each]),
+            traits=Trait.UNROUTED if each.failed_phase == "route" else NO_TRAITS,
         )
         for each in failed
     )

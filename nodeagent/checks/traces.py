@@ -9,7 +9,7 @@ from nodeagent.checks.outcomes import CannotLook, NotApplicable, need_if_present
 from nodeagent.model.addresses import join_host_port, literal_address
 from nodeagent.model.facts import NOT_READ, Policy, ProbeTrace, Trace, TracedProbe
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
+from nodeagent.model.report import Drop, Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
@@ -59,15 +59,18 @@ def _observation(entry: ProbeTrace, trace: Trace) -> Observation | None:
     if trace.verdict != "dropped" or trace.ending == "no_backends":
         return None
     evidence, about = _evidence(entry, trace), _about(entry, trace)
+    drop = Drop(SYMPTOMS[entry.probe], trace.ending, trace.flow.bridge if trace.flow else None)
     if trace.policy is None:
         if entry.probe == "local_pod":  # it may be on its way out, with its flows gone before it
             return None
-        return Observation(Reason.PacketDroppedByFlow, "critical", _summary(entry, trace), evidence, about=about)
+        return Observation(
+            Reason.PacketDroppedByFlow, "critical", _summary(entry, trace), evidence, about=about, drop=drop
+        )
     if entry.probe == "stand_in":
         return None
     evidence |= _policy_evidence(trace.policy)
     severity: Severity = "info" if is_intended(entry) else "critical"
-    return Observation(Reason.PacketDroppedByPolicy, severity, trace.summary, evidence, about=about)
+    return Observation(Reason.PacketDroppedByPolicy, severity, trace.summary, evidence, about=about, drop=drop)
 
 
 def _summary(entry: ProbeTrace, trace: Trace) -> str:

@@ -9,9 +9,9 @@ from msgspec.structs import astuple
 from nodeagent.logs.entries import Harm
 from nodeagent.logs.ovnkube_errors import DROPPED, EXCUSED, LAST_TRY
 from nodeagent.logs.packets import describe_packet, packet_evidence
-from nodeagent.model.facts import LogEvent
+from nodeagent.model.facts import INTEGRATION_BRIDGE, LogEvent
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import SEVERITY_RANK, Evidence, Observation, Severity, Subject
+from nodeagent.model.report import NO_TRAITS, SEVERITY_RANK, Evidence, Observation, Severity, Subject, Trait
 from nodeagent.model.text import listed
 
 _TRACE = "translation-trace"
@@ -66,7 +66,28 @@ def _observation(cases: list[Judged]) -> Observation:
     last_seen = max(event.last_seen for event in events) or None
     about = _together([case.about for case in cases if case.severity == severity])
     summary = f"{summary.rstrip('.')}. {remark}".rstrip()
-    return Observation(harm.reason, severity, summary, evidence, first_seen, last_seen, about=about, past=worst.past)
+    program = fields.get("container") or fields.get("daemon")
+    traits = Trait.SPARES_NEW_PORTS if _spares_new_ports(harm, fields) else NO_TRAITS
+    return Observation(
+        harm.reason,
+        severity,
+        summary,
+        evidence,
+        first_seen,
+        last_seen,
+        about=about,
+        past=worst.past,
+        program=program,
+        traits=traits,
+    )
+
+
+def _spares_new_ports(harm: Harm, fields: dict[str, str]) -> bool:
+    """A pod's port waits for br-int's flows: not for the gateway bridge's, nor for a rule that did not parse."""
+    if harm.kind == "northbound-refused":
+        return fields.get("table") != "Logical_Switch_Port"
+    is_elsewhere = fields.get("bridge", INTEGRATION_BRIDGE) != INTEGRATION_BRIDGE
+    return is_elsewhere or harm.kind in ("flows-not-added", "logical-flow-invalid")
 
 
 def _together(subjects: list[Subject]) -> Subject:

@@ -3,9 +3,11 @@
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.model import facts as f
 from nodeagent.model.facts import OVN_CONTROLLER
+from nodeagent.model.snapshot import Event, Memory
 from nodeagent.settings import Settings
 from nodeagent.sources.logs.digests import DaemonDigest
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
@@ -218,3 +220,11 @@ def test_an_error_of_ovnkube_counts_while_it_lasts(error, ages, level, expected)
     digest = OvnkubeDigest("ovnkube", Settings(node_name="n7", log_window=1e10))
     digest.read("".join(stamped(klog(error, -age, level), -age) for age in ages))
     assert story(report(facts(ovnkube_log=f.Log("the log", digest.events())))) == expected
+
+
+@pytest.mark.parametrize(("ago", "first"), [(30, "OVSUpcallsLost"), (213, "MTUTooLarge")])
+def test_upcalls_lost_minutes_ago_come_after_a_fault_that_stands(ago, first):
+    def lost(snapshot):
+        return replace(snapshot, memory=Memory(events={"OVSUpcallsLost": Event(NOW - ago, "warning", "Lost.", {})}))
+
+    assert story(report(lost, mp0(mtu=1500)))[0] == f"{first} warning"
