@@ -19,7 +19,6 @@ from nodeagent.sources.kubernetes import kubernetes_sources
 from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import has_ovs_log, log_sources
 from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
-from nodeagent.sources.ovs.zone import NorthboundHealthSource, NorthdSource, SouthboundHealthSource
 from nodeagent.sources.peers import peer_sources
 from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_wire import ApiWireSource
@@ -29,7 +28,6 @@ from nodeagent.sources.probes.readiness import ReadinessSource
 from nodeagent.sources.probes.router import RouterSource
 from nodeagent.sources.probes.way_out import WayOutSource
 from nodeagent.sources.trace.automatic import TraceSource
-from nodeagent.sources.trace.translations import TranslationSource
 from nodeagent.sources.veths import VethSource
 
 log = logging.getLogger(__name__)
@@ -55,12 +53,8 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         ApiWireSource(settings, board, netlink.interface_toward),
         *peer_sources(settings, board, lambda: api.client),
         *ovs_sources(settings, board),
-        TranslationSource(settings, board),
         TraceSource(settings, board),
         *log_sources(settings, board),
-        NorthdSource(settings, board),
-        NorthboundHealthSource(settings, board),
-        SouthboundHealthSource(settings, board),
         OvnkubeSource(settings, board),
         MultusSource(settings, board),
         VethSource(settings, board),

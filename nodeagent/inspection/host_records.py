@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
-from nodeagent.inspection.ovsdb_file import Rows, as_update
+from nodeagent.inspection.ovsdb_file import NONSENSE, Rows
 from nodeagent.model.addresses import Address
 from nodeagent.model.facts import Kernel, Link, Neighbour, Node, Route, Switch
+from nodeagent.ovn.switch import SwitchView
 from nodeagent.sources.kernel.reading import Reading, Wanted, holds, wanted_for
-from nodeagent.sources.ovs.switch import COLUMNS, Mirror
 
 
 def kernel_from(links: dict[str, Link], routes: list[Route], node: Node | None, switch: Switch | None) -> Kernel:
@@ -36,12 +34,10 @@ class _SavedReading(Reading):
 
 def switch_from(tables: dict[str, Rows]) -> Switch:
     """As if a server had sent these rows. Raises ValueError if they make no sense."""
-    mirror = Mirror()
     try:
-        mirror.apply(as_update(tables, COLUMNS))
-    except msgspec.DecodeError as error:
+        return SwitchView().load(tables)
+    except NONSENSE as error:
         raise ValueError(f"its rows make no sense: {error}") from None
-    return mirror.switch(None)
 
 
 def tables_from_listings(listings: dict[str, Rows], bridges: dict[str, list[list[str]]] | None) -> dict[str, Rows]:

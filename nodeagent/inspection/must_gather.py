@@ -27,6 +27,7 @@ from nodeagent.model.facts import (
     Log,
     Node,
     NodeLookup,
+    OvnNetwork,
     PodEvent,
     Pods,
     Southbound,
@@ -221,6 +222,7 @@ class MustGather(Collected):
             pod_events=self._pod_events(local_pods),
             southbound=self._southbound(name),
             translations=self._translations(name),
+            networks=self._networks(name),
             **self.log_facts(self._logs, name, [pod.metadata.name for pod in self._ovnkube_pods(name)]),
         )
         log = facts.ovn_controller_log.value
@@ -254,9 +256,15 @@ class MustGather(Collected):
         files = (file for file in self.unreadable for pod in (*own, "leader") if f"/{pod}_sbdb" in file)
         return self.lacks("this node's southbound database", *files)
 
+    def _northbound_of(self, name: str) -> NorthboundFile | None:
+        return next(filter(None, (self._northbound.get(pod.metadata.name) for pod in self._ovnkube_pods(name))), None)
+
+    def _networks(self, name: str) -> Fact[tuple[OvnNetwork, ...]]:
+        file = self._northbound_of(name)
+        return Fact(file.networks) if file and file.is_usable(self.ended_at) else Fact(problem=self.cannot_tell())
+
     def _translations(self, name: str) -> Fact[Translations]:
-        files = (self._northbound.get(pod.metadata.name) for pod in self._ovnkube_pods(name))
-        if not (file := next(filter(None, files), None)):
+        if not (file := self._northbound_of(name)):
             return self.lacks("this node's northbound database")
         fact = file.fact(name, self.ended_at)
         changed_at = max(fact.value.changed_at or 0, self._backends_changed_at) if fact.value else 0

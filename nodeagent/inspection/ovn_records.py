@@ -1,32 +1,22 @@
 """What a node's OVN databases say of it. A database from before interconnect has every node's rows."""
 
-import re
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 from msgspec.structs import replace
 
 from nodeagent.inspection.collected import Member
-from nodeagent.inspection.ovsdb_file import (
-    NONSENSE,
-    Columns,
-    Database,
-    as_update,
-    atoms,
-    columns_of,
-    is_selected,
-    read_database,
-)
-from nodeagent.model import topology
-from nodeagent.model.facts import Fact, PortRecord, Southbound, Translations
+from nodeagent.inspection.ovsdb_file import NONSENSE, Columns, Database, read_database
+from nodeagent.model.facts import Fact, OvnNetwork, PortRecord, Southbound, Translations
 from nodeagent.model.snapshot import Thresholds
-from nodeagent.model.text import printable
-from nodeagent.sources.ovs import southbound
-from nodeagent.sources.trace import translations
+from nodeagent.ovn import names, tables
+from nodeagent.ovn.names import Names
+from nodeagent.ovn.northbound import NetworksView, TranslationsView
+from nodeagent.ovn.rows import reader
+from nodeagent.ovn.southbound import port_record
+from nodeagent.ovn.tables import NorthboundBalancer, PortBinding, Router
+from nodeagent.ovn.views import columns
 
-_MANAGEMENT_PORT, _ROUTER_PORT = topology.management_port_id(""), "rtos-"
-_BALANCERS = "Load_Balancer"
 _MOST_ROUTERS = 4
 
 
@@ -44,6 +34,7 @@ class _File:
 @dataclass
 class NorthboundFile(_File):
     by_node: dict[str, Translations]
+    networks: tuple[OvnNetwork, ...]
 
     def fact(self, node: str, collected_at: float | None) -> Fact[Translations]:
         if not self.is_usable(collected_at):
@@ -60,43 +51,45 @@ class SouthboundFile(_File):
     def fact(self, node: str, collected_at: float | None) -> Fact[Southbound]:
         if not self.is_usable(collected_at):
             return Fact(problem="the southbound database is unreadable", hint=self.problem)
-        return Fact(Southbound(self.ports.get(topology.management_port_id(node))))
+        return Fact(Southbound(self.ports.get(Names(node).management_port)))
 
     def router_addresses(self, node: str) -> tuple[str, ...]:
         """With prefix lengths. ovnkube took them from the Node's subnets."""
-        port = self.ports.get(f"{_ROUTER_PORT}{node}")
+        port = self.ports.get(Names(node).router_port)
         return port.addresses if port else ()
 
 
 def read_southbound(member: Member) -> SouthboundFile:
-    database = _read(member, southbound.DATABASE, {southbound.PORTS: ("logical_port", "mac")})
-    ports = {}
-    for row in database.rows(southbound.PORTS):
-        name, entries = row.get("logical_port"), _strings(row.get("mac"))
-        is_wanted = isinstance(name, str) and name.startswith((_MANAGEMENT_PORT, _ROUTER_PORT))
-        if is_wanted and (record := southbound.port_record(entries)):
-            ports[str(name)] = record
-    return SouthboundFile(database.written_at, database.problem, ports)
+    bindings = reader(PortBinding)
+    database = _read(member, tables.SOUTHBOUND, {PortBinding.table: bindings.columns})
+    rows = database.rows(PortBinding.table)
+    try:
+        ports = [bindings.read(row) for row in rows if names.is_management_or_router_port(str(row.get("logical_port")))]
+    except NONSENSE as error:
+        raise ValueError("its rows make no sense") from error
+    records = {port.logical_port: record for port in ports if (record := port_record(port))}
+    return SouthboundFile(database.written_at, database.problem, records)
 
 
 def read_northbound(member: Member) -> NorthboundFile:
-    """A node's own. Its name is in that of the gateway router: other networks' routers have a second underscore."""
-    database = _read(member, translations.DATABASE, columns_of(translations.monitored("")))
-    names = (re.fullmatch("GR_([^_]+)", str(row.get("name"))) for row in database.rows("Logical_Router"))
+    """A node's own. Its name is in that of its gateway routers."""
+    database = _read(member, tables.NORTHBOUND, columns(TranslationsView(""), NetworksView()))
+    routers = [str(row.get("name")) for row in database.rows(Router.table)]
+    nodes = (
+        node for name in routers if (node := names.node_of_gateway_router(name)) and Names(node).gateway_router == name
+    )
     try:
-        by_node = {name[1]: _translations(database, name[1]) for name in islice(filter(None, names), _MOST_ROUTERS)}
+        by_node = {node: _translations(database, node) for node in islice(nodes, _MOST_ROUTERS)}
+        return NorthboundFile(database.written_at, database.problem, by_node, NetworksView().load(database.tables))
     except NONSENSE as error:
         raise ValueError("its rows make no sense") from error
-    return NorthboundFile(database.written_at, database.problem, by_node)
 
 
 def _translations(database: Database, node: str) -> Translations:
-    requests: dict[str, Any] = translations.monitored(node)
-    mirror = translations.Mirror()
-    mirror.apply(as_update(database.tables, requests))
-    balancers = database.tables[_BALANCERS].items()
-    changes = (database.changed_at[uuid] for uuid, row in balancers if is_selected(row, requests[_BALANCERS]))
-    return replace(mirror.translations(), changed_at=max(changes, default=None))
+    view = TranslationsView(node)
+    found = view.load(database.tables)
+    changes = (database.changed_at[uuid] for uuid in view.rows(NorthboundBalancer))
+    return replace(found, changed_at=max(changes, default=None))
 
 
 def _read(member: Member, name: str, columns: Columns) -> Database:
@@ -106,7 +99,3 @@ def _read(member: Member, name: str, columns: Columns) -> Database:
     if database.problem:
         member.note(database.problem)
     return database
-
-
-def _strings(value: Any) -> list[str]:
-    return [printable(atom) for atom in atoms(value) if isinstance(atom, str)]

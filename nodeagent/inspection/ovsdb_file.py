@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.archive.limits import MIB, size_text
+from nodeagent.ovn.rows import atoms
 
 MAX_RECORD = 512 * MIB
 
@@ -164,48 +165,6 @@ class _Replay:
             if members.pop(_hashable(atom), None) is None:
                 members[_hashable(atom)] = atom
         return ["set", list(members.values())]
-
-
-def as_update(tables: Mapping[str, Rows], requests: Mapping[str, Any]) -> Raw:
-    """What a server with these rows would first send to a monitor that makes these requests."""
-    return Raw(
-        msgspec.json.encode(
-            {
-                table: {
-                    uuid: {"initial": {column: row[column] for column in request["columns"] if column in row}}
-                    for uuid, row in tables[table].items()
-                    if is_selected(row, request)
-                }
-                for table, request in requests.items()
-            }
-        )
-    )
-
-
-def columns_of(requests: Mapping[str, Any]) -> Columns:
-    return {
-        table: {*request["columns"], *(condition[0] for condition in request.get("where", ()))}
-        for table, request in requests.items()
-    }
-
-
-def is_selected(row: dict[str, Any], request: Mapping[str, Any]) -> bool:
-    return "where" not in request or any(_meets(row, *condition) for condition in request["where"])
-
-
-def _meets(row: dict[str, Any], column: str, function: str, value: Any) -> bool:
-    if function == "includes":
-        return column in row and all(pair in row[column][1] for pair in value[1])
-    return (atoms(row.get(column)) == atoms(value)) == {"==": True, "!=": False}[function]
-
-
-def atoms(value: Any) -> list[Any]:
-    """A set of one may be written as its only member."""
-    return (
-        list(value[1])
-        if isinstance(value, list) and len(value) == 2 and value[0] == "set" and isinstance(value[1], list)
-        else [value]
-    )
 
 
 def _hashable(atom: Any) -> Any:

@@ -14,7 +14,7 @@ from nodeagent.inspection import command_output
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.host_records import kernel_from, switch_from, tables_from_listings
 from nodeagent.inspection.ovn_records import SouthboundFile, read_southbound
-from nodeagent.inspection.ovsdb_file import Rows, columns_of, read_database
+from nodeagent.inspection.ovsdb_file import Rows, read_database
 from nodeagent.logs.writers import OVNKUBE
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import interface_address
@@ -34,8 +34,10 @@ from nodeagent.model.facts import (
     Sysctls,
 )
 from nodeagent.model.snapshot import Snapshot, Thresholds
+from nodeagent.ovn.switch import SwitchView
+from nodeagent.ovn.tables import SWITCH_DATABASE
+from nodeagent.ovn.views import columns
 from nodeagent.sources.kernel.sysctls import read_sysctls
-from nodeagent.sources.ovs import switch
 
 NOT_OVN = "the node does not run OVN-Kubernetes"
 _LINKS = "sos_commands/networking/ip_-d_address"
@@ -102,7 +104,7 @@ class Sosreport(Collected):
         self._processes, self._sees_host = command_output.processes_in(text), "[kthreadd]" in text
 
     def _read_switch_database(self, member: Member) -> None:
-        database = read_database(member.content, switch.DATABASE, columns_of(switch.COLUMNS))
+        database = read_database(member.content, SWITCH_DATABASE, columns(SwitchView()))
         if database.problem or not member.is_whole():
             raise ValueError(database.problem or "it is cut short")
         self._recorded_switch = switch_from(database.tables)

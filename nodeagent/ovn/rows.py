@@ -3,8 +3,7 @@
 A new row leaves out the columns that have their default. A changed row holds only differences.
 """
 
-import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -32,12 +31,10 @@ class Row(Struct, frozen=True, gc=False):
 
     table: ClassVar[str]
     is_optional: ClassVar[bool] = False  # an old schema has no such table
-    # For tables that grow with the cluster and repeat each other's strings. Python 3.12 never frees a shared string,
-    # so this is not for what comes and goes with pods.
-    shares_strings: ClassVar[bool] = False
 
 
 R = TypeVar("R", bound=Row)
+Text = Callable[[str], str]
 
 
 def key(column: str, name: str) -> Any:
@@ -59,13 +56,12 @@ class Reader(Generic[R]):
         self.columns = tuple(notations)
         self._sent = msgspec.defstruct("Sent", [(column, kind | None, None) for column, kind in notations.items()])
 
-    def read(self, columns: object, before: R | None = None) -> R:
-        """`columns` is decoded JSON: a whole row, or how it differs from `before`."""
+    def read(self, columns: object, before: R | None = None, text: Text = printable) -> R:
+        """`columns` is decoded JSON: a whole row, or how it differs from `before`. `text` makes each string safe."""
         sent, row, changes = msgspec.convert(columns, self._sent), before or self._blank, {}
         for field, column, key, default in self._fields:
             if (value := getattr(sent, column)) is not None:
-                new = _changed(getattr(row, field), value, key, default)
-                changes[field] = sys.intern(new) if row.shares_strings and isinstance(new, str) else new
+                changes[field] = _changed(getattr(row, field), value, key, default, text)
         return replace(row, **changes)
 
 
@@ -82,21 +78,21 @@ def _notation(key: str, default: object) -> Any:
     return _Map if key or isinstance(default, dict) else _Number if isinstance(default, int) else _Set
 
 
-def _changed(before: Any, sent: Any, key: str, default: object) -> Any:
+def _changed(before: Any, sent: Any, key: str, default: object, text: Text) -> Any:
     if key:
-        value = next((printable(text) for name, text in sent[1] if name == key), None)
+        value = next((text(value) for name, value in sent[1] if name == key), None)
         return before if value is None else None if value == before else value
     if isinstance(default, dict):
         return _changed_map(before, sent[1])
     if isinstance(default, tuple):  # the difference holds the members that came and those that went
-        return _bounded(tuple(sorted(set(before).symmetric_difference(_members(sent)))))
-    return next(iter(_members(sent)), default)  # a column of at most one value is sent whole
+        return _bounded(tuple(sorted(set(before).symmetric_difference(_members(sent, text)))))
+    return next(iter(_members(sent, text)), default)  # a column of at most one value is sent whole
 
 
-def _members(column: Any) -> list[Any]:
+def _members(column: Any, text: Text) -> list[Any]:
     atoms = column[1] if isinstance(column, tuple) else column
     plain = (atom[1] if isinstance(atom, tuple) else atom for atom in (atoms if isinstance(atoms, list) else [atoms]))
-    return [printable(atom) if isinstance(atom, str) else atom for atom in plain]
+    return [text(atom) if isinstance(atom, str) else atom for atom in plain]
 
 
 def _changed_map(before: dict[str, str], difference: list[tuple[str, str]]) -> Collection[str]:

@@ -51,6 +51,15 @@ class Interface(Row, frozen=True):
     peer: str | None = key("options", "peer")
 
 
+class NumberedInterface(Interface, frozen=True):
+    """With what a trace needs to put a packet in."""
+
+    ofport: int = 0
+    mac: str | None = key(_IDS, "attached_mac")
+    ip_address: str | None = key(_IDS, "ip_address")  # before dual stack
+    remote_ip: str | None = key("options", "remote_ip")
+
+
 # ---- Both of OVN's databases
 
 
@@ -113,7 +122,6 @@ class Router(Holder, frozen=True):
 
 class StaticRoute(Row, frozen=True):
     table = "Logical_Router_Static_Route"
-    shares_strings = True
     ip_prefix: str = ""
     peer: str | None = key(_IDS, names.PEER)
 
@@ -128,6 +136,23 @@ class Nat(Row, frozen=True):
     logical_ip: str = ""
 
 
+class SwitchPort(Row, frozen=True):
+    table = "Logical_Switch_Port"
+    name: str = ""
+
+
+class PortGroup(Row, frozen=True):
+    table = "Port_Group"
+    owner_name: str | None = key(_IDS, names.OWNER_NAME)
+
+
+class Acl(Row, frozen=True):
+    table = "ACL"
+    owner_type: str | None = key(_IDS, names.OWNER_TYPE)
+    owner_name: str | None = key(_IDS, names.OWNER_NAME)
+    direction: str | None = key(_IDS, "direction")
+
+
 # ---- Southbound
 
 
@@ -137,15 +162,33 @@ class PortBinding(Row, frozen=True):
     mac: tuple[str, ...] = ()  # each reads "MAC ADDRESS...", or is a keyword such as "unknown"
 
 
+class KeyedBinding(PortBinding, frozen=True):
+    """With what names the port in a tunnel's header."""
+
+    tunnel_key: int = 0
+    datapath: str = ""
+
+
+class Datapath(Row, frozen=True):
+    table = "Datapath_Binding"
+    tunnel_key: int = 0
+    name: str | None = key(_IDS, "name")
+    router: str | None = key(_IDS, "logical-router")
+
+
+class LogicalFlow(Row, frozen=True):
+    table = "Logical_Flow"
+    stage: str | None = key(_IDS, "stage-name")
+    hint: str | None = key(_IDS, "stage-hint")
+
+
 class Chassis(Row, frozen=True):
     table = "Chassis"
-    shares_strings = True
     name: str = ""
     hostname: str = ""
 
 
 class Encap(Row, frozen=True):
     table = "Encap"
-    shares_strings = True
     chassis_name: str = ""
     ip: str = ""

@@ -27,6 +27,10 @@ def has_pair(column: str, key: str, value: str) -> Condition:
     return column, "includes", ["map", [[key, value]]]
 
 
+def has_uuid(uuid: str) -> Condition:
+    return "_uuid", "==", ("uuid", uuid)
+
+
 def named(names: Iterable[str]) -> tuple[Condition, ...]:
     return tuple(("name", "==", name) for name in names)
 
@@ -46,7 +50,7 @@ class Query(NamedTuple):
         if self.uuids is None:
             return list(self.any_of) or [True]
         # Not `false` for none: a monitor's conditions then name the same column for as long as it lives.
-        return [("_uuid", "==", ("uuid", uuid)) for uuid in self.uuids[:MAX_UUIDS] or (_NO_ROW,)]
+        return [has_uuid(uuid) for uuid in self.uuids[:MAX_UUIDS] or (_NO_ROW,)]
 
     def select(self, tables: SavedTables) -> dict[str, Mapping[str, Any]]:
         """As a server would."""
@@ -94,6 +98,12 @@ class View(ABC, Generic[T]):
     def apply(self, updates: Raw) -> None:
         """What a monitor sent. Raises ValueError if that makes no sense, or is too much."""
         readers = {query.row.table: reader(query.row) for query in self.queries()}
+        # Rows repeat each other's UUIDs and words, and one copy of each is enough.
+        seen = {uuid: uuid for query in self.queries() for uuid in query.uuids or ()}
+
+        def text(sent: str) -> str:
+            return seen.setdefault(sent, printable(sent))
+
         for table, changes in _decode_tables(updates).items():
             if table not in readers:
                 raise ValueError("a table that was not asked for")
@@ -102,11 +112,11 @@ class View(ABC, Generic[T]):
                 uuid, raw = changes.popitem()
                 update = _decode_row(raw)
                 if (new := update.insert if update.initial is None else update.initial) is not None:
-                    rows[printable(uuid)] = readers[table].read(new)
+                    rows[text(uuid)] = readers[table].read(new, None, text)
                 elif uuid not in rows:
                     raise ValueError("a change to a row that it never sent")
                 elif update.modify is not None:
-                    rows[uuid] = readers[table].read(update.modify, rows[uuid])
+                    rows[uuid] = readers[table].read(update.modify, rows[uuid], text)
                 else:
                     del rows[uuid]
             if len(rows) > MAX_ROWS:

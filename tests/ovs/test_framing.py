@@ -7,9 +7,9 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from nodeagent.ovn.switch import SwitchView
 from nodeagent.sources.ovs.framing import MAX_MESSAGE, Framer
 from nodeagent.sources.ovs.rpc import CHUNK
-from nodeagent.sources.ovs.switch import Mirror
 
 AWKWARD = '{}[]"\\\\,: \né€u'
 
@@ -63,15 +63,15 @@ def test_an_endless_message_is_refused_at_the_limit(filler):
 def test_mangled_rows_are_taken_or_refused():
     chance, taken = random.Random(2), 0
     shapes = ["u", ["uuid", "u"], ["set", []], ["set", [["uuid", "u"], "v"]], ["set", "u"], ["map", [["iface-id", ""]]]]
-    mirror = Mirror()
+    view = SwitchView()
     for _ in range(5000):
         column = chance.choice(["name", "type", "error", "external_ids", "ports", "interfaces"])
         row = {column: chance.choice([*shapes, random_value(chance, 2)])}
         table = chance.choice(["Open_vSwitch", "Bridge", "Port", "Interface"])
         change = {table: {chance.choice("uv"): {chance.choice(["initial", "insert", "modify", "delete"]): row}}}
         with suppress(ValueError, msgspec.DecodeError):
-            mirror.apply(msgspec.Raw(json.dumps(change).encode()))
+            view.apply(msgspec.Raw(json.dumps(change).encode()))
             taken += 1
-        switch = mirror.switch(None)
+        switch = view.fact()
         assert msgspec.json.decode(msgspec.json.encode(switch), type=type(switch)) == switch
     assert 0 < taken < 5000

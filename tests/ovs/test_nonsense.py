@@ -9,8 +9,8 @@ import pytest
 
 from lab.waiting import wait_until
 from nodeagent.model.facts import Daemon
+from nodeagent.ovn.views import MAX_ROWS
 from nodeagent.sources.ovs.framing import MAX_MESSAGE, Framer
-from nodeagent.sources.ovs.rows import MAX_ROWS
 from nodeagent.sources.ovs.rpc import Command
 
 
@@ -70,7 +70,7 @@ def followed_by(answer, message):
 
 
 def update(tables):
-    return {"id": None, "method": "update2", "params": ["Open_vSwitch", tables]}
+    return {"id": None, "method": "update2", "params": ["SwitchView", tables]}
 
 
 UNREADABLE = "sent what cannot be read"
@@ -81,11 +81,6 @@ NONSENSE = {
     "wrong id": (lambda _: b'{"id":99,"result":{}}', UNREADABLE),
     "deep": (lambda _: b'{"id":1,"result":' + b"[" * 100_000 + b"]" * 100_000 + b"}", UNREADABLE),
     "endless": (lambda _: b'{"id":1,"result":"' + b"x" * MAX_MESSAGE, "a message of over 16 MiB"),
-    "wrong type": (result([1]), UNREADABLE),
-    "wrong table": (result({"Flow_Table": {}}), UNREADABLE),
-    "wrong column type": (result({"Interface": {"u": {"initial": {"name": 7}}}}), UNREADABLE),
-    "too many rows": (result({"Port": {str(n): {"initial": {}} for n in range(MAX_ROWS + 1)}}), "over 30000 rows"),
-    "unknown row": (followed_by(result({}), update({"Port": {"u": {"delete": None}}})), "never sent"),
     "error": (error({"error": "unknown database"}), "unknown database"),
     "hangs up": (lambda _: None, "closes each connection"),
 }
@@ -105,6 +100,27 @@ def test_nonsense_costs_only_that_daemons_slots_and_only_while_it_lasts(peers, w
     database.answer = result({"Bridge": {"u": {"initial": {"name": "br-\x1bint"}}}})
     sources.refresh()
     assert sources.value("switch").bridges == ("br-?int",)
+
+
+BAD_ROWS = {
+    "wrong type": (result([1]), UNREADABLE),
+    "wrong table": (result({"Flow_Table": {}}), UNREADABLE),
+    "wrong column type": (result({"Interface": {"u": {"initial": {"name": 7}}}}), UNREADABLE),
+    "too many rows": (result({"Port": {str(n): {"initial": {}} for n in range(MAX_ROWS + 1)}}), "over 30000 rows"),
+    "unknown row": (followed_by(result({}), update({"Port": {"u": {"delete": None}}})), "never sent"),
+}
+
+
+@pytest.mark.parametrize(("answer", "problem"), BAD_ROWS.values(), ids=BAD_ROWS)
+def test_bad_rows_cost_only_their_own_fact_and_only_while_they_last(peers, watch, answer, problem):
+    database = peers.listen("db.sock", answer)
+    sources = watch(peers.root)
+    assert not sources.problem("switch", problem).absent
+    assert sources.value("ovsdb_server") == Daemon("answering")
+    assert len(database.heard) == 2, "it was asked again before the next beat"
+    database.answer = result({"Bridge": {"u": {"initial": {"name": "br-int"}}}})
+    sources.refresh()
+    assert sources.value("switch").bridges == ("br-int",)
 
 
 def test_the_servers_echo_is_answered(peers, watch):
@@ -135,10 +151,10 @@ def test_a_daemon_that_does_not_know_the_question_still_answers(peers, watch, an
 
 def test_a_schema_without_load_balancers_still_gives_the_port(peers, watch):
     port = result({"Port_Binding": {"u": {"initial": {"mac": "0a:58:0a:80:02:02 10.128.2.2"}}}})
-    peers.listen("ovnsb_db.sock", lambda r: (port if "Port_Binding" in r["params"] else error("no such table"))(r))
+    peers.listen("ovnsb_db.sock", lambda r: (error("no such table") if "Load_Balancer" in str(r) else port)(r))
     assert watch(peers.root).value("southbound").management_port.addresses == ("10.128.2.2",)
 
 
 def test_no_command_that_can_write_is_allowed():
     asks = {"version", "dpctl/show", "connection-status", "debug/status", "status", "echo"}
-    assert set(Command) == {*asks, "monitor_cond", "monitor_cancel"}
+    assert set(Command) == {*asks, "monitor_cond", "monitor_cond_change", "monitor_cancel"}

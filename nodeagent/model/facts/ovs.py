@@ -19,7 +19,7 @@ class Daemon(Value, frozen=True):
     southbound_connected: bool | None = None  # ovn-controller
 
 
-class Interface(Value, frozen=True):
+class Interface(Value, frozen=True, gc=False):
     name: str
     bridge: str
     type: str = ""

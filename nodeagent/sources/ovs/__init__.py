@@ -7,12 +7,13 @@ from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.control import ControllerSource, VswitchdSource
-from nodeagent.sources.ovs.southbound import SouthboundSource
 from nodeagent.sources.ovs.switch import SwitchSource
+from nodeagent.sources.ovs.zone import NorthboundSource, NorthdSource, SouthboundSource
 
 
 def ovs_sources(settings: Settings, board: Board) -> list[Source]:
-    return [source(settings, board) for source in (VswitchdSource, SwitchSource, ControllerSource, SouthboundSource)]
+    sources = VswitchdSource, SwitchSource, ControllerSource, NorthboundSource, SouthboundSource, NorthdSource
+    return [source(settings, board) for source in sources]
 
 
 def has_ovs_socket(settings: Settings) -> bool:

@@ -8,7 +8,7 @@ from nodeagent.model.facts import OVN_CONTROLLER, VSWITCHD, Daemon
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.peer import PeerSource
+from nodeagent.sources.ovs.daemon import DaemonSource
 from nodeagent.sources.ovs.rpc import Command, Connection, Refused
 
 # Only dpctl/show has the lost upcalls, and it makes ovs-vswitchd ask the kernel about every port.
@@ -17,7 +17,7 @@ BEATS_BETWEEN_COUNTS = 6
 _LOST = re.compile(r"\n\s{1,8}lookups: hit:\d+ missed:\d+ lost:(\d{1,20})\n")
 
 
-class VswitchdSource(PeerSource):
+class VswitchdSource(DaemonSource):
     name = VSWITCHD
     place = sockets.VSWITCHD
 
@@ -38,7 +38,7 @@ class VswitchdSource(PeerSource):
         self.board.vswitchd.set(Daemon("answering", lost_upcalls=self._lost_upcalls), valid_for=self.valid_for)
 
 
-class ControllerSource(PeerSource):
+class ControllerSource(DaemonSource):
     name = OVN_CONTROLLER
     place = sockets.CONTROLLER
 

@@ -3,22 +3,23 @@
 import asyncio
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.model.text import printable
+from nodeagent.ovn.rows import R, reader
+from nodeagent.ovn.views import Condition
 from nodeagent.sources.ovs.framing import Framer
 from nodeagent.trace.packet import Packet
 
 CHUNK = 64 << 10
+MAX_UNSENT = 1 << 20
 _NULL = Raw(b"null")
-
-T = TypeVar("T")
-Condition = tuple[str, str, object]  # a column, a function such as "==" or "includes", and a value
 
 
 class Command(StrEnum):
@@ -34,6 +35,7 @@ class Command(StrEnum):
     STATUS = "status"
     ECHO = "echo"
     MONITOR = "monitor_cond"
+    CHANGE_MONITOR = "monitor_cond_change"
     CANCEL_MONITOR = "monitor_cancel"
 
 
@@ -60,7 +62,7 @@ class _Message(Struct):
 
 
 class _Selected(Struct):
-    rows: Raw = _NULL
+    rows: tuple[dict[str, Any], ...] = ()
     error: str | None = None
 
 
@@ -81,6 +83,7 @@ class Connection:
         self.ended: Closed | Nonsense | None = None
         self._on_end = on_end
         self._framer = Framer(limit)
+        self._unsent = bytearray()
         self._last_id = 0
         self._waiting: tuple[asyncio.Future[Exception | None], Reader] | None = None
         self._monitors: dict[str, Reader] = {}
@@ -96,6 +99,7 @@ class Connection:
     def close(self) -> None:
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket.fileno())
+            self._loop.remove_writer(self._socket.fileno())
             self._socket.close()
         self._framer = Framer()
         self._monitors.clear()
@@ -104,20 +108,20 @@ class Connection:
         """`read` gets the result as it arrives, and so before any update that follows it."""
         await self._request(Command(command), params, read)
 
-    async def select(self, database: str, table: str, row: type[T], *conditions: Condition) -> list[T]:
-        """The rows that meet all conditions. The fields of `row`, a Struct, name the columns.
+    async def select(self, database: str, row: type[R], *conditions: Condition, blank: bool = False) -> dict[str, R]:
+        """The rows that meet all conditions, by UUID. If they may be `blank`, no column is asked for.
 
         `transact` can write too, so it is no `Command`, and this is the one operation that is ever put in it.
         """
-        columns = [column.encode_name for column in msgspec.structs.fields(row)]  # type: ignore[arg-type]
-        operation = {"op": "select", "table": table, "where": conditions, "columns": columns}
+        columns = ("_uuid", *(() if blank else reader(row).columns))
+        operation = {"op": "select", "table": row.table, "where": conditions, "columns": columns}
         results: list[_Selected] = []
         await self._request("transact", (database, operation), lambda body: results.extend(_decode_selected(body)))
         if results[0].error:
             raise Refused(printable(results[0].error, 200))
         try:
-            return msgspec.json.decode(results[0].rows, type=list[row])  # type: ignore[valid-type]
-        except (msgspec.DecodeError, RecursionError) as error:
+            return {str(each["_uuid"][1]): reader(row).read(each) for each in results[0].rows}
+        except (ValueError, LookupError, TypeError) as error:
             raise Nonsense(printable(str(error), 200)) from None
 
     async def trace(self, packet: Packet) -> str:
@@ -163,12 +167,24 @@ class Connection:
         return name in self._monitors
 
     def _send(self, message: object) -> None:
-        try:
-            self._socket.sendall(msgspec.json.encode(message))
-        except BlockingIOError:
+        if len(self._unsent) > MAX_UNSENT:
             self._end(Nonsense("requests, but reads no answers"))
+        elif not self.ended:
+            self._unsent += msgspec.json.encode(message)
+            self._write()
+
+    def _write(self) -> None:
+        """A query for thousands of rows does not fit in the socket at once."""
+        try:
+            with suppress(BlockingIOError):
+                del self._unsent[: self._socket.send(self._unsent)]
         except OSError:
             self._end(Closed())
+            return
+        if self._unsent:
+            self._loop.add_writer(self._socket.fileno(), self._write)
+        else:
+            self._loop.remove_writer(self._socket.fileno())
 
     def _read(self) -> None:
         try:

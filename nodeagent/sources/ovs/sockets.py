@@ -40,19 +40,17 @@ class Place(NamedTuple):
     folders: Callable[[Settings], list[Path]]
     option: str
     name: str  # a pattern
-    siblings: str | None  # sockets that show that this one should be there too
+    siblings: str  # sockets that show that this one should be there too
 
 
 VSWITCHD = Place(ovs_folders, "--ovs-run-dir", _VSWITCHD, _SWITCH_DATABASE)
 SWITCH_DATABASE = Place(ovs_folders, "--ovs-run-dir", _SWITCH_DATABASE, _VSWITCHD)
 # OVS's sockets are no siblings of OVN's, whose folder may just not be mounted.
 CONTROLLER = Place(ovn_folders, "--ovn-run-dir", _CONTROLLER, _SOUTHBOUND)
-SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, None)
-NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, None)
 # A daemon that stops in good order removes its socket.
 NORTHD = Place(ovn_folders, "--ovn-run-dir", r"ovn-northd(\.\d+)?\.ctl", _NORTHBOUND)
-NORTHBOUND_BESIDE_SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, _SOUTHBOUND)
-SOUTHBOUND_BESIDE_NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, _NORTHBOUND)
+NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, _SOUTHBOUND)
+SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, _NORTHBOUND)
 
 
 def find(folder: Path, pattern: str) -> list[Path]:

@@ -2,32 +2,28 @@
 
 import time
 from contextlib import suppress
-from typing import ClassVar
+from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec.structs import replace
 
-from nodeagent.model.facts import Daemon, Northd, OvnDatabase
+from nodeagent.model.facts import Daemon, Northd, OvnDatabase, Southbound, Translations
+from nodeagent.ovn import tables
+from nodeagent.ovn.heartbeat import HeartbeatView
+from nodeagent.ovn.northbound import NetworksView, PeerSubnetsView, TranslationsView
+from nodeagent.ovn.southbound import PeerAddressesView, SouthboundView
+from nodeagent.ovn.switch import CENTRAL, has_central_databases
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board, Slot
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.peer import PeerSource
-from nodeagent.sources.ovs.rows import Map, changed_map
+from nodeagent.sources.ovs.daemon import DaemonSource
+from nodeagent.sources.ovs.database import DatabaseSource, Monitor
 from nodeagent.sources.ovs.rpc import Command, Connection, Refused
 
-HEARTBEAT = "e2e_timestamp"
 # A death is seen at once. Only a freeze waits for the beat.
 INTERVALS_IN_A_BEAT = 3
 
 
-class _Global(Struct):
-    options: Map | None = None
-
-
-_decode_updates = msgspec.json.Decoder(dict[str, dict[str, dict[str, _Global | None]]]).decode
-
-
-class NorthdSource(PeerSource):
+class NorthdSource(DaemonSource):
     name = "ovn-northd"
     place = sockets.NORTHD
 
@@ -45,65 +41,98 @@ class NorthdSource(PeerSource):
         return Northd(trouble.state, trouble.detail, trouble.silent_for)
 
 
-class _DatabaseSource(PeerSource):
-    database: ClassVar[str]
-    table: ClassVar[str]
-
-    def __init__(self, settings: Settings, board: Board, slot: Slot[OvnDatabase]) -> None:
-        super().__init__(settings, board, slot)
+class _OvnDatabaseSource(DatabaseSource):
+    def __init__(
+        self,
+        settings: Settings,
+        board: Board,
+        health: Slot[OvnDatabase],
+        heartbeat: HeartbeatView,
+        *,
+        anywhere: tuple[Monitor[Any], ...] = (),
+        own_zone: tuple[Monitor[Any], ...],
+    ) -> None:
+        """The monitors of `own_zone` are kept off a central database."""
+        super().__init__(settings, board, health, Monitor(heartbeat, health, self._answering), *anywhere, *own_zone)
         self.beat = INTERVALS_IN_A_BEAT * settings.interval
-        self._slot = slot
-        self._options: dict[str, str] = {}
-        self._heartbeat: float | None = None
-        self._previous_heartbeat: float | None = None
-        self._recovered_at: float | None = None
+        self._health = health
+        self._own_zone = own_zone
+        self._is_central: bool | None = None  # None until Open vSwitch has been asked
+        self._last = OvnDatabase("answering")
+        board.switch.on_change(self._switch_changed)
 
-    async def converse(self, connection: Connection) -> None:
-        if connection.is_monitoring(self.table):
-            await connection.ask(Command.ECHO)
-        else:
-            self._options = {}
-            await connection.monitor(self.table, self.database, {self.table: {"columns": ["options"]}}, self._take)
-        self._post()
+    def _switch_changed(self) -> None:
+        before, self._is_central = self._is_central, has_central_databases(self.board.switch.value)
+        if before != self._is_central:
+            self.slots = tuple(monitor.slot for monitor in self.monitors if self.is_wanted(monitor))
+            for monitor in self._own_zone if self._is_central else ():
+                monitor.slot.mark_absent(CENTRAL)
+            self.wake()
+
+    def is_wanted(self, monitor: Monitor[Any]) -> bool:
+        return self._is_central is False or monitor not in self._own_zone
 
     def describe(self, trouble: Daemon) -> Daemon:
         return OvnDatabase(trouble.state, trouble.detail, trouble.silent_for)
 
-    def _take(self, updates: Raw) -> None:
-        for row in _decode_updates(updates).get(self.table, {}).values():
-            for change in row.values():
-                self._options = changed_map(self._options, change.options, (HEARTBEAT,)) if change else {}
-        text = self._options.get(HEARTBEAT, "")
-        heartbeat = float(text) if text.isdecimal() and len(text) < 12 else None
-        if heartbeat != self._heartbeat:
-            self._previous_heartbeat, self._heartbeat = self._heartbeat, heartbeat
-        self._post()
-
-    def _post(self) -> None:
-        if self._slot.value and self._slot.value.state != "answering":
-            self._recovered_at = time.time()
-        state = OvnDatabase(
-            "answering",
-            heartbeat=self._heartbeat,
-            previous_heartbeat=self._previous_heartbeat,
-            recovered_at=self._recovered_at,
-        )
-        self._slot.set(state, valid_for=self.valid_for)
+    def _answering(self, seen: OvnDatabase) -> OvnDatabase:
+        if seen.heartbeat != self._last.heartbeat:
+            self._last = replace(self._last, heartbeat=seen.heartbeat, previous_heartbeat=self._last.heartbeat)
+        if self._health.value and self._health.value.state != "answering":
+            self._last = replace(self._last, recovered_at=time.time())
+        return self._last
 
 
-class NorthboundHealthSource(_DatabaseSource):
+class NorthboundSource(_OvnDatabaseSource):
     name = "the northbound database"
-    place = sockets.NORTHBOUND_BESIDE_SOUTHBOUND
-    database, table = "OVN_Northbound", "NB_Global"
+    place = sockets.NORTHBOUND
+    database = tables.NORTHBOUND
 
     def __init__(self, settings: Settings, board: Board) -> None:
-        super().__init__(settings, board, board.northbound_database)
+        monitors = (
+            Monitor(TranslationsView(settings.node_name), board.translations, self._dated),
+            Monitor(NetworksView(), board.networks),
+            Monitor(PeerSubnetsView(), board.peer_subnets),
+        )
+        heartbeat = HeartbeatView(tables.NorthboundGlobal)
+        super().__init__(settings, board, board.northbound_database, heartbeat, own_zone=monitors)
+        self._changed_at: float | None = None
+        self._endpoints: tuple[str, ...] | None = None
+        board.api_service.on_change(self._endpoints_changed)
+
+    def _dated(self, found: Translations) -> Translations:
+        before = self.board.translations.value
+        if before and before.api_balancers != found.api_balancers:
+            self._changed_at = time.time()
+        return replace(found, changed_at=self._changed_at)
+
+    def _endpoints_changed(self) -> None:
+        """ovnkube hears of the change when the agent does, and needs a moment to follow it."""
+        service, translations = self.board.api_service, self.board.translations
+        if service.value and service.problem is None:
+            before, self._endpoints = self._endpoints, service.value.backends
+            if before not in (None, self._endpoints):
+                self._changed_at = time.time()
+                if translations.value and translations.problem is None:
+                    translations.set(self._dated(translations.value), valid_for=self.valid_for)
 
 
-class SouthboundHealthSource(_DatabaseSource):
+class SouthboundSource(_OvnDatabaseSource):
+    reads = ("api_service",)
     name = "the southbound database"
-    place = sockets.SOUTHBOUND_BESIDE_NORTHBOUND
-    database, table = "OVN_Southbound", "SB_Global"
+    place = sockets.SOUTHBOUND
+    database = tables.SOUTHBOUND
 
     def __init__(self, settings: Settings, board: Board) -> None:
-        super().__init__(settings, board, board.southbound_database)
+        super().__init__(
+            settings,
+            board,
+            board.southbound_database,
+            HeartbeatView(tables.SouthboundGlobal),
+            anywhere=(Monitor(SouthboundView(settings.node_name), board.southbound, self._as_needed),),
+            own_zone=(Monitor(PeerAddressesView(), board.peer_addresses),),
+        )
+
+    def _as_needed(self, found: Southbound) -> Southbound:
+        """OVN's backends for the API count only while the API cannot itself say where its servers are."""
+        return found if self.board.api_service.problem else replace(found, load_balancers={})

@@ -7,11 +7,12 @@ from typing import NamedTuple, TypeVar
 
 from nodeagent.model.facts import VSWITCHD
 from nodeagent.model.text import duration
+from nodeagent.ovn.rows import R
+from nodeagent.ovn.views import Condition
 from nodeagent.settings import Settings
-from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.peer import FORBIDDEN_HINT
-from nodeagent.sources.ovs.rpc import Closed, Command, Condition, Connection, Nonsense, Refused
+from nodeagent.sources.ovs.daemon import FORBIDDEN_HINT
+from nodeagent.sources.ovs.rpc import Closed, Command, Connection, Nonsense, Refused
 from nodeagent.sources.trace.gate import Gate, Party
 from nodeagent.trace.datapath import port_names
 from nodeagent.trace.packet import Packet
@@ -19,9 +20,7 @@ from nodeagent.trace.wiring import CannotTrace
 
 MAX_ANSWER = 2 << 20  # a healthy trace has about 45 kB
 LEAST_PATIENCE = 3.0
-CENTRAL = "this node has no OVN databases of its own"
 
-T = TypeVar("T")
 S = TypeVar("S", bound=Sized)
 
 
@@ -40,12 +39,6 @@ _TRACE = _Ceiling(0.015, 0.25e-6, 10.0)
 _PORT_LIST = _Ceiling(0.015, 1e-6, 0.1)
 _SELECT = _Ceiling(0.015, 100e-6, 0.25)
 _SEARCH = _Ceiling(1.0, 100e-6, 1.0)
-
-
-def has_central_databases(board: Board) -> bool:
-    """A control-plane node then has their sockets, but they hold the whole cluster and must not be given more load."""
-    remote = board.switch.value.southbound_remote if board.switch.value else None
-    return bool(remote and not remote.startswith("unix:"))
 
 
 class _Daemon:
@@ -140,13 +133,17 @@ class Database(_Daemon):
         if wait := self._account.wait(party):
             self.rule_out(f"{name} has had its share of requests for the next {duration(wait)}")
 
-    async def select(self, table: str, row: type[T], *conditions: Condition, is_large: bool = False) -> list[T]:
-        """The search of a table that `is_large` is costly even if it finds little."""
-        ceiling = _SEARCH if is_large else _SELECT
-        return await self._ask(lambda connection: connection.select(self._schema, table, row, *conditions), ceiling)
+    async def select(self, row: type[R], *conditions: Condition) -> dict[str, R]:
+        return await self._ask(lambda connection: connection.select(self._schema, row, *conditions), _SELECT)
 
-    async def first(self, table: str, row: type[T], condition: Condition) -> T:
-        rows = await self.select(table, row, condition)
-        if not rows:
-            raise CannotTrace(f"{self._name} has no {table} row for {condition[2]}")
-        return rows[0]
+    async def search(self, row: type[R], *conditions: Condition) -> list[str]:
+        """The UUIDs alone, from a table so large that a search is costly even if it finds little."""
+        schema = self._schema
+        return list(
+            await self._ask(lambda connection: connection.select(schema, row, *conditions, blank=True), _SEARCH)
+        )
+
+    async def first(self, row: type[R], condition: Condition) -> R:
+        for found in (await self.select(row, condition)).values():
+            return found
+        raise CannotTrace(f"{self._name} has no {row.table} row for {condition[2]}")

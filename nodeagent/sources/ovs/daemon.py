@@ -29,17 +29,16 @@ class _Absent(Exception):
     pass
 
 
-class PeerSource(PollingSource):
+class DaemonSource(PollingSource):
     name: ClassVar[str]
     place: ClassVar[sockets.Place]
     rest = 0.05
 
-    def __init__(self, settings: Settings, board: Board, liveness: Slot[Any] | None, *contents: Slot[Any]) -> None:
+    def __init__(self, settings: Settings, board: Board, liveness: Slot[Any], *contents: Slot[Any]) -> None:
         """`contents` are what the daemon tells of other things. They are out of date when it does not answer."""
-        super().__init__(settings, board, *filter(None, (liveness, *contents)))
+        super().__init__(settings, board, liveness, *contents)
         self.beat = settings.interval  # the period while all is well
         self._liveness = liveness
-        self._contents = contents
         self._connection: Connection | None = None
         self._conversation: asyncio.Task[None] | None = None
         self._silence: Stopwatch | None = None  # since the oldest question that has no answer
@@ -154,7 +153,7 @@ class PeerSource(PollingSource):
         if self._seen:
             raise _Dead("its socket is gone")
         for folder in folders:
-            if self.place.siblings and sockets.find(folder, self.place.siblings):
+            if sockets.find(folder, self.place.siblings):
                 raise _Dead(f"it has no socket in {folder}")
         raise _Absent(
             f"{self.name} has no socket in {folders[0]}" + (" or the other usual places" * (len(folders) > 1))
@@ -169,9 +168,8 @@ class PeerSource(PollingSource):
         self._forget_the_question()
 
     def _post_trouble(self, daemon: Daemon, problem: str) -> None:
-        if self._liveness:
-            self._liveness.set(self.describe(daemon), valid_for=self.valid_for)
-        for slot in self._contents:
+        self._liveness.set(self.describe(daemon), valid_for=self.valid_for)
+        for slot in self.slots[1:]:
             slot.fail(problem)
 
     def _fail(self, problem: str, hint: str | None = None) -> None:
