@@ -5,7 +5,7 @@ from nodeagent.checks.last_known import TRUSTED_FOR
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, remembered, verdict, why_not
 from nodeagent.checks.service_path import described
-from nodeagent.checks.way_out import doubt_about_the_way
+from nodeagent.checks.way_out import gap_in_the_way
 from nodeagent.model.facts import NOT_READ, ApiPaths, ApiService, Fact, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
@@ -53,9 +53,9 @@ def _unreachable(snapshot: Snapshot, paths: ApiPaths, probe: Probe) -> Observati
     summary = f"The API server does not answer at its own address {probe.target} either: {described(probe)}."
     if snapshot.facts.way_out.problem == NOT_READ:  # a snapshot from before the way there was tested
         return Observation(Reason.APIServerUnreachable, "critical", summary, evidence)
-    doubt = doubt_about_the_way(snapshot)
-    evidence["way_from_this_node"] = f"not shown to be sound: {doubt}" if doubt else "sound"
-    return Observation(Reason.APIServerUnreachable, "critical", summary, evidence, may_be_ours=bool(doubt))
+    gap = gap_in_the_way(snapshot)
+    evidence["way_from_this_node"] = f"not shown to be sound: {gap}" if gap else "sound"
+    return Observation(Reason.APIServerUnreachable, "critical", summary, evidence, may_be_ours=bool(gap))
 
 
 @check(Layer.CONTROL_PLANE, Reason.APIServerBackendDown)

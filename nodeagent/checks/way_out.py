@@ -13,6 +13,8 @@ from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
+_STRAY_LOSSES = 2  # in a run of connections; with more, a request may stall by chance
+
 
 def _beside_ovn(snapshot: Snapshot) -> list[Probe]:
     paths = current(snapshot.facts.api_paths)
@@ -85,14 +87,17 @@ def _silent(hop: NextHop) -> Observation:
 def api_path(snapshot: Snapshot) -> Outcome:
     """After a probe of the API has timed out, whether the way there loses packets, or only full-size ones."""
     wire = need(snapshot.facts.api_wire)
-    if wire.loss:
+    # One lossy server is that server's fault. A load balancer is left out, as its dead backend looks like loss.
+    answering = {server for server, run in wire.runs.items() if run.lost < run.sent}
+    if wire.loss and answering <= set(wire.lossy_servers):
         share, servers = percent(wire.loss), listed(wire.lossy_servers)
         summary = f"{share} of connections are lost or late on the way to every API server that answers: {servers}."
         evidence: Evidence = {"sent": wire.loss.sent, "lost": wire.loss.lost}
         evidence["address"] = bare_address(Probe(wire.lossy_servers[0]))
         about = about_families(*about_probes(map(Probe, wire.lossy_servers)).families)
         return failing(Observation(Reason.PacketLoss, "warning", summary, evidence, about=about))
-    if wire.blackhole and not any(probe.ok for probe in _beside_ovn(snapshot)):
+    may_be_chance = any(_STRAY_LOSSES < run.lost < run.sent for run in wire.all_runs)
+    if wire.blackhole and not may_be_chance and not any(probe.ok for probe in _beside_ovn(snapshot)):
         target = wire.blackhole.target
         summary = (
             f"Full-size packets vanish on the way to the API server at {target}: "
@@ -107,7 +112,7 @@ def api_path(snapshot: Snapshot) -> Outcome:
     return Outcome("ok", "no sign of loss, or of a size that does not pass")
 
 
-def doubt_about_the_way(snapshot: Snapshot) -> str | None:
+def gap_in_the_way(snapshot: Snapshot) -> str | None:
     """Why an API that does not answer may still be this node's fault. None if the way there is shown to be sound."""
     probes = _beside_ovn(snapshot)
     if any(probe.rejected for probe in probes) or all(probe.interface == "lo" for probe in probes):

@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Check
+from nodeagent.checks.excuses import with_excuses
 from nodeagent.checks.layout import NOT_OVN
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried
 from nodeagent.checks.registry import CHECKS, ESSENTIAL
@@ -16,8 +17,6 @@ from nodeagent.diagnosis.memory import notice_changes
 from nodeagent.diagnosis.paths import trace_paths
 from nodeagent.diagnosis.report import rank_findings, statuses
 from nodeagent.diagnosis.traced import with_traces
-from nodeagent.model import topology
-from nodeagent.model.facts import Facts
 from nodeagent.model.report import CheckResult, Outcome, Report, moment
 from nodeagent.model.snapshot import Assessment, Snapshot
 from nodeagent.model.text import printable
@@ -30,7 +29,7 @@ _logged_crashes: set[tuple[str, type]] = set()  # the same facts crash it again 
 
 def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL, to_run: Iterable[Check] = CHECKS) -> Assessment:
     """The status is `ok` only if the `essential` checks could run."""
-    noticed = replace(snapshot, facts=_without_wrong_guesses(snapshot.facts), memory=notice_changes(snapshot))
+    noticed = replace(snapshot, facts=with_excuses(snapshot.facts), memory=notice_changes(snapshot))
     judges = {check.name: partial(_judge, check) for check in to_run}
     outcomes = {name: judge(noticed) for name, judge in judges.items()}
     observations = [observation for outcome in outcomes.values() for observation in outcome.observations]
@@ -57,14 +56,6 @@ def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL, to_run: I
         not_tried=tuple(dict.fromkeys(what for outcome in outcomes.values() for what in outcome.not_tried)),
     )
     return Assessment(snapshot, report, memory)
-
-
-def _without_wrong_guesses(facts: Facts) -> Facts:
-    """Snapshots from earlier releases still have them."""
-    if facts.api_paths.value is None:
-        return facts
-    paths = topology.without_wrong_guesses(facts.api_paths.value)
-    return replace(facts, api_paths=replace(facts.api_paths, value=paths))
 
 
 def _judge(check: Check, snapshot: Snapshot) -> Outcome:

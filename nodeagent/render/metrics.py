@@ -195,7 +195,7 @@ def _tunnel_results(facts: Facts) -> dict[tuple[str, str], bool]:
     """Whether any peer answered. A peer is never a label, as the peers that are asked change in every round."""
     tunnels, results = current(facts.tunnels), {}
     for family, peers in by_family(tunnels).items() if tunnels else ():
-        results["tunnel", f"ipv{family}"] = any(peer.small.ok for peer in peers)
+        results["tunnel", f"ipv{family}"] = any(peer.answers for peer in peers)
         results["tunnel_mtu", f"ipv{family}"] = any(peer.full.ok for peer in peers)
     return results
 

@@ -24,7 +24,7 @@ class PodWithCanary:
     def __init__(self, host, tls, stack):
         self.host, self._tls, self._stack = host, tls, stack
         self.requests, self.queries = [], []
-        self.api_stalls = False
+        self.stalling = set()  # addresses of the API
         self.dns_reply = lambda query: query[:2] + b"\x81\x85" + query[4:]  # REFUSED
         host.write("/etc/resolv.conf", f"search nodeagent.svc.lab.test svc.lab.test lab.test\nnameserver {DNS}\n")
 
@@ -40,7 +40,7 @@ class PodWithCanary:
 
         def answer():
             connection, _ = listener.accept()
-            if self.api_stalls:
+            if address in self.stalling:
                 self._stack.enter_context(connection)
                 return
             with connection, suppress(OSError), self._tls.wrap_socket(connection, server_side=True) as channel:

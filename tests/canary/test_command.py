@@ -82,9 +82,9 @@ def test_one_live_backend_among_dead_ones_is_enough(healthy, fate):
 
 
 def test_a_stalled_handshake_stands_until_a_request_passes(healthy):
-    healthy.api_stalls = True
+    healthy.stalling.add(VIP)
     assert outcome(healthy.start().ask(timeout=1)["vip"])[:2] == ("tls", "TLS handshake timed out after 1 s")
-    healthy.api_stalls = False
+    healthy.stalling.clear()
     assert healthy.ask_afresh(api_down=True)["vip"]["failed_phase"] == "tls"
     assert healthy.requests == []
     assert outcome(healthy.ask_afresh()["vip"])[:2] == (None, "HTTP 403")

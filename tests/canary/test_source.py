@@ -18,7 +18,7 @@ from nodeagent.sources.board import Board
 from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, read_answer
 from tests.canary.conftest import DNS, VIP
-from tests.made_up import CANARY, MP0, answered, silent
+from tests.made_up import CANARY, MP0, answered, check, facts, report, silent, story
 from tests.sources.conftest import ip as ip
 
 ADDRESS = CANARY.addresses[0]
@@ -113,10 +113,17 @@ async def test_an_api_that_died_since_the_hosts_last_probe_is_blamed_and_then_sp
     assert agent.counts("pod_service_vip")[0] == 16 + 2
 
 
-async def test_a_stall_is_the_servers_while_the_host_finds_one_stalled(agent, healthy):
-    healthy.api_stalls = True
-    agent.last_reached(answered(SERVER), silent("10.41.6.6:443", phase="tls"))
-    assert (await agent.look()).value.vip.detail == "connected, to a server that did not answer"
+@pytest.mark.parametrize(
+    ("other_server", "found"),
+    [(silent("10.41.6.6:443", phase="tls"), []), (silent("10.41.6.6:443"), ["PodCannotReachVIP critical"])],
+    ids=["one stalls", "none stalls"],
+)
+async def test_a_stall_is_recorded_and_is_the_servers_only_while_one_stalls(agent, healthy, other_server, found):
+    healthy.serve_api(ADDRESS)
+    healthy.stalling.add(VIP)
+    agent.last_reached(answered(SERVER), other_server)
+    seen = (await agent.look()).value
+    assert (seen.vip.failed_phase, story(report(facts(canary=seen)))) == ("tls", found)
 
 
 async def test_what_excuses_dns_is_noted_with_its_failure(agent, pod):
@@ -149,7 +156,10 @@ async def test_a_frozen_canary_is_no_fault_even_when_its_queue_is_full(agent, he
     seen = (await agent.look()).value
     assert (seen.reach[0].ok, seen.vip, seen.silent) == (True, None, True)
     healthy.firewall("tcp dport 9068 drop")
-    assert "now takes no connection" in (await agent.look()).problem
+    seen = (await agent.look()).value
+    verdict = report(facts(canary=seen))
+    assert (seen.reach[0].ok, story(verdict)) == (False, [])
+    assert "now takes no connection" in check(verdict, "canary").detail
 
 
 async def test_an_endless_answer_is_cut_short(agent, pod):

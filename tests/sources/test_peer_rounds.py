@@ -76,15 +76,17 @@ def verdicts(board, settings, monkeypatch):
     board.peer_subnets.set([(f"n{number:02}", f"10.42.{number}.0/24") for number in range(100)], valid_for=None)
     board.peer_addresses.set({f"n{number:02}": f"198.51.100.{number}" for number in range(100)}, valid_for=None)
 
-    async def run(rounds, passes):
+    async def run(rounds, passes, own_router=True):
         async def volley(address, sizes, timeout, *, spread=0, hurry=0, overlay=True):
             number = int(address.split(".")[2]) if address.startswith("10.42.") else None
-            return Volley(address, 1400, [(size, number is None or passes(number, size)) for size in sizes(1400)])
+            others = own_router or not overlay
+            return Volley(address, 1400, [(n, others if number is None else passes(number, n)) for n in sizes(1400)])
 
         monkeypatch.setattr(tunnels, "volley", volley)
         source, seen = tunnels.TunnelSource(settings, board, PeerNodes("n7", lambda: None)), []
         for _ in range(rounds):
-            findings = made_up.report(made_up.facts(tunnels=await source.measure())).findings
+            await source.look()
+            findings = made_up.report(made_up.facts(tunnels=board.tunnels.value)).findings
             seen.append({finding.reason for finding in findings if finding.severity != "info"})
         return seen
 
@@ -100,3 +102,19 @@ async def test_a_third_of_the_peers_with_one_fault_is_never_blamed_on_this_node(
 async def test_loss_towards_every_peer_is_found_and_holds(verdicts, share):
     seen = await verdicts(150, lambda peer, size: random.random() >= share)
     assert seen[20:] == [{"PacketLoss"}] * 130
+
+
+@pytest.mark.parametrize(("own_router", "found"), [(True, {"TunnelsUnreachable"}), (False, set())])
+async def test_silent_peers_say_nothing_of_tunnels_if_the_own_router_is_silent_too(verdicts, own_router, found):
+    assert await verdicts(1, lambda peer, size: False, own_router) == [found]
+
+
+async def test_no_peer_is_pinged_while_the_own_router_is_known_to_be_silent(verdicts, board):
+    board.routers.set((made_up.silent("10.41.6.1", phase="echo"),), valid_for=None)
+    await verdicts(1, lambda peer, size: True)
+    assert (board.tunnels.value.untried_families, board.probe_counts.value) == ((4,), None)
+
+
+async def test_lost_small_pings_are_recorded_and_are_no_dead_tunnel(verdicts, board):
+    assert await verdicts(1, lambda peer, size: size == 1400) == [set()]
+    assert {(peer.small.ok, peer.full.ok) for peer in board.tunnels.value.peers} == {(False, True)}

@@ -8,22 +8,23 @@ import socket
 import ssl
 import struct
 import subprocess
+from contextlib import closing
 from dataclasses import replace as replace_settings
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from lab import programs
 from lab.control_plane.pki import Authority
+from lab.host import Host
 from nodeagent.model import facts as f
 from nodeagent.model.addresses import split_host_port
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
-from nodeagent.sources.probes import api_schedule, https, ping, router
+from nodeagent.sources.probes import https, ping, router
 from nodeagent.sources.probes.api_paths import ApiPathSource
-from nodeagent.sources.probes.api_targets import Targets, find_targets
+from nodeagent.sources.probes.api_targets import find_targets
 from nodeagent.sources.probes.local_pod import LocalPodSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from tests import made_up
@@ -115,20 +116,20 @@ async def test_names_the_early_phases():
     assert (await failure("a..b:9", by_loopback))[0] == "dns"
 
 
-async def test_a_knock_never_reaches_the_server():
+async def test_a_bare_connect_never_reaches_the_server():
     with socket.create_server(("127.0.0.1", 0)) as server:
         target = f"127.0.0.1:{server.getsockname()[1]}"
-        # The kernel sends the ACK after all if we are held up for 200 ms, so one clean knock in a few will do.
+        # The kernel sends the ACK after all if we are held up for 200 ms, so one clean try in a few will do.
         for _ in range(5):
-            assert (await https.knock(target, 20, by_loopback)).ok
+            assert (await https.connect(target, 20, by_loopback)).ok
             if not (accepted := select.select([server], [], [], 0)[0]):
                 break
             server.accept()[0].close()
         assert not accepted
-    assert not (await https.knock(target, 20, by_loopback)).ok
+    assert not (await https.connect(target, 20, by_loopback)).ok
 
 
-async def test_between_rounds_a_knock_finds_that_the_direct_address_has_gone(serve, board, start):
+async def test_between_rounds_a_bare_connect_finds_that_the_direct_address_has_gone(serve, board, start):
     direct = await serve(FORBIDDEN)
     board.api_address.set(f.ApiAddress(*split_host_port(direct), "a file"), valid_for=None)
     board.kernel.set(f.Kernel(), valid_for=None)
@@ -189,14 +190,15 @@ async def test_a_dead_backend_is_not_pinned_on_the_vip_and_costs_no_extra_reques
 async def test_a_stalled_backend_is_not_pinned_on_the_vip_and_costs_no_extra_request(serve, board, start):
     unlucky_vip = await serve(HANG_UP)
     paths = await compared(board, start, unlucky_vip, await serve(FORBIDDEN), await serve(HANG_UP))
-    assert (paths.vips[0].ok, paths.vips[0].detail) == (True, "connected, to a server that did not answer")
+    assert paths.vips[0].failed_phase == "http"
+    assert made_up.story(made_up.report(made_up.facts(api_paths=paths))) == ["APIServerBackendDown warning"]
     assert sorted(probe.ok for probe in paths.backends) == [False, True]
     assert requests_to(unlucky_vip, serve) == 2
 
 
 async def test_a_backend_that_refuses_does_not_excuse_a_vip_that_stalls(serve, board, start):
     paths = await compared(board, start, await serve(HANG_UP), await serve(FORBIDDEN), "127.0.0.1:9")
-    assert paths.vips[0].failed_phase == "http"
+    assert "ServiceVIPUnreachable critical" in made_up.story(made_up.report(made_up.facts(api_paths=paths)))
 
 
 async def test_a_backend_that_stalls_does_not_excuse_a_vip_that_refuses(serve, board, start):
@@ -218,29 +220,6 @@ async def test_a_failure_that_is_known_gets_no_second_round_and_no_request(serve
         assert board.probe_counts.value["service_vip"] == f.ProbeCount(attempts, attempts)
         assert sum(map(bool, serve.requests)) == 1
         source.wake()
-
-
-@pytest.mark.parametrize(
-    ("phases", "most_requests", "most_connections"),
-    [
-        ((None,) * 5, 2.1, 33),
-        ((None, None, None, None, "connect"), 2.1, 36),
-        (("connect",) * 5, 0, 31),
-        (("tls",) * 5, 6, 6),
-    ],
-    ids=["healthy", "one server down", "all down", "all stalled"],
-)
-def test_the_schedule_keeps_to_its_budget_and_forgets_no_address(monkeypatch, phases, most_requests, most_connections):
-    targets = Targets(("vip",), "direct", ("a", "b", "c"))
-    known = {target: f.Probe(target, phase) for target, phase in zip(targets.all, phases, strict=True)}
-    schedule, plans, minutes = api_schedule.Schedule(5), [], 10
-    for second in range(0, 60 * minutes, 5):
-        monkeypatch.setattr(api_schedule, "time", SimpleNamespace(monotonic=lambda second=second: second))
-        plans.append(schedule.next_plan(targets, known))
-    assert sum(len(plan.requests) for plan in plans) <= most_requests * minutes
-    assert sum(len(plan.requests | plan.knocks) for plan in plans) <= most_connections * minutes
-    assert {t for plan in plans for t in plan.requests} == {t for t in known if known[t].failed_phase != "connect"}
-    assert {t for plan in plans for t in plan.requests | plan.knocks} == set(known)
 
 
 def test_where_the_vip_comes_from(board):
@@ -306,6 +285,16 @@ async def test_a_hurried_volley_does_not_wait_for_the_rest_once_some_pings_are_a
 async def test_a_hurried_volley_gives_a_silent_peer_the_whole_timeout(mp0):
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(ping.volley("10.41.6.77", lambda mtu: (ping.SMALL,), 3600, hurry=0.01), 0.3)
+
+
+@pytest.mark.parametrize("far_end", ["192.0.2.2", "2001:db8::2"])
+async def test_a_ping_that_is_too_large_is_not_fragmented(ip, far_end):
+    with closing(Host("far")) as far:
+        ip(f"link add near up type veth peer far netns {far.pid}")
+        ip("address add 192.0.2.1/24 dev near", "address add 2001:db8::1/64 dev near nodad")
+        far.ip("link set far up", "address add 192.0.2.2/24 dev far", "address add 2001:db8::2/64 dev far nodad")
+        sent = await ping.volley(far_end, lambda mtu: (mtu, mtu + 1), 30, hurry=0.5, overlay=False)
+    assert sent.echoes == [(1500, True), (1501, False)]
 
 
 def test_the_checksum_makes_the_words_sum_to_all_ones():

@@ -32,6 +32,7 @@ class Canary(Value, frozen=True):
     api_was_down: bool = False
     dns_had_no_backends: bool = False
     dns_refused: bool = False
+    was_silent: bool = False  # the last connection that it took got no answer
 
     @property
     def dns_fails(self) -> bool:

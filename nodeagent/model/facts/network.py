@@ -5,7 +5,7 @@ from nodeagent.model.facts.probes import Probe
 
 
 class Loss(Value, frozen=True):
-    """Over the last few runs of probes, each of which lost some packets and not all."""
+    """Of one run of probes, or of the last few together."""
 
     sent: int
     lost: int
@@ -23,6 +23,10 @@ class PeerProbe(Value, frozen=True):
     # These two are asked only of a peer that is silent.
     underlay: Probe | None = None  # a ping of its tunnel address
     ready: bool | None = None
+
+    @property
+    def answers(self) -> bool:
+        return self.small.ok or self.full.ok
 
 
 class Tunnels(Value, frozen=True):
@@ -59,5 +63,12 @@ class ApiWire(Value, frozen=True):
 
     blackhole: Probe | None = None  # stalled with full-size segments, between two that passed with small ones
     small_segment: int | None = None
-    loss: Loss | None = None  # towards every API server that answers at all
+    loss: Loss | None = None  # that has lasted, towards the lossy servers together
     lossy_servers: tuple[str, ...] = ()
+    # The latest run of connections: to each API server, and to the address that stalled.
+    runs: dict[str, Loss] = {}
+    run_to_stalled: Loss | None = None
+
+    @property
+    def all_runs(self) -> list[Loss]:
+        return [*self.runs.values(), *filter(None, [self.run_to_stalled])]

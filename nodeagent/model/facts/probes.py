@@ -19,10 +19,16 @@ class Probe(Value, frozen=True):
     seconds: dict[Phase, float] = {}
     vantage: Vantage = "host"  # whose network the packets left from
     rejected: bool = False  # it failed on an answer from the far end, such as a refusal, and not on silence
+    stalled_servers: tuple[str, ...] = ()  # of a VIP that stalled: its servers that did too, while others answered
 
     @property
     def ok(self) -> bool:
         return self.failed_phase is None
+
+    @property
+    def stalled(self) -> bool:
+        """The connection opened, and then the request failed."""
+        return self.failed_phase in ("tls", "http")
 
 
 class ProbeCount(Value, frozen=True):

@@ -14,9 +14,9 @@ from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe, Tunnels
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.peers.nodes import PeerNodes
-from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation, Suspect
+from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation
 from nodeagent.sources.probes.ping import SMALL, Volley, volley
-from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober, confirm
 
 SIZES_IN_A_SEARCH = 24
 _SPREAD = 0.4  # of the timeout: a long volley spaces its packets, so that one full queue cannot take them all
@@ -75,7 +75,7 @@ class TunnelSource(Prober[Tunnels]):
         await self._find_peers()
         families = [family for family in routers if family in self._directory.names]
         rounds = await asyncio.gather(*(self._round(family, routers[family]) for family in families))
-        if any(s.meter.is_undecided for family in families for s in self._rotations[family].suspects.values()):
+        if any(self._rotations[family].is_undecided for family in families):
             self.wake()
         return Tunnels(
             peers=tuple(probe for probes in rounds for probe in probes or ()),
@@ -120,13 +120,16 @@ class TunnelSource(Prober[Tunnels]):
             rotation.forget()
             return None
         asked = rotation.next_round(names)
-        if not any(suspect.meter.is_undecided or suspect.meter.loss for suspect in rotation.suspects.values()):
-            volleys = await asyncio.gather(*(self._send(family, name) for name in asked))
-            probes = [_as_before(rotation, name, sent) for name, sent in zip(asked, volleys, strict=True)]
-            # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
-            if all(probes) and any(not sent.lost for sent in volleys):
-                return list(filter(None, probes))
-        return await self._examine(family, router, rotation.widened(asked, names))
+        first = None if rotation.follows_loss else await self._glance(family, asked)
+        return await confirm(first, lambda probes: probes is None, lambda _: self._examine(family, router, asked))
+
+    async def _glance(self, family: int, names: list[str]) -> list[PeerProbe] | None:
+        """None if a short volley to each shows something new."""
+        volleys = await asyncio.gather(*(self._send(family, name) for name in names))
+        sent_to = zip(names, volleys, strict=True)
+        probes = [self._rotations[family].as_before(_peer_probe(name, sent), sent) for name, sent in sent_to]
+        # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
+        return list(filter(None, probes)) if all(probes) and any(not sent.lost for sent in volleys) else None
 
     async def _send(self, family: int, name: str, *, long: bool = False) -> Volley:
         timeout, address = self.settings.probe_timeout, self._directory.address(family, name)
@@ -140,8 +143,9 @@ class TunnelSource(Prober[Tunnels]):
             self.count(kind, len(sent.of_size(size)), sent.of_size(size).count(False))
         return sent
 
-    async def _examine(self, family: int, router: str, names: list[str]) -> list[PeerProbe] | None:
+    async def _examine(self, family: int, router: str, asked: list[str]) -> list[PeerProbe] | None:
         timeout, rotation = self.settings.probe_timeout, self._rotations[family]
+        names = rotation.widened(asked, self._directory.names[family])
         control, volleys, beneath = await asyncio.gather(
             volley(router, _only_small, timeout, spread=_SPREAD * timeout),
             asyncio.gather(*(self._send(family, name, long=True) for name in names)),
@@ -152,14 +156,12 @@ class TunnelSource(Prober[Tunnels]):
             return None
         is_cut_off = all(sent.is_silent for sent in volleys)
         # The first are the same from round to round, which keeps the API from being asked about ever more Nodes.
-        in_doubt = names[:MAX_SUSPECTS] if is_cut_off else []
+        to_look_up = names[:MAX_SUSPECTS] if is_cut_off else []
         probes = await asyncio.gather(
-            *(self._conclude(rotation, *each, in_doubt) for each in zip(names, volleys, beneath, strict=True))
+            *(self._follow_up(rotation, *each, to_look_up) for each in zip(names, volleys, beneath, strict=True))
         )
-        rotation.pinned = [] if is_cut_off else names  # until one of them is acquitted
-        for probe, sent in zip(probes, volleys, strict=True):
-            _remember(rotation, probe, sent)
-        return [rotation.suspects[p.peer].last or p if p.peer in rotation.suspects else p for p in probes]
+        rotation.pinned = [] if is_cut_off else names  # until one of them is sound
+        return [rotation.note(probe, sent) for probe, sent in zip(probes, volleys, strict=True)]
 
     async def _ping_underlay(self, name: str) -> Probe | None:
         if literal_address(address := self._underlay.get(name, "")) is None:
@@ -167,15 +169,15 @@ class TunnelSource(Prober[Tunnels]):
         sent = await volley(address, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False)
         return _probe(sent, SMALL, None)
 
-    async def _conclude(
-        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, in_doubt: list[str]
+    async def _follow_up(
+        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, to_look_up: list[str]
     ) -> PeerProbe:
         probe = _peer_probe(name, sent)
         if sent.is_silent:
-            must_ask = name in in_doubt and not (underlay and underlay.ok)
+            must_ask = name in to_look_up and not (underlay and underlay.ok)
             ready = await self._nodes.is_ready(name, self.settings.probe_timeout) if must_ask else None
             return replace(probe, underlay=underlay, ready=ready)
-        before = rotation.suspects[name].last if name in rotation.suspects else None
+        before = rotation.last(name)
         small = sent.of_size(SMALL)
         # Under heavy loss all full-size packets can go by chance, but then many small ones do too.
         if probe.full.ok or (sum(small) < 0.8 * len(small) and not (before and before.largest)):
@@ -218,28 +220,4 @@ def _probe(sent: Volley, size: int, interface: str | None) -> Probe:
 
 
 def _peer_probe(name: str, sent: Volley) -> PeerProbe:
-    small, full = _probe(sent, SMALL, MANAGEMENT_PORT), _probe(sent, sent.mtu, MANAGEMENT_PORT)
-    return PeerProbe(name, full if full.ok and not small.ok else small, full, sent.mtu)
-
-
-def _as_before(rotation: Rotation, name: str, sent: Volley) -> PeerProbe | None:
-    """The result of a short volley that shows nothing new: all is well, or a known fault is unchanged."""
-    if not sent.lost:
-        rotation.acquit(name)
-        return _peer_probe(name, sent)
-    before = rotation.suspects[name].last if name in rotation.suspects else None
-    if before and sent.is_silent and not before.small.ok:
-        return before
-    if before and before.largest and all(sent.of_size(SMALL)) and not any(sent.of_size(sent.mtu)):
-        return before
-    return None
-
-
-def _remember(rotation: Rotation, probe: PeerProbe, sent: Volley) -> None:
-    suspect = rotation.suspects.setdefault(probe.peer, Suspect())
-    # Packets that are too large for the path are not counted as lost.
-    answers = sent.of_size(SMALL) if probe.largest else [answered for _, answered in sent.echoes]
-    suspect.meter.note(len(answers), answers.count(False))
-    suspect.last = replace(probe, loss=suspect.meter.loss)
-    if not sent.lost and not suspect.meter.loss:
-        rotation.acquit(probe.peer)
+    return PeerProbe(name, _probe(sent, SMALL, MANAGEMENT_PORT), _probe(sent, sent.mtu, MANAGEMENT_PORT), sent.mtu)

@@ -12,11 +12,12 @@ from nodeagent.model.facts import Canary, CanaryPod, Probe
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
+from nodeagent.sources.probes.api_schedule import has_failed
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, answer_patience, call
 from nodeagent.sources.probes.canary_pod import find_canary
-from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober
+from nodeagent.sources.probes.pacing import CanaryRounds
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm
 
-_PAST_CONNECT = ("tls", "http")
 _CALLS_FOR_A_NEW_ROUND = 3
 
 
@@ -30,9 +31,8 @@ class CanarySource(Prober[Canary]):
         visit = self._timeout + answer_patience(self._timeout) + protocol.PROBE_AT_MOST_EVERY
         self.deadline = 2 * visit + 3 * settings.probe_timeout  # with a request to the API servers between them
         self._found: object = None
-        self._round: int | None = None
-        self._next_round_at = 0.0
-        self._frozen: CanaryPod | None = None
+        self._rounds = CanaryRounds()
+        self._silent: CanaryPod | None = None  # the last connection that it took got no answer
         board.pods.on_change(self._reconsider)
         board.switch.on_change(self._reconsider)
         if not settings.one_shot:
@@ -61,27 +61,25 @@ class CanarySource(Prober[Canary]):
         last = self.board.canary.value
         known = _failures(last) if last and last.pod == pod else set()
         first = await self._visit(pod, self._known_servers(), afresh=bool(known))
-        if _failures(first) <= known:
-            return first
+        return await confirm(first, lambda seen: _failures(seen) - known, partial(self._visit_again, known))
+
+    async def _visit_again(self, known: set[str], first: Canary) -> Canary:
         # The host may not have noticed yet that the API servers have just gone, so they are asked again.
         # If they have, the canary is told, and spares them its many tries.
         servers = await self._ask_servers() if "vip" in _failures(first) - known else ()
-        second = await self._visit(pod, servers if _none_answers(servers) else self._known_servers(), afresh=True)
-        if find_canary(self.settings, self.board) != pod:
-            raise NoTarget(f"the canary {pod.key} is being replaced")
-        return _confirmed(first, _blame_servers(second, servers))
+        second = await self._visit(first.pod, servers if _none_answers(servers) else self._known_servers(), afresh=True)
+        if find_canary(self.settings, self.board) != first.pod:
+            raise NoTarget(f"the canary {first.pod.key} is being replaced")
+        return _confirmed(first, _with_servers(second, servers))
 
     def _known_servers(self) -> list[Probe]:
         paths = self.board.api_paths.value
         return paths.all if paths else []
 
     async def _ask_servers(self) -> Sequence[Probe]:
-        async def ask_version(target: str, timeout: float) -> Probe:
-            return (await https.get(target, "/version", timeout, self._route)).probe
-
         paths = self.board.api_paths.value
         servers = (paths.direct, *paths.backends) if paths else ()
-        ask = partial(self.once, ProbeKind("api_server", "host", ask_version))
+        ask = partial(self.once, ProbeKind("api_server", "host", partial(https.get_version, route=self._route)))
         return await asyncio.gather(*(ask(server.target) for server in servers if server and server.ok))
 
     async def _visit(self, pod: CanaryPod, servers: Sequence[Probe], *, afresh: bool) -> Canary:
@@ -89,30 +87,23 @@ class CanarySource(Prober[Canary]):
         question = protocol.Question(self._timeout, api_down=_none_answers(servers))
         for _ in range(_CALLS_FOR_A_NEW_ROUND):
             if afresh:
-                await asyncio.sleep(self._next_round_at - time.monotonic())
+                await asyncio.sleep(self._rounds.next_at - time.monotonic())
             asked = time.monotonic()
             calls = await asyncio.gather(*(call(address, question) for address in pod.addresses))
             reach = tuple(each.reach for each in calls)
             self.count("local_pod", len(reach), sum(not probe.ok for probe in reach))
             reply = max(calls, key=lambda each: (isinstance(each.reply, Answer), each.reach.ok)).reply
-            self._note_whether_frozen(pod, reach, reply)
+            if any(probe.ok for probe in reach):
+                self._silent = pod if isinstance(reply, NoAnswer) and reply.silent else None
             if isinstance(reply, NoAnswer):
-                return Canary(pod, reach, not_tried=f"the canary {pod.key} {reply.why}", silent=reply.silent)
-            if reply.round != self._round:
-                self._round, self._next_round_at = reply.round, asked + protocol.PROBE_AT_MOST_EVERY + 0.02
+                why = f"the canary {pod.key} {reply.why}"
+                return Canary(pod, reach, not_tried=why, silent=reply.silent, was_silent=self._silent == pod)
+            if self._rounds.is_new(reply.round, asked, time.monotonic()):
                 self._count_tries(reply)
             elif afresh:
-                self._next_round_at = time.monotonic() + protocol.PROBE_AT_MOST_EVERY / 2
                 continue
-            return _blame_servers(self._digest(pod, reach, reply), servers)
+            return _with_servers(self._digest(pod, reach, reply), servers)
         raise CannotProbe(f"the canary {pod.key} keeps giving an old answer")
-
-    def _note_whether_frozen(self, pod: CanaryPod, reach: Sequence[Probe], reply: Answer | NoAnswer) -> None:
-        """The kernel takes connections for a frozen process until its queue is full. Then they time out."""
-        if any(probe.ok for probe in reach):
-            self._frozen = pod if isinstance(reply, NoAnswer) and reply.silent else None
-        elif self._frozen == pod:
-            raise CannotProbe(f"the canary {pod.key} stopped answering, and now takes no connection", "delete that pod")
 
     def _count_tries(self, answer: Answer) -> None:
         self.count("pod_service_vip", answer.vip.tries, answer.vip.failures)
@@ -129,26 +120,25 @@ class CanarySource(Prober[Canary]):
 
 
 def _none_answers(servers: Sequence[Probe]) -> bool:
-    return bool(servers) and not any(server.ok for server in servers)
+    return bool(servers) and all(map(has_failed, servers))
 
 
-def _blame_servers(canary: Canary, servers: Sequence[Probe]) -> Canary:
-    """While only some servers take a connection and then fail, a VIP that does the same has led to one of them."""
+def _with_servers(canary: Canary, servers: Sequence[Probe]) -> Canary:
+    """Notes beside a failure at the VIP how the servers answered the host then. They may recover at any moment."""
     if canary.vip is None or canary.vip.ok:
         return canary
     if _none_answers(servers):
         return replace(canary, api_was_down=True)
-    stalled = any(server.failed_phase in _PAST_CONNECT and server.target != canary.vip.target for server in servers)
-    if stalled and canary.vip.failed_phase in _PAST_CONNECT:
-        passed = replace(canary.vip, failed_phase=None, detail="connected, to a server that did not answer")
-        return replace(canary, vip=passed)
+    stalled = tuple(server.target for server in servers if server.stalled and server.target != canary.vip.target)
+    if stalled and canary.vip.stalled:
+        return replace(canary, vip=replace(canary.vip, stalled_servers=stalled))
     return canary
 
 
 def _failures(canary: Canary) -> set[str]:
-    """Each with whose it is, so that a failure which outlasts its excuse is confirmed anew."""
+    """Each with its circumstances, so that a failure which outlasts them is confirmed anew."""
     failures = {probe.target for probe in canary.reach if not probe.ok}
-    if canary.vip and not canary.vip.ok:
+    if canary.vip and has_failed(canary.vip):
         failures.add("api" if canary.api_was_down else "vip")
     if canary.dns_fails:
         failures.add("dns servers" if canary.dns_had_no_backends or canary.dns_refused else "dns")

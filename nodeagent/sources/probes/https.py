@@ -1,4 +1,4 @@
-"""An anonymous HTTPS request on a new connection, and the cheaper knock that stops short of one."""
+"""An anonymous HTTPS request on a new connection, and the cheaper connection that stops short of one."""
 
 import asyncio
 import re
@@ -78,7 +78,13 @@ async def get(
     return Answer(probe, int(status[1]) if status else None, bytes(received.partition(b"\r\n\r\n")[2]))
 
 
-async def knock(target: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1) -> Probe:
+async def get_version(
+    target: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1, *, segment: int | None = None
+) -> Probe:
+    return (await get(target, "/version", timeout, route, turn, tries, segment=segment)).probe
+
+
+async def connect(target: str, timeout: float, route: RouteLookup, turn: int = 0, tries: int = 1) -> Probe:
     """As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log."""
     host, port = split_host_port(target)
 

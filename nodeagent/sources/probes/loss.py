@@ -1,6 +1,7 @@
 """Telling lasting loss from a lone lost packet, and from the moment at which an outage begins or ends."""
 
 from collections import deque
+from collections.abc import Collection
 
 from nodeagent.model.facts import Loss
 
@@ -28,7 +29,7 @@ class LossMeter:
             self._runs.clear()
         elif lost:
             self._runs.append(Loss(sent, lost))
-            self._lasts |= len(self._runs) == RUNS_TO_LAST and self._total.lost >= LEAST_LOST
+            self._lasts |= len(self._runs) == RUNS_TO_LAST and total(self._runs).lost >= LEAST_LOST
 
     @property
     def is_undecided(self) -> bool:
@@ -36,9 +37,13 @@ class LossMeter:
         return self._clean_runs > 0 if self._lasts else 0 < len(self._runs) < RUNS_TO_LAST
 
     @property
-    def loss(self) -> Loss | None:
-        return self._total if self._lasts else None
+    def is_followed(self) -> bool:
+        return self._lasts or self.is_undecided
 
     @property
-    def _total(self) -> Loss:
-        return Loss(sum(run.sent for run in self._runs), sum(run.lost for run in self._runs))
+    def loss(self) -> Loss | None:
+        return total(self._runs) if self._lasts else None
+
+
+def total(runs: Collection[Loss]) -> Loss:
+    return Loss(sum(run.sent for run in runs), sum(run.lost for run in runs))

@@ -33,6 +33,18 @@ class CannotProbe(Exception):
     """The arguments are the problem, and optionally how to solve it."""
 
 
+async def confirm(
+    first: T, is_unconfirmed: Callable[[T], object], retry: Callable[[T], Awaitable[T]], retries: int = 1
+) -> T:
+    """The one way to confirm a failure: the result of the retry takes its place."""
+    result = first
+    for _ in range(retries):
+        if not is_unconfirmed(result):
+            break
+        result = await retry(result)
+    return result
+
+
 class Prober(PollingSource, Generic[T]):
     """Calls `measure` on each beat and when woken, and posts what it returns."""
 
@@ -63,13 +75,13 @@ class Prober(PollingSource, Generic[T]):
         self.count(kind.name, 1, int(not probe.ok))
         return replace(probe, vantage=kind.vantage)
 
-    async def confirmed(self, kind: ProbeKind, target: str) -> Probe:
-        """A failure counts only if the retry fails too."""
-        first = await self.once(kind, target)
-        return first if first.ok else await self.once(kind, target)
-
     async def each(self, kind: ProbeKind, targets: Iterable[str]) -> tuple[Probe, ...]:
-        return tuple(await asyncio.gather(*(self.confirmed(kind, target) for target in targets)))
+        """All at once. A failure counts only if the retry fails too."""
+
+        async def probe(target: str) -> Probe:
+            return await confirm(await self.once(kind, target), lambda p: not p.ok, lambda _: self.once(kind, target))
+
+        return tuple(await asyncio.gather(*map(probe, targets)))
 
     def count(self, name: str, attempts: int, failures: int) -> None:
         """For attempts that `once` did not make, such as the canary's."""

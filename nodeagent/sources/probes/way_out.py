@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import time
+from functools import partial
 
 import psutil
 from msgspec.structs import replace
@@ -14,8 +15,9 @@ from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes.https import RouteLookup
 from nodeagent.sources.probes.neighbours import Asking
+from nodeagent.sources.probes.pacing import Rests
 from nodeagent.sources.probes.ping import SMALL, Volley, volley
-from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober
+from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober, confirm
 
 MAX_NEXT_HOPS = 4
 TRIES_TO_CONFIRM = 10  # so that heavy loss is not taken for silence
@@ -37,7 +39,7 @@ class WayOutSource(Prober[WayOut]):
         self._macs: dict[str, str] = {}  # of the next hops, as last answered
         self._probed: object = None
         self._was_failing = False
-        self._claims_due = 0.0
+        self._rests = Rests(settings.interval)
         board.kernel.on_change(self._kernel_changed)
         board.api_round.on_change(self._traffic_changed)
         board.tunnels.on_change(self._traffic_changed)
@@ -56,7 +58,7 @@ class WayOutSource(Prober[WayOut]):
         """Towards all of the API's own addresses, or towards all peers."""
         api_round, tunnels = self.board.api_round.value, self.board.tunnels.value
         to_api = [probe for probe in (api_round.beside_ovn if api_round else ()) if probe.interface != "lo"]
-        to_peers = [peer.small for peer in tunnels.peers] if tunnels else []
+        to_peers = [peer.full if peer.full.ok else peer.small for peer in tunnels.peers] if tunnels else []
         return any(group and not any(probe.ok or probe.rejected for probe in group) for group in (to_api, to_peers))
 
     def _may_be_contested(self) -> bool:
@@ -76,7 +78,7 @@ class WayOutSource(Prober[WayOut]):
             return WayOut(unrouted_families=unrouted)
         self._macs = {gateway: self._macs[gateway] for gateway in gateways if gateway in self._macs}
         next_hops = await asyncio.gather(*(self._ask_gateway(link, gateway, tries=1) for gateway in gateways))
-        confirming = (self._confirmed(link, hop) for hop in next_hops)
+        confirming = (confirm(hop, lambda hop: not hop.probe.ok, partial(self._ask_again, link)) for hop in next_hops)
         is_failing = self._was_failing or self._may_be_contested() or not all(hop.probe.ok for hop in next_hops)
         next_hops, claims = await asyncio.gather(asyncio.gather(*confirming), self._claims(link, is_failing))
         # Whatever answers with a gateway's MAC is that gateway, doing proxy ARP.
@@ -108,10 +110,8 @@ class WayOutSource(Prober[WayOut]):
             self._macs[gateway] = mac
         return NextHop(Probe(gateway, None, f"is at {mac}" if mac else "answered", link.name), mac or None)
 
-    async def _confirmed(self, link: Link, first: NextHop) -> NextHop:
+    async def _ask_again(self, link: Link, first: NextHop) -> NextHop:
         """A gateway with a static neighbour entry need not answer ARP, so it is pinged too."""
-        if first.probe.ok:
-            return first
         gateway = first.probe.target
         again, pings = await asyncio.gather(
             self._ask_gateway(link, gateway, TRIES_TO_CONFIRM), self._ping(link, gateway)
@@ -127,8 +127,8 @@ class WayOutSource(Prober[WayOut]):
     async def _claims(self, link: Link, is_failing: bool) -> list[AddressClaim]:
         own = self._own_address(link)
         if not is_failing:
-            self._claims_due = 0.0
-        if not is_failing or own is None or time.monotonic() < self._claims_due:
+            self._rests.end("claims")
+        if not is_failing or own is None or not self._rests.is_over("claims", time.monotonic()):
             return []
         try:
             macs = set(await Asking(link.name, link.mac, self.settings.probe_timeout / 2, 2).claimants(own))
@@ -138,7 +138,7 @@ class WayOutSource(Prober[WayOut]):
         if macs:  # Linux answers for its addresses on every link, so a second NIC on this network does too
             macs -= await asyncio.to_thread(_local_macs)
         if not macs:
-            self._claims_due = time.monotonic() + BEATS_BETWEEN_FRUITLESS_ASKS * self.settings.interval
+            self._rests.begin("claims", time.monotonic(), BEATS_BETWEEN_FRUITLESS_ASKS)
         return [AddressClaim(own, mac, link.name) for mac in sorted(macs)]
 
     def _own_address(self, link: Link) -> str | None:
