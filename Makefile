@@ -97,7 +97,7 @@ soak: programs
 .PHONY: bench
 bench: programs
 	@$(BIN)/python -m lab.programs node-exporter blackbox-exporter
-	@$(ISOLATED) -m benchmarks.node $(PARTS)
+	@$(ISOLATED) -m benchmarks.node $(PARTS) $(FAULTS:%=--fault=%)
 
 .PHONY: bench-api bench-fleet
 bench-api: programs

@@ -1,27 +1,32 @@
 """`make bench`: prints the table of docs/performance.md."""
 
+import argparse
 import compileall
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import nodeagent
-from benchmarks.node import footprint, log_flood, reaction
+from benchmarks.node import footprint, load, log_flood, reaction
 from benchmarks.node.measuring import Figure
 from lab.cluster import Lab
+from lab.faults import FAULTS
 
 _ON_ONE_NODE = {"reaction": reaction.measure, "flood": log_flood.measure}
 _ON_THREE_NODES = {"paths": reaction.measure_paths, "footprint": footprint.measure}
-PARTS = (*_ON_ONE_NODE, *_ON_THREE_NODES)
+PARTS = (*_ON_ONE_NODE, *_ON_THREE_NODES, "large")
 
 
-def main(names: list[str]) -> None:
-    if not set(names) <= set(PARTS):
-        sys.exit(f"The parts are: {', '.join(PARTS)}.")
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--fault", action="append", default=[], choices=["all", *FAULTS], metavar="NAME")
+    given = parser.parse_args()
+    if not set(given.parts) <= set(PARTS):
+        parser.error(f"The parts are: {', '.join(PARTS)}.")
     compileall.compile_dir(Path(nodeagent.__file__).parent, quiet=1)  # as in an installed copy
     print("| Measure | Result | Target | Met |\n|---|---|---|---|")
-    for name in names or PARTS:
-        for figure in _measure(name):
+    for name in given.parts or PARTS:
+        for figure in load.measure(given.fault) if name == "large" else _measure(name):
             met = {True: "yes", False: "**no**", None: ""}[figure.met]
             print(f"| {figure.measure} | {figure.result} | {figure.target} | {met} |", flush=True)
 
@@ -35,4 +40,4 @@ def _measure(name: str) -> Iterator[Figure]:
         yield from _ON_ONE_NODE[name](lab)
 
 
-main(sys.argv[1:])
+main()

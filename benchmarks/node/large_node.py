@@ -12,7 +12,7 @@ from lab.node.logical import Commands
 from lab.node.pod import Pod
 
 PEERS, BALANCERS, ACLS = 500, 5000, 2000
-_FIRST_VIP = 1000
+_FIRST_VIP, _FIRST_PORT = 1000, 10000
 _AT_ONCE = 1000
 
 
@@ -39,6 +39,12 @@ def service(node: Node, index: int) -> str:
     return f"{node.plan.families[0].services[_FIRST_VIP + index]}:80"
 
 
+def denied_packet(node: Node) -> tuple[str, str]:
+    """A source and a destination that one of the ACLs drops."""
+    pod = [pod for pod in node.pods.all if not pod.wired][1]
+    return f"{pod.namespace}/{pod.name}", f"198.51.100.9:{_FIRST_PORT + 1}"
+
+
 def _logical_port(node: Node, pod: Pod) -> Commands:
     addresses = f"{pod.mac} {pod.addresses[0]}"
     router = node.plan.families[0].gateway_router(node.plan.index)
@@ -61,7 +67,7 @@ def _add_acls(node: Node, pods: Sequence[Pod]) -> None:
         )
         ids = {"k8s.ovn.org/owner-type": owner, "k8s.ovn.org/name": f"tenant-{index}", "direction": "Egress"}
         columns = [
-            f'match="inport == @{group} && tcp.dst == {10000 + index}"',
+            f'match="inport == @{group} && tcp.dst == {_FIRST_PORT + index}"',
             f"action={action}",
             f"priority={priority}",
         ]

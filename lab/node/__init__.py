@@ -120,6 +120,9 @@ class Node(Host):
         if self.ovnkube_pod:
             self.ovnkube_pod.delete()
             self.ovnkube_pod = None
+        self.forget_history()
+
+    def forget_history(self) -> None:
         shutil.rmtree(self.path("/var/lib/nodeagent"), ignore_errors=True)
         for log in (self.path(VSWITCHD_LOG), self.path(DATABASE_LOG), self.ovnkube_log.path):
             log.write_text("")

@@ -1,0 +1,90 @@
+"""What the agent costs the OVS and OVN daemons of a large node."""
+
+import itertools
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+from benchmarks.node.large_node import denied_packet, large_lab, service
+from benchmarks.node.main_threads import watch
+from benchmarks.node.measuring import Figure, start_agent
+from lab.agent import Agent
+from lab.cluster import Lab
+from lab.faults import FAULTS, inject
+from lab.node import Node
+
+MOST_SHARE, LONGEST_HOLD = 0.03, 0.25
+CALLERS = 12
+# Those that make the most traces, or the costliest.
+USUAL_FAULTS = ("flow-loop", "resubmit-limit", "all-dark", "src-route-lost", "canary-policy", "node-recreated")
+_SETTLING, _WITHOUT_AGENT, _MINUTE = 3, 10, 60
+_BETWEEN_CALLS = 0.05
+
+
+def measure(faults: Sequence[str] = ()) -> Iterator[Figure]:
+    """`faults` are measured in place of the usual cases. `all` stands for each that this lab can have."""
+    with large_lab() as lab:
+        if not faults:
+            yield measure_one(lab)
+            yield measure_one(lab, callers=True)
+            yield measure_one(lab, "resubmit-limit", callers=True)
+        if "all" in faults:
+            faults = [name for name, fault in FAULTS.items() if fault.fits(lab.options)]
+        for name in faults or USUAL_FAULTS:
+            yield measure_one(lab, name)
+
+
+def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, seconds: float = _MINUTE) -> Figure:
+    """The agent starts when the fault has settled, so the minute has its first reading of each database too."""
+    node = lab.node
+    with ExitStack() as stack:
+        if fault:
+            stack.enter_context(inject(node, fault))
+        time.sleep(_SETTLING)
+        alone = watch(node, _WITHOUT_AGENT)
+        watching = stack.enter_context(ThreadPoolExecutor(1)).submit(watch, node, seconds)
+        agent = stack.enter_context(start_agent(lab))
+        statuses = stack.enter_context(_calling(agent, node)) if callers else None
+        uses = watching.result()
+        report = agent.report()
+    node.forget_history()
+    shares = {name: use.share - alone[name].share for name, use in uses.items() if name in alone}
+    busiest, held = max(shares, key=shares.__getitem__), max(uses, key=lambda name: uses[name].longest_hold)
+    hold = uses[held].longest_hold
+    verdict = report["findings"][0]["reason"] if report["findings"] else report["status"]
+    result = f"{shares[busiest]:.1%} of {busiest}, {hold * 1000:.0f} ms of {held}; `{verdict}`"
+    if statuses:
+        result += f"; {statuses[200]} of {statuses.total()} calls answered"
+    name = f"Large node, {f'`{fault}`' if fault else 'healthy'}" + f", {CALLERS} callers of `/trace`" * callers
+    met = shares[busiest] <= MOST_SHARE and hold <= LONGEST_HOLD and bool(fault or verdict == "ok")
+    return Figure(name, result, f"{MOST_SHARE:.0%}, {LONGEST_HOLD * 1000:.0f} ms", met)
+
+
+@contextmanager
+def _calling(agent: Agent, node: Node) -> Iterator[Counter[int]]:
+    """Callers that heed no `Retry-After`. Gives the count of each HTTP status, which is whole at the end."""
+    cluster, canary = node.plan.families[0].cluster, f"{node.canary.namespace}/{node.canary.name}"
+    packets = [
+        ("host", f"{cluster[9]}:8080"),  # in no node's subnet, and the packet that `resubmit-limit` is about
+        (canary, service(node, 0)),
+        denied_packet(node),
+        ("host", node.plan.vip),
+        (str(node.peers[0].check_target.addresses[0]), f"{node.check_target.addresses[0]}:8080"),
+    ]
+    statuses, done = Counter[int](), threading.Event()
+
+    def call(first: int) -> list[int]:
+        turns = itertools.islice(itertools.cycle(packets), first, None)
+        asked = itertools.takewhile(lambda _: not done.wait(_BETWEEN_CALLS), turns)
+        return [agent.get(f"/trace?source={source}&dest={dest}").status for source, dest in asked]
+
+    with ThreadPoolExecutor(CALLERS) as threads:
+        calls = threads.map(call, range(CALLERS))
+        try:
+            yield statuses
+        finally:
+            done.set()
+        statuses.update(itertools.chain.from_iterable(calls))
