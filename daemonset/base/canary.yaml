@@ -74,4 +74,12 @@ metadata:
 spec:
   podSelector:
     matchLabels: {app.kubernetes.io/name: nodeagent-canary}
-  policyTypes: [Ingress]
+  policyTypes: [Ingress, Egress]
+  # So that a default deny in this namespace leaves the canary working. A policy sees the port behind a Service's VIP.
+  egress:
+    - ports:
+        - {protocol: TCP, port: 443} # the API servers
+        - {protocol: TCP, port: 6443}
+        - {protocol: TCP, port: 8443}
+        - {protocol: UDP, port: 53} # cluster DNS
+        - {protocol: UDP, port: 5353}

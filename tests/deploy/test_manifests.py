@@ -83,7 +83,13 @@ def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
     on_openshift = any(item["kind"] == "SecurityContextConstraints" for item in objects)
     assert ("runAsUser" in container["securityContext"]) != on_openshift
     selector = only("DaemonSet", objects, CANARY)["spec"]["selector"]
-    assert only("NetworkPolicy", objects, CANARY)["spec"] == {"podSelector": selector, "policyTypes": ["Ingress"]}
+    policy = only("NetworkPolicy", objects, CANARY)["spec"]
+    (egress,) = policy.pop("egress")
+    assert policy == {"podSelector": selector, "policyTypes": ["Ingress", "Egress"]}
+    # The ports behind the VIPs of the API and of DNS, on OpenShift and elsewhere, at whatever address.
+    allowed = {(port["protocol"], port["port"]) for port in egress.pop("ports")}
+    assert allowed >= {("TCP", 6443), ("TCP", 443), ("UDP", 5353), ("UDP", 53)}
+    assert not egress
 
 
 def test_everything_but_the_cluster_wide_kinds_is_in_the_agents_namespace(objects):
