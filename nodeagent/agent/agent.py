@@ -9,16 +9,16 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from nodeagent.agent.observer import Observer
-from nodeagent.agent.state import FORMAT, State, StateFile
+from nodeagent.agent.state import FORMAT, SAVE_AT_LEAST_EVERY, State, StateFile
 from nodeagent.model.report import HistoryEntry
 from nodeagent.model.snapshot import Assessment
 from nodeagent.render.text import describe_change
 from nodeagent.settings import Settings
 from nodeagent.sources.beat import next_beat
 from nodeagent.sources.trace.automatic import TraceSource
+from nodeagent.trace.dead_tunnels import dead_tunnels
 
 FRESH_AT_MOST_EVERY = 1.0
-SAVE_AT_LEAST_EVERY = 60.0  # so that the stored Node's age is known to within this
 SAVE_AT_MOST_EVERY = 1.0
 # In a storm of changes, assessing takes at most a fifth of the time.
 _REST_FACTOR, _LEAST_REST = 4, 0.01
@@ -98,7 +98,7 @@ class Agent:
         facts = assessment.snapshot.facts
         # The counters move all the time, and are saved on the slow beat.
         memory = replace(assessment.memory, revision=None, lost_upcalls=None)
-        kept = memory, facts.node.value, facts.api_service.value, facts.canary_pod.value
+        kept = memory, facts.node.value, facts.api_service.value, facts.canary_pod.value, dead_tunnels(facts.tunnels)
         before, self._worth_saving = self._worth_saving, kept
         if self._worth_saving != before:
             self._unsaved.set()
@@ -124,7 +124,9 @@ class Agent:
     def _state(self) -> State:
         board, memory = self._observer.board, self._observer.memory
         last_known = board.node.fact(), board.api_service.fact(), board.canary_pod.fact()
-        return State(FORMAT, self.settings.node_name, time.time(), memory, *last_known)
+        return State(
+            FORMAT, self.settings.node_name, time.time(), memory, *last_known, dead_tunnels(board.tunnels.fact())
+        )
 
 
 def _log_change(entry: HistoryEntry) -> None:

@@ -12,9 +12,11 @@ from msgspec.structs import replace
 from nodeagent.model.facts import ApiService, CanaryPod, Fact, NodeLookup, Value
 from nodeagent.model.snapshot import Memory
 from nodeagent.settings import Settings
+from nodeagent.trace.dead_tunnels import DeadTunnel
 
 FORMAT = 1
 MAX_BYTES = 4 << 20
+SAVE_AT_LEAST_EVERY = 60.0  # so that the stored Node's age is known to within this
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,12 @@ class State(_Header, frozen=True):
     node: Fact[NodeLookup] = Fact()
     api_service: Fact[ApiService] = Fact()
     canary_pod: Fact[CanaryPod] = Fact()
+    dead_tunnels: tuple[DeadTunnel, ...] = ()  # for `nodeagent trace`, which sends nothing
+
+    @property
+    def is_kept_up(self) -> bool:
+        """Whether a daemon still writes it."""
+        return self.age < 1.5 * SAVE_AT_LEAST_EVERY
 
     @property
     def age(self) -> float:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from nodeagent.cli.lean_imports import lean_imports
-from nodeagent.cli.node_options import node_settings, socket_options
+from nodeagent.cli.node_options import PATH, node_settings, socket_options
 from nodeagent.cli.options import option
 from nodeagent.render.trace import render_trace, render_trace_json
+from nodeagent.settings import Settings
 from nodeagent.trace.request import parse_request
 
 EXIT_STATUS = {"delivered": 0, "dropped": 2, "unknown": 3}
@@ -20,6 +21,7 @@ EXIT_STATUS = {"delivered": 0, "dropped": 2, "unknown": 3}
 @click.argument("dest")
 @option("--udp", is_flag=True, help="Trace a UDP packet, not the first of a TCP connection.")
 @option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The answer's form.")
+@option("--state-dir", type=PATH, default=str(Settings.state_dir), help="Where the agent notes dead tunnels.")
 @socket_options
 def command(source: str, dest: str, udp: bool, output: str, **options: Any) -> None:
     """Show what this node does with one packet. None is sent.
@@ -31,7 +33,9 @@ def command(source: str, dest: str, udp: bool, output: str, **options: Any) -> N
     request = parse_request(source, dest, udp=udp)
     with lean_imports():
         settings = node_settings(one_shot=True, kubeconfig=None, **options)
+        from nodeagent.agent.state import StateFile
         from nodeagent.sources.trace.once import trace_once
-    trace = asyncio.run(trace_once(settings, request))
+    state = StateFile(settings).peek()
+    trace = asyncio.run(trace_once(settings, request, state.dead_tunnels if state and state.is_kept_up else ()))
     click.echo(render_trace_json(trace) if output == "json" else render_trace(trace), nl=False)
     sys.exit(EXIT_STATUS[trace.verdict])

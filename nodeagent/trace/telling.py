@@ -1,7 +1,7 @@
 """A packet's journey in a sentence and a few lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -9,6 +9,7 @@ from nodeagent.model.addresses import join_host_port
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, DroppingFlow, Ending, Policy, Trace, Verdict
 from nodeagent.model.text import counted, listed, printable
 from nodeagent.trace import pipeline
+from nodeagent.trace.dead_tunnels import DeadTunnel
 from nodeagent.trace.journey import Journey
 from nodeagent.trace.packet import Packet
 from nodeagent.trace.reader import Hop
@@ -90,6 +91,7 @@ class Story:
     wiring: Wiring
     records: Records
     outer: Journey | None = None  # of the Geneve packet around it, where the kernel makes that
+    dead_tunnels: Sequence[DeadTunnel] = ()
 
     def tell(self) -> Trace:
         journey = self.journey
@@ -117,6 +119,10 @@ class Story:
         # A flood that reaches only the bridge's own port has found no uplink.
         if is_lost or (ending == "host" and self.journey.flood and not self._is_for_host()):
             return None
+        far_end = headers.destination.version, self.records.far_node, str(self.journey.effects.tunnel_to)
+        if ending == "tunnel" and any(tunnel.leads_to(*far_end) for tunnel in self.dead_tunnels):
+            words = f"leaves OVS {way}, which is dead: the agent's pings through it get no answer"
+            return _trace(self.request, "dropped", "dead_tunnel", words, self._steps(f"Leaves OVS {way}"))
         words = f"leaves OVS in good order, {way}"
         if followed := backend(self.journey, self.request):
             words += f", for the backend {followed}"

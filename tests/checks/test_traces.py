@@ -33,8 +33,8 @@ NO_UPLINK = edit("switch", interfaces=(port("br-ex", "br-ex", type="internal"),)
 _VERDICTS = {"uplink": "delivered", "next_hop": "unknown", "unreadable": "unknown"}
 
 
-def traced(probe, ending, target=VIP, bridge="br-int"):
-    source = CANARY.key if probe.startswith("pod") or probe == "stand_in" else "host"
+def traced(probe, ending, target=VIP, bridge="br-int", source=None):
+    source = source or (CANARY.key if probe.startswith("pod") or probe == "stand_in" else "host")
     verdict = _VERDICTS.get(ending, "dropped")
     flow = f.DroppingFlow(bridge, 24, 0) if verdict == "dropped" else None
     policy = f.Policy("NetworkPolicy", "nodeagent", ("deny",)) if ending == "policy" else None
@@ -83,6 +83,10 @@ CASES = {
     "a policy excuses the canary": (
         (POD_VIP_FAILS, traces(traced("pod_service_vip", "policy"))),
         ["PacketDroppedByPolicy info", "PodCannotReachVIP < PacketDroppedByPolicy"],
+    ),
+    "a policy on the canary does not explain another pod's drop": (
+        (POD_VIP_FAILS, traces(traced("pod_service_vip", "policy"), traced("stand_in", "flow", source="shop/cart"))),
+        ["PacketDroppedByFlow critical", "PacketDroppedByPolicy info", "PodCannotReachVIP < PacketDroppedByPolicy"],
     ),
     "a policy on DNS does not excuse the VIP": (
         (POD_VIP_FAILS, traces(traced("pod_dns", "policy", "172.30.0.10:53"), traced("pod_service_vip", "uplink"))),

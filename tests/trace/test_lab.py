@@ -10,6 +10,7 @@ from lab.agent import reasons
 from lab.faults import inject
 from lab.node import policies
 from lab.node.ovs import VSWITCHD_LOG, entries
+from lab.waiting import wait_until
 from tests.scenarios.reading import causes, finding
 
 EXIT_STATUS = {"delivered": 0, "dropped": 2, "unknown": 3}
@@ -182,6 +183,14 @@ def test_a_policy_that_cuts_off_the_canary_never_raises_an_alarm(labs):
     assert {entry["severity"] for entry in history} == {"info"}
 
 
+def test_a_policy_on_the_canary_hides_no_outage_of_the_other_pods(labs):
+    lab = labs(canary=True)
+    with inject(lab.node, "canary-policy"), inject(lab.node, "src-route-lost"), watched(lab) as agent:
+        report = agent.wait_for(lambda report: "PacketDroppedByFlow" in reasons(report))
+    assert (report["node_status"], reasons(report)[0]) == ("critical", "PacketDroppedByFlow")
+    assert "No real packet was sent" in finding(report, "PacketDroppedByFlow")["summary"]
+
+
 def test_a_packet_that_leaves_in_good_order_clears_ovn(labs):
     lab = labs(canary=True, gateway_mode="local")
     with watched(lab) as agent, inject(lab.node, "masquerade-flushed"):
@@ -205,3 +214,15 @@ def test_a_packet_is_followed_through_the_tunnel(labs):
         finally:
             policies.delete(far.ovn, policy)
     assert "NetworkPolicy openshift-network-diagnostics/no-ingress: no ingress rule" in denied.stdout
+
+
+def test_a_tunnel_that_the_agent_finds_dead_delivers_nothing(labs):
+    lab = labs(nodes=2, tunnels=True, families="dual")
+    near, far = lab.nodes
+    source, destination = name(near.check_target), host_port(far.check_target.addresses[0], 8080)
+    with watched(lab) as agent:
+        with inject(near, "geneve-blocked"):
+            agent.wait_for(lambda report: "TunnelsUnreachable" in reasons(report))
+            wait_until(lambda: trace(near, source, destination)["ending"] == "dead_tunnel", "the command to know")
+            assert agent.get(f"/trace?source={source}&dest={destination}").text.startswith("DROPPED")
+        wait_until(lambda: trace(near, source, destination)["verdict"] == "delivered", "the tunnel to be back")

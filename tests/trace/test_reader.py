@@ -11,12 +11,13 @@ from nodeagent.model import facts as f
 from nodeagent.sources.trace.tracer import follow_packet
 from nodeagent.trace import pipeline
 from nodeagent.trace.datapath import effects, port_names
+from nodeagent.trace.dead_tunnels import dead_tunnels
 from nodeagent.trace.journey import follow
 from nodeagent.trace.reader import Unreadable, read_trace
 from nodeagent.trace.request import PodName, Request
 from nodeagent.trace.telling import Records, Story
 from nodeagent.trace.wiring import Port, Wiring
-from tests.made_up import routes
+from tests.made_up import from_pod, routes
 
 RECORDED = {path.stem: path.read_text() for path in sorted((Path(__file__).parent / "recorded").glob("*.txt"))}
 ENDS = {
@@ -187,6 +188,30 @@ def test_a_flow_that_drops_geneve_is_blamed_and_not_the_search_for_a_local_port(
     text = re.sub(r"output:1\n.*Nonexistent output port", "drop", RECORDED["ovs-4.0-old-uplink"])
     found = follow(read_trace(text))
     assert (found.end, found.last.bridge, found.last.priority) == ("drop", "br-ex", 200)
+
+
+def peer(name, tunnel_address, *, answers, router="10.129.0.1"):
+    ping = from_pod(router, failed_phase=None if answers else "connect")
+    return f.PeerProbe(name, ping, ping, 1400, underlay=None if answers else from_pod(tunnel_address))
+
+
+W1, W2 = ("w1", "192.168.123.21"), ("w2", "192.168.123.22")  # the recorded packet goes to the first
+
+
+@pytest.mark.parametrize(
+    ("tunnels", "ending"),
+    [
+        (f.Fact(f.Tunnels((peer(*W1, answers=False), peer(*W2, answers=True)))), "dead_tunnel"),
+        (f.Fact(f.Tunnels((peer(*W2, answers=False),))), "dead_tunnel"),
+        (f.Fact(f.Tunnels((peer(*W1, answers=True), peer(*W2, answers=False)))), "tunnel"),
+        (f.Fact(f.Tunnels((peer(*W1, answers=False, router="fd01::1"),))), "tunnel"),
+        (f.Fact(f.Tunnels((peer(*W1, answers=False),), untried_families=(4,))), "tunnel"),
+        (f.Fact(f.Tunnels((peer(*W1, answers=False),)), 60, "no update"), "tunnel"),
+    ],
+    ids=["that peer", "all that were asked", "another peer", "another family", "the own router", "long ago"],
+)
+def test_a_tunnel_whose_pings_are_lost_delivers_nothing(tunnels, ending):
+    assert told(journey("ovs-4.0-pod-to-far-pod"), dead_tunnels=dead_tunnels(tunnels)).ending == ending
 
 
 def end_of(text):

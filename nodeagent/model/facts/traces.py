@@ -18,6 +18,7 @@ Ending = Literal[
     "missing_port",
     "untranslated",
     "loop",
+    "dead_tunnel",
     # unknown
     "next_hop",
     "unreadable",

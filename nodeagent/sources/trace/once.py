@@ -10,16 +10,17 @@ from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.ovs.switch import SwitchSource
 from nodeagent.sources.trace.daemons import LEAST_PATIENCE
 from nodeagent.sources.trace.tracer import Tracer
+from nodeagent.trace.dead_tunnels import DeadTunnel
 from nodeagent.trace.request import Request
 
 
-async def trace_once(settings: Settings, request: Request) -> Trace:
+async def trace_once(settings: Settings, request: Request, known_dead: tuple[DeadTunnel, ...]) -> Trace:
     board = Board()
     sources = NetlinkSource(settings, board), SwitchSource(settings, board)
     tasks = [asyncio.create_task(source.run()) for source in sources]
     try:
         await until(lambda: not any(source.busy for source in sources), LEAST_PATIENCE)
-        return await Tracer(settings, board).trace(request)
+        return await Tracer(settings, board, known_dead).trace(request)
     finally:
         for task in tasks:
             task.cancel()

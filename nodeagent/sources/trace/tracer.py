@@ -13,6 +13,7 @@ from nodeagent.sources.trace.daemons import Vswitchd
 from nodeagent.sources.trace.gate import Gate, Party
 from nodeagent.sources.trace.lookups import Lookups
 from nodeagent.trace import pipeline, telling
+from nodeagent.trace.dead_tunnels import DeadTunnel, dead_tunnels
 from nodeagent.trace.journey import Journey, follow, reached
 from nodeagent.trace.packet import Packet
 from nodeagent.trace.reader import Section, Unreadable, read_trace
@@ -27,7 +28,9 @@ _ROUTE_PATIENCE = 1.0
 
 
 class Tracer:
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: Board, known_dead: tuple[DeadTunnel, ...] = ()) -> None:
+        """`known_dead` is for a process that pings no peers itself."""
+        self._known_dead = known_dead
         self._settings = settings
         self._board = board
         self._gate = Gate()
@@ -39,18 +42,22 @@ class Tracer:
         `keeping` is the part of the party's burst to leave for traces that are more urgent.
         """
         settings, gate = self._settings, self._gate
+        # A probe's trace is to say what OVS has to do with its failure, so it does not go by the probes.
+        dead = (*self._known_dead, *dead_tunnels(self._board.tunnels.fact())) if party == "callers" else ()
         try:
             async with asyncio.timeout(DEADLINE), gate.one_at_a_time:
                 gate.admit(party, (VSWITCHD, OVSDB_SERVER), keeping=keeping)
                 vswitchd, lookups = Vswitchd(settings, gate, party), Lookups(settings, self._board, gate, party)
                 with closing(vswitchd), closing(lookups):
-                    return await self._trace(request, vswitchd, lookups)
+                    return await self._trace(request, vswitchd, lookups, dead)
         except (CannotTrace, Unreadable) as why:
             return telling.untraced(request, str(why))
         except TimeoutError:
             return telling.untraced(request, f"it took over {DEADLINE:g} s")
 
-    async def _trace(self, request: Request, vswitchd: Vswitchd, lookups: Lookups) -> Trace:
+    async def _trace(
+        self, request: Request, vswitchd: Vswitchd, lookups: Lookups, dead: tuple[DeadTunnel, ...]
+    ) -> Trace:
         kernel = self._board.kernel
         if kernel.value is None:
             raise CannotTrace(f"the node's interfaces are not known: {kernel.problem}")
@@ -74,7 +81,7 @@ class Tracer:
         names = await vswitchd.port_names()  # first, so that no trace is sent to a daemon that is stalled already
         journey = await follow_packet(vswitchd, packet)
         journey.effects.name_outputs(names)
-        story = telling.Story(request, packet, journey, wiring, telling.Records())
+        story = telling.Story(request, packet, journey, wiring, telling.Records(), dead_tunnels=dead)
         if journey.end == "output" and journey.effects.tunnel_to and not journey.effects.encapsulated:
             story.outer = await _outer_journey(vswitchd, wiring, journey.effects.tunnel_to)
         await self._look_up(story, sender, lookups)
