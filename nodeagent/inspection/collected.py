@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from nodeagent.archive.layouts import Kind
 from nodeagent.archive.limits import MIB, size_text
-from nodeagent.logs.writers import OVNKUBE, of_file
+from nodeagent.logs.writers import OVN_DATABASE, OVNKUBE, of_file
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Facts, Log
 from nodeagent.model.snapshot import Thresholds
 from nodeagent.saved_logs.collection import Collection
@@ -22,6 +22,8 @@ LOGS = {
     "ovsdb_log": OVSDB_SERVER,
     "ovn_controller_log": OVN_CONTROLLER,
     "ovnkube_log": OVNKUBE,
+    "northbound_log": OVN_DATABASE,
+    "southbound_log": OVN_DATABASE,
 }
 _ROTATED = re.compile(r"\.log[.-]\d[^/]*$|/previous[^/]*$")
 

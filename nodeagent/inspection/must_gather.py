@@ -128,7 +128,7 @@ class MustGather(Collected):
         (r"network_logs/leader_sbdb(?:\.gz)?", _read_southbound),
         (r"network_logs/(?:.+/)?(ovnkube-node-[^/]+)_sbdb(?:\.gz)?", _read_southbound),
         (r"network_logs/(?:.+/)?(ovnkube-node-[^/]+)_nbdb(?:\.gz)?", _read_northbound),
-        (rf"{_OVN_PODS}/ovnkube-node-[^/]+/(?:ovn-controller|ovnkube-\w+)/[^/]+/logs/.+", Collected.read_log),
+        (rf"{_OVN_PODS}/ovnkube-node-[^/]+/(?:ovn-controller|ovnkube-\w+|[ns]bdb)/[^/]+/logs/.+", Collected.read_log),
         (r"host_service_logs/[^/]+/(?:ovs-vswitchd|ovsdb-server)_service\.log(?:\.gz)?", Collected.read_log),
     )
 

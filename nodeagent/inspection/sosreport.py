@@ -49,7 +49,7 @@ _SYSCTLS = "sos_commands/kernel/sysctl_-a"
 _VSCTL = r"sos_commands/openvswitch/(?:[\w-]+\.)?ovs-vsctl_(?:-t_5_)?"
 _SOUTHBOUND = "var/lib/ovn-ic/etc/ovnsb_db.db"
 _POD_LOGS = r"var/log/pods/(?:openshift-)?ovn-kubernetes_ovnkube-node-[^/]+"
-_CONTAINERS = "ovn-controller|ovnkube-controller|ovnkube-node"
+_CONTAINERS = "ovn-controller|ovnkube-controller|ovnkube-node|[ns]bdb"
 _SHORT_ID = 13
 
 

@@ -19,6 +19,7 @@ NEED_NO_ADDRESS = frozenset({
     R.ManagementPortMissing, R.ManagementPortDown, R.ConntrackFull,
     R.NodeSubnetMissing, R.NodeNetworkNotReady, R.DuplicateChassisID, R.PodCannotReachVIP,
     R.PodAnnotationMissing, R.PodUnknownToCNI, R.PodPortNotBound, R.CNIServerDown, R.CNIRequestFailed,
+    R.OVNKubeOutOfSync,
 })  # fmt: skip
 
 

@@ -207,6 +207,20 @@ def test_of_two_must_gathers_the_later_counts(must_gather, tmp_path):
     assert f"the same nodes: {must_gather}" in notes(must_gather, later)
 
 
+def test_programs_that_run_and_do_no_work_by_logs_collected_minutes_before_the_end(collected, must_gather):
+    def log(node, container, line):
+        times = (ended(must_gather) - timedelta(seconds=ago) for ago in (270, 240, 200))
+        folder = must_gather / "namespaces" / OVN_NAMESPACE / "pods" / collected.pods[node] / container / container
+        write(folder / "logs/current.log", "".join(f"{stamp(time)} {line.format(time)}\n" for time in times))
+
+    write(must_gather / "timestamp", f"{ended(must_gather) + timedelta(minutes=5):%Y-%m-%d %H:%M:%S.%f} +0000 UTC\n")
+    refused = "reflector.go:9] Failed to watch *v1.Pod: failed to list *v1.Pod: Unauthorized"
+    log("w1", "ovnkube-controller", "E{0:%m%d %H:%M:%S.%f} 7 " + refused)
+    full = "ovsdb_server|ERR|I/O error: /etc/ovn/ovnsb_db.db: write failed (No space left on device)"
+    log("w2", "sbdb", "{0:%Y-%m-%dT%H:%M:%S}.000Z|00090|" + full)
+    assert causes(must_gather) == ALL_OK | {"w1": "OVNKubeOutOfSync", "w2": "OVNDatabaseDown"}
+
+
 def test_ovnkubes_pod(collected, must_gather):
     def crash(pods):
         pods["items"][1]["status"]["containerStatuses"][1]["state"] = {"waiting": {"reason": "CrashLoopBackOff"}}
