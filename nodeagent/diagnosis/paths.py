@@ -25,6 +25,7 @@ class _Survey:
     def __init__(self, snapshot: Snapshot, findings: Sequence[Finding], checks: Sequence[CheckResult]) -> None:
         self._snapshot = snapshot
         self._status = {check.name: check.status for check in checks}
+        self._roots = {finding.reason: finding.explained_by or finding.reason for finding in findings}
         # An API server that something on this node hides says nothing of its own hop.
         self._findings = [f for f in findings if not (f.reason is Reason.APIServerUnreachable and f.explained_by)]
         self._api_at_fault = any(finding.reason is Reason.APIServerUnreachable for finding in self._findings)
@@ -37,14 +38,12 @@ class _Survey:
             port = self._hop(MANAGEMENT_PORT, self._port_works(), Place.MANAGEMENT_PORT, crossed=crossed)
         else:
             port = self._bridge_hop(crossed)
-        # The machines' network lies beyond the VIP, and is drawn only when it is at fault.
-        network = self._hop("network", False, Place.NETWORK, crossed=crossed)
         hops = (
             self._hop("host", self._passed("service_route"), Place.HOST, Place.HOST_ROUTES, crossed=crossed),
             port,
             self._hop("OVN", False, Place.OVN, crossed=crossed),
             self._hop("VIP", False, *(() if self._api_at_fault else (Place.VIP,)), crossed=crossed),
-            *([network] if network.reason else []),
+            *self._network_if_at_fault(Reason.ServiceVIPUnreachable, crossed),
             self._hop("API server", crossed or self._passed("api_server"), Place.API_SERVER),
         )
         return Path("services", hops)
@@ -78,12 +77,11 @@ class _Survey:
         if not self._ran("pod_service_vip"):
             return None
         crossed = self._passed("pod_service_vip")
-        network = self._hop("network", False, Place.NETWORK, crossed=crossed)
         hops = (
             Hop("canary pod", "good"),
             self._hop("OVN", False, Place.OVN, crossed=crossed),
             self._bridge_hop(crossed),
-            *([network] if network.reason else []),
+            *self._network_if_at_fault(Reason.PodCannotReachVIP, crossed),
             self._hop("VIP", False, *(() if self._api_at_fault else (Place.VIP_FROM_PODS,)), crossed=crossed),
         )
         return Path("services from pods", hops)
@@ -107,6 +105,12 @@ class _Survey:
 
     def _port_works(self) -> bool:
         return self._passed("router") or self._passed("management_port")
+
+    def _network_if_at_fault(self, symptom: Reason, crossed: bool) -> list[Hop]:
+        """A fault of the machines' network may be of another family than the probe that failed."""
+        hop = self._hop("network", False, Place.NETWORK, crossed=crossed)
+        roots = [self._roots[reason] for reason in (symptom, Reason.APIServerUnreachable) if reason in self._roots]
+        return [hop] if hop.reason and (not roots or self._roots[hop.reason] in roots) else []
 
     def _bridge_hop(self, crossed: bool) -> Hop:
         proven = self._passed("gateway_bridge") and self._passed("uplink")

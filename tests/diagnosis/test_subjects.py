@@ -93,7 +93,9 @@ IPV6_FAULTS = {
 def test_a_fault_of_ipv6_explains_only_an_api_of_ipv6(reason, vip, server, is_explained):
     vip, by_name, server = (silent(target, phase="tls") for target in (vip, "api-int.test:6443", server))
     api_dark = edit("api_paths", vips=(vip,), direct=by_name, backends=(server,))
-    causes = {finding.reason: finding.explained_by for finding in report(IPV6_FAULTS[reason], api_dark).findings}
+    verdict = report(IPV6_FAULTS[reason], api_dark)
+    causes = {finding.reason: finding.explained_by for finding in verdict.findings}
+    assert any(hop.reason == reason for hop in verdict.paths[0].hops) == is_explained
     assert causes[reason] is None
     assert causes["APIServerUnreachable"] == (reason if is_explained else None)
     assert is_explained or causes["ServiceVIPUnreachable"] == "APIServerUnreachable"
