@@ -37,8 +37,19 @@ programs: $(READY)
 demo: programs
 	@$(ISOLATED) -m lab.demo $(INCIDENT)
 
-lab: programs
-	@$(ISOLATED) -m lab.shell $(ARGS)
+# With --kernel in ARGS it runs in the guest, and --kvm makes that one fast where the machine allows it.
+GUEST = $(ISOLATED) -m lab.kernel $(filter --kvm,$(ARGS)) $(BIN)/python
+OWN_ARGS = $(filter-out --kernel --kvm --all-faults,$(ARGS))
+lab: $(if $(filter --kernel,$(ARGS)),kernel-programs,programs)
+	@$(if $(filter --kernel,$(ARGS)),$(GUEST),$(ISOLATED)) -m lab.shell $(OWN_ARGS)
+
+.PHONY: kernel-programs test-kernel
+kernel-programs: programs
+	@$(BIN)/python -m lab.programs qemu kernel
+
+ALL_FAULTS := tests/kernel tests/scenarios/test_table.py tests/scenarios/test_whose_fault.py
+test-kernel: kernel-programs
+	$(GUEST) -m pytest -v --durations=15 $(if $(filter --all-faults,$(ARGS)),$(ALL_FAULTS) $(OWN_ARGS),$(or $(OWN_ARGS),tests/kernel))
 
 .PHONY: test test-all test-slow test-alone test-deploy test-programs deploy-programs
 # Labs mostly wait, so there are more workers than cores. Each has its own network and sees only its own processes.

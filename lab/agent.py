@@ -11,6 +11,7 @@ from typing import Any, Self
 from lab import web
 from lab.errors import LabError
 from lab.host import Host
+from lab.kernel.memory import confine
 from lab.waiting import wait_until
 
 Report = dict[str, Any]
@@ -41,6 +42,7 @@ class Agent:
         self.process = self._host.popen(
             "nodeagent", "run", *self._arguments, env=self._env, stdout=self._output, stderr=self._output
         )
+        confine(self.pid, "daemonset")
         try:
             if self._port is not None:
                 wait_until(self._is_listening, "the agent to listen")

@@ -5,6 +5,7 @@ from typing import Literal
 
 from lab.addresses import FAMILIES, Family
 from lab.errors import LabError
+from lab.kernel import IN_GUEST
 
 MAX_NODES = 20
 
@@ -30,6 +31,8 @@ class Options:
     snat: Literal["subnet", "pod"] = "subnet"
     # Runs `nodeagent canary` and a DNS server on each node, both in pods.
     canary: bool = False
+    # It goes by where the lab runs, and is here so that a fault can need it.
+    kernel_datapath: bool = IN_GUEST
 
     def __post_init__(self) -> None:
         if self.layout not in ("current", "old"):
@@ -44,6 +47,8 @@ class Options:
             raise LabError(f"SNAT is by subnet or pod, not {self.snat}.")
         if self.layout == "old" and (self.tunnels or self.canary or self.gateway_mode == "local"):
             raise LabError("The lab's old layout has no tunnels, canary or local gateway mode.")
+        if self.kernel_datapath != IN_GUEST:
+            raise LabError("The lab has the kernel's datapath in the guest, and only there: see python -m lab.kernel.")
         if self.central_databases and not self.tunnels:
             raise LabError("Central databases need a lab with tunnels.")
 

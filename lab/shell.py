@@ -86,7 +86,10 @@ class _FaultRequest(BaseHTTPRequestHandler):
 @click.option("--canary/--no-canary", default=True, show_default=True, help="The canary's pods, and cluster DNS.")
 @click.pass_context
 def main(context: click.Context, /, **options: Any) -> None:
-    """Start a lab with the agent on each node, and open a shell on the first."""
+    """Start a lab with the agent on each node, and open a shell on the first.
+
+    Through `make lab`, --kernel starts it in a guest with the kernel's datapath, and --kvm lets that guest use KVM.
+    """
     current = options["layout"] == "current"
     options |= {"tunnels": current, "canary": current and options["canary"]}
     click.echo("Starting Open vSwitch, OVN, etcd and kube-apiserver in private namespaces.")

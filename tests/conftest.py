@@ -7,10 +7,13 @@ import pytest
 
 from lab.cluster import Lab
 from lab.isolate import outside_links
+from lab.kernel import IN_GUEST
 from lab.options import Options
 
 # For each worker. An idle lab costs CPU too.
-MAX_RUNNING_LABS = 2
+MAX_RUNNING_LABS = 1 if IN_GUEST else 2
+
+collect_ignore = [] if IN_GUEST else ["kernel"]
 
 
 def pytest_configure(config):

@@ -9,6 +9,7 @@ from lab.faults.fault import API, VIP, WITH_PEERS, Fault
 from lab.faults.firewall import drop_at_port, silence
 from lab.faults.provoking import keep_provoking
 from lab.host import Host
+from lab.kernel import IN_GUEST
 from lab.node import Node
 from lab.waiting import wait_until
 
@@ -86,7 +87,8 @@ def _forget_neighbours(node: Node) -> None:
     node.control_plane.ip("neighbour flush dev lan")
     for peer in node.peers:
         peer.ip(f"neighbour flush to {node.plan.address}")
-        peer.run("ovs-appctl", "tnl/neigh/set", "br-ex", node.plan.address, node.plan.uplink_mac)
+        if not IN_GUEST:
+            peer.run("ovs-appctl", "tnl/neigh/set", "br-ex", node.plan.address, node.plan.uplink_mac)
 
 
 FAULTS = {

@@ -2,6 +2,7 @@
 
 from lab.addresses import CLUSTER_MTU, Family, cidr, derived_mac
 from lab.host import Host
+from lab.kernel import IN_GUEST
 from lab.node import local_gateway
 from lab.node.ovs import DATAPATH, Ovs
 from lab.node.plan import Plan
@@ -17,7 +18,11 @@ table netdev datapath {{
 
 
 def prepare_uplink(host: Host) -> None:
-    host.run("nft", "-f", "-", stdin=_HIDE_UPLINK)
+    if IN_GUEST:
+        # The switch's rules must see packets of the size that they would have on a wire.
+        host.run("ethtool", "-K", UPLINK, "tso", "off", "gso", "off", "tx", "off")
+    else:
+        host.run("nft", "-f", "-", stdin=_HIDE_UPLINK)
     host.ip(f"link set {UPLINK} addrgenmode none", f"link set {UPLINK} up")
 
 

@@ -7,12 +7,14 @@ from itertools import chain
 from lab import programs
 from lab.daemon import Daemon
 from lab.host import Host
+from lab.kernel import IN_GUEST
 from lab.node.plan import Plan
 
 VSWITCHD_LOG = "/var/log/openvswitch/ovs-vswitchd.log"
 DATABASE_LOG = "/var/log/openvswitch/ovsdb-server.log"
 # The userspace datapath needs no kernel module.
-DATAPATH = "datapath_type=netdev"
+_DATAPATH_TYPE = "system" if IN_GUEST else "netdev"
+DATAPATH = f"datapath_type={_DATAPATH_TYPE}"
 _LOGGING = ("-vconsole:emer", "-vsyslog:off", "-vfile:info")
 
 
@@ -48,7 +50,7 @@ class Ovs:
             host, "ovsdb-server", "openvswitch/vswitch.ovsschema", "/run/openvswitch/db.sock", *options
         )
         command = ["ovs-vswitchd", "--pidfile", f"--log-file={VSWITCHD_LOG}", *_LOGGING]
-        self.vswitchd = Daemon(host, "ovs-vswitchd", command, self._tame_conntrack)
+        self.vswitchd = Daemon(host, "ovs-vswitchd", command, self._has_bridge if IN_GUEST else self._tame_conntrack)
 
     def start(self, plan: Plan, southbound: str) -> None:
         self.database.start()
@@ -58,7 +60,7 @@ class Ovs:
             "ovn-remote": southbound,
             "ovn-encap-type": "geneve",
             "ovn-encap-ip": plan.address,
-            "ovn-bridge-datapath-type": "netdev",
+            "ovn-bridge-datapath-type": _DATAPATH_TYPE,
             "ovn-bridge-mappings": "physnet:br-ex,locnet:br-local" if plan.old_layout else "physnet:br-ex",
         }
         if plan.interconnect:
@@ -87,6 +89,9 @@ class Ovs:
 
     def _forget_cached_flows(self) -> None:
         self._host.run("ovs-appctl", "revalidator/purge")
+
+    def _has_bridge(self) -> bool:
+        return succeeds(self._host, "ovs-appctl", "dpif/show-dp-features", "br-int")
 
     def _tame_conntrack(self) -> bool:
         """Fails until br-int exists.

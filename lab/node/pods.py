@@ -9,6 +9,7 @@ from lab.container_log import ContainerLog
 from lab.control_plane.api import Api
 from lab.errors import LabError
 from lab.host import Host
+from lab.kernel import IN_GUEST
 from lab.node import logical
 from lab.node.ovn import Ovn
 from lab.node.ovs import Ovs, entries
@@ -161,6 +162,7 @@ def _plumbing(pod: Pod) -> str:
     for address, subnet in zip(pod.cidrs, pod.plan.subnets, strict=True):
         inside += [f"address add {address} dev eth0 nodad", f"route add default via {subnet[1]}"]
     commands = "\n".join(inside)
+    finish_checksums = "" if IN_GUEST else f"nsenter --net=/run/netns/{name} ethtool -K eth0 tx off"
     return f"""
 ip -batch - <<END
 netns add {name}
@@ -168,7 +170,7 @@ link add name {name} mtu {CLUSTER_MTU} type veth peer name eth0 mtu {CLUSTER_MTU
 link set dev {name} addrgenmode none
 link set dev {name} up
 END
-nsenter --net=/run/netns/{name} ethtool -K eth0 tx off
+{finish_checksums}
 nsenter --net=/run/netns/{name} ip -batch - <<END
 {commands}
 END

@@ -4,6 +4,7 @@ from functools import partial
 
 from lab.daemon import Daemon
 from lab.host import Host
+from lab.kernel.memory import confine
 from lab.node import health, policies
 from lab.node.ovn import Ovn
 from lab.node.plan import Plan
@@ -55,6 +56,7 @@ class Residents:
         environment = ["env", f"KUBERNETES_SERVICE_HOST={family.vip}", "KUBERNETES_SERVICE_PORT=443"]
         canary = [*_WITH_RESOLV_CONF, *environment, "nodeagent", "canary"]
         self.canary_process = self._launch("canary", self.canary, CANARY_PORT, canary)
+        confine(self.canary_process.pid, "canary")
 
     def move_out(self) -> None:
         if self.pods:

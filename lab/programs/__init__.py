@@ -10,7 +10,7 @@ from typing import Protocol
 from lab.errors import LabError
 from lab.programs.base_system import BaseSystem
 from lab.programs.conda import CondaPackages
-from lab.programs.debian import DebianPackages
+from lab.programs.debian import DebianKernel, DebianPackages
 from lab.programs.wheels import Wheels
 
 
@@ -32,6 +32,8 @@ GROUPS: dict[str, Packages] = {
     "wheels": Wheels("requirements.txt", "requirements-build.txt"),
     "base-system": BaseSystem("bookworm", ("python3", "python3-venv", "systemd", "dbus")),
     "containers": DebianPackages(("podman", "conmon", "containerd", "runc", "systemd-container", "libsystemd-shared")),
+    "qemu": DebianPackages(("qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios")),
+    "kernel": DebianKernel(),
     # Debian 12's podman is older than Quadlet.
     "quadlet": CondaPackages(("podman==5.8.2",)),
 }

@@ -50,8 +50,31 @@ class DebianPackages:
             plan = _run(*apt, "install", "--simulate", "--no-install-recommends", *self.names, cwd=scratch)
         except LabError as error:
             raise LabError(f"{error}\n{update.stderr.strip()}") from error
-        _run(*apt, "download", *self.names, *_NEW_LIBRARY.findall(plan), cwd=scratch)
+        _run(*apt, "download", *self.names, *self._beside(apt, plan, scratch), cwd=scratch)
         return sorted(scratch.glob("*.deb"))
+
+    def _beside(self, apt: tuple[str, ...], plan: str, scratch: Path) -> list[str]:
+        return _NEW_LIBRARY.findall(plan)
+
+
+@dataclass(frozen=True)
+class DebianKernel(DebianPackages):
+    """A kernel with its modules, and the tools to load them."""
+
+    names: tuple[str, ...] = ("linux-image-amd64", "busybox-static", "kmod")
+
+    def unpack(self, folder: Path) -> None:
+        super().unpack(folder)
+        root = folder / "root"
+        (modules,) = (root / "lib/modules").iterdir()
+        for unneeded in ("sound", "drivers/gpu", "drivers/media", "drivers/net/wireless", "drivers/net/ethernet"):
+            shutil.rmtree(modules / "kernel" / unneeded)
+        subprocess.run(["depmod", "-b", root, modules.name], executable=root / "bin/kmod", check=True)
+
+    def _beside(self, apt: tuple[str, ...], plan: str, scratch: Path) -> list[str]:
+        """The first package only names the one with today's kernel."""
+        depends = _run("apt-cache", *apt[1:], "depends", self.names[0], cwd=scratch)
+        return re.findall(r"Depends: (linux-image-\S+)", depends)
 
 
 def _write_launchers(folder: Path) -> None:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from lab.faults import FAULTS
 from lab.faults.fault import ROUTER, SERVICE_ROUTE, VIP
+from lab.kernel import IN_GUEST
 
 
 class Scenario(NamedTuple):
@@ -33,7 +34,11 @@ NOT_IN_THE_LAB = {
     "NodeSubnetOverlap": "only `fleet` sees it: tests/fleet",
 }
 
-ALONE = [scenario(name, symptoms=fault.symptoms) for name, fault in FAULTS.items() if not fault.has_own_test]
+ALONE = [
+    scenario(name, symptoms=fault.symptoms)
+    for name, fault in FAULTS.items()
+    if not fault.has_own_test and (IN_GUEST or not fault.needs.get("kernel_datapath"))
+]
 
 OTHER_NODES = [
     scenario("node-recreated", symptoms=(ROUTER, VIP), layout="old"),
