@@ -221,6 +221,13 @@ OF_NORTHD_AND_DATABASES = (
     Harm(OVN_WRITE_FAILED, R.OVNDatabaseDown, "ovsdb_log ovsdb_server",
          rf"(?:I/O error: )?(?P<database>\S+): write failed {_ERROR}",
          "An OVN database cannot write {database}: {error}", subject="database", writers=(OVN_DATABASE,)),
+    Harm("cluster-confused", R.OVNDatabaseDown, "raft", r".*?(?P<error>(?:misrouted message|wrong cluster) .{0,80})",
+         "The members of a clustered OVN database disagree on who they are: {error}",
+         persists=Persists(lines=3, seconds=30), writers=(OVN_DATABASE,)),
+    # Every start and every change of leader has an election or two.
+    Harm("cluster-leaderless", R.OVNDatabaseDown, "raft", r"term \d+: \d+ ms timeout expired, starting election",
+         "A clustered OVN database keeps holding elections, and has no leader",
+         persists=Persists(lines=5, seconds=60, at_end_of_log="info"), writers=(OVN_DATABASE,)),
     Harm("client-certificate", R.OVNDatabaseDown, "stream_ssl", rf"SSL_accept: {_BAD_CERTIFICATE}",
          "TLS between an OVN database and a client fails: {error}", writers=(OVN_DATABASE,)),
     Harm("client-silent", R.OVSOverloaded, "reconnect", r"(?P<remote>(?:tcp|ssl):\S+): no response to inactivity probe",
@@ -231,6 +238,7 @@ OF_NORTHD_AND_DATABASES = (
 SEGFAULT_LINE = "SIGSEGV detected, backtrace:"
 
 RECOVERIES = (
+    Recovery("raft", r"server \S+ is leader for term|term \d+: elected leader by", ("cluster-leaderless",)),
     Recovery("reconnect", rf"{_NORTHBOUND}: connected", ("northd-northbound-lost",)),
     Recovery("reconnect", rf"{_LOCAL_DATABASE}: connected", ("database-lost",)),
     Recovery("reconnect", rf"{_SOUTHBOUND}: connected",

@@ -86,6 +86,10 @@ def classify_cni_error(message: str) -> CniFault | None:
     return found[0] if found else None
 
 
+def is_churn(message: str) -> bool:
+    return _CHURN.search(message) is not None
+
+
 def excerpt(message: str) -> str:
     """As much as a report shows, from the cause on. The words that wrap it can alone be longer than that."""
     error = message.partition(_APPENDIX)[0].strip()
@@ -119,6 +123,6 @@ def error_of_request(line: str) -> str:
 
 def _search(message: str) -> tuple[CniFault, re.Match[str]] | None:
     error = message.partition(_APPENDIX)[0]
-    if error.rstrip().endswith(", err <nil>") or _CHURN.search(error):
+    if error.rstrip().endswith(", err <nil>") or is_churn(error):
         return None
     return next(((fault, match) for fault, pattern in _PATTERNS if (match := pattern.search(error))), None)

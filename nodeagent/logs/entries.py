@@ -61,3 +61,4 @@ class Routine(NamedTuple):
 
 
 Entry = Harm | Recovery | Routine
+Found = tuple[Harm | Recovery, dict[str, str]]  # with the values of its groups

@@ -10,6 +10,7 @@ OVNKUBE = "ovnkube"
 MULTUS = "multus"
 KUBELET = "kubelet"  # with the container runtime, which calls the CNI for it
 KERNEL = "kernel"
+IPSEC = "ipsec"  # the IPsec pod, and Libreswan in it or on the host
 OTHER = "other"  # no part of the network: what it says in the words of one is a quotation
 
 _CONTAINERS = {
@@ -18,10 +19,12 @@ _CONTAINERS = {
     **dict.fromkeys(("nbdb", "sbdb", "nb-ovsdb", "sb-ovsdb"), OVN_DATABASE),
     **dict.fromkeys((f"ovnkube-{role}" for role in ("controller", "node", "master", "cluster-manager")), OVNKUBE),
     "kube-multus": MULTUS,
+    **dict.fromkeys(("ovn-ipsec", "ovn-keys"), IPSEC),
 }
 _PROGRAMS = {
     **{name: name for name in (VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER, NORTHD, OVNKUBE, KERNEL)},
     **dict.fromkeys(("kubelet", "kubenswrapper", "hyperkube", "crio", "containerd"), KUBELET),
+    **dict.fromkeys(("pluto", "ovs-monitor-ipsec"), IPSEC),
 }
 # Clients that log in the daemons' format.
 _TOOLS = ("vsctl", "ofctl", "appctl", "dpctl", "bctl", "-client", "-tool", "-trace", "-ic")

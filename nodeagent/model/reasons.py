@@ -51,6 +51,7 @@ class Reason(StrEnum):
     OVNBridgeMappingMissing = auto()
     DuplicateInterfaceID = auto()
     EncapAddressWrong = auto()
+    IPsecFailing = auto()
 
     # The Node object
     NodeNotFound = auto()

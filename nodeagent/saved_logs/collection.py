@@ -14,10 +14,10 @@ from nodeagent.logs.tally import Events
 from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
 from nodeagent.model.facts import OVN_CONTROLLER, OVS_PROCESSES, Log, LogEvent
 from nodeagent.model.topology import management_port_id
+from nodeagent.saved_logs.client_messages import USUAL_VIPS
 from nodeagent.saved_logs.counting import Counter
 from nodeagent.saved_logs.histories import History, histories
 from nodeagent.saved_logs.places import place_of
-from nodeagent.saved_logs.program_messages import USUAL_VIPS
 from nodeagent.saved_logs.reader import Reader
 from nodeagent.saved_logs.saved_file import SavedFile
 
@@ -38,8 +38,8 @@ class Collection:
     def unread(self) -> list[tuple[str, str]]:
         return [(file.path, file.unread) for file in self.files if file.unread]
 
-    def read(self, path: str, content: IO[bytes], modified: float = math.inf) -> None:
-        file = SavedFile(path, modified, place_of(path))
+    def read(self, path: str, content: IO[bytes], modified: float = math.inf, *, is_in_archive: bool = True) -> None:
+        file = SavedFile(path, modified, place_of(path), is_in_archive)
         self.files.append(file)
         Reader(file, self._vips, self._counter, self._window).read(content)
 

@@ -21,11 +21,9 @@ from nodeagent.model.text import MAX_TEXT, counted, listed, printable
 from nodeagent.model.topology import is_masquerade
 from nodeagent.saved_logs.clock import has_date, iso
 from nodeagent.saved_logs.collection import PRIVATE_FIELDS
-from nodeagent.saved_logs.histories import Chapter, History, Sighting
+from nodeagent.saved_logs.histories import QUIET_ENOUGH, Chapter, History, Sighting
 from nodeagent.saved_logs.recognition import CAUSES_OF_EXIT
 
-# A log that ends sooner than this after a line cannot show that the line did not come again.
-QUIET_ENOUGH = 60.0
 NODES_NAMED = 10
 _API_PORT = "6443"
 

@@ -27,6 +27,7 @@ _MODULES = {
     **dict.fromkeys(("binding", "ofctrl", "pinctrl", "lflow", "chassis", "if_status", "main"), OVN_CONTROLLER),
 }
 _OF_DAEMON = re.compile(rf"\|(?:({'|'.join(_MODULES)})[|(]|vlog\|INFO\|opened log file (\S{{1,300}}))")
+_OVN_DATABASE_FILE = re.compile(r"ovn[ns]b_db\.db: ")
 # A server names its client by a port from the kernel's range for outgoing connections.
 _ABOUT_A_CLIENT = re.compile(
     r"SSL_accept|(?:tcp|ssl):\S{1,60}:(?:3[3-9]|32[89]|[4-6]\d)\d{2,3}(?<=:\d{5}): (?!connection attempt|connected)"
@@ -69,5 +70,8 @@ def daemons_shown(lines: str) -> set[str]:
     return by_module | {name for name in opened if name}
 
 
-def is_about_a_client(record: Record) -> bool:
+def shows_ovn_database(record: Record) -> bool:
+    """OVS's own database has neither of OVN's files, nor clients on the network."""
+    if record.module.startswith("ovsdb_") and _OVN_DATABASE_FILE.search(record.message):
+        return True
     return record.module in ("reconnect", "stream_ssl") and _ABOUT_A_CLIENT.match(record.message) is not None

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nodeagent.checks.log_messages import CRASH_LOOP
 from nodeagent.logs.entries import Harm
-from nodeagent.logs.writers import MULTUS, OTHER
+from nodeagent.logs.writers import MULTUS, OTHER, OVNKUBE
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import duration
@@ -17,6 +17,9 @@ from nodeagent.saved_logs.clock import has_date, with_year
 from nodeagent.saved_logs.places import PREVIOUS
 from nodeagent.saved_logs.recognition import HARMS
 from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Part, Position, SavedFile, Source
+
+# A log that ends sooner than this after a line cannot show that the line did not come again.
+QUIET_ENOUGH = 60.0
 
 
 class Chapter(NamedTuple):
@@ -28,6 +31,13 @@ class Chapter(NamedTuple):
 
     def dated(self, time: float) -> float:
         return with_year(time, self.written_by)
+
+    def sightings(self, events: Iterable[LogEvent], *, are_short_runs: bool = False) -> Iterator["Sighting"]:
+        for event in events:
+            first, last = self.dated(event.first_seen), self.dated(event.last_seen)
+            relapsed = event.relapsed_at and self.dated(event.relapsed_at)
+            dated = replace(event, first_seen=first, last_seen=last, relapsed_at=relapsed)
+            yield Sighting(dated, self, are_short_runs, last != event.last_seen)
 
     @property
     def end(self) -> float:
@@ -55,12 +65,8 @@ class History:
     def sightings(self) -> Iterator[Sighting]:
         for chapter in self.chapters:
             for tally in chapter.part.tallies.values():
-                for events in (tally.faults, tally.short_runs):
-                    for event in events:
-                        first, last = chapter.dated(event.first_seen), chapter.dated(event.last_seen)
-                        relapsed = event.relapsed_at and chapter.dated(event.relapsed_at)
-                        dated = replace(event, first_seen=first, last_seen=last, relapsed_at=relapsed)
-                        yield Sighting(dated, chapter, events is tally.short_runs, last != event.last_seen)
+                yield from chapter.sightings(tally.faults)
+                yield from chapter.sightings(tally.short_runs, are_short_runs=True)
 
     def why_over(self, sighting: Sighting) -> str | None:
         """A sentence on what shows that the error is over, if anything does."""
@@ -98,17 +104,29 @@ class History:
             for chapter in self.chapters
         )
 
+    def ends_in(self, sighting: Sighting, within: float) -> bool:
+        """Whether nothing shows that a line of unknown weight has stopped coming."""
+        event, chapter = sighting.event, sighting.chapter
+        is_ovnkubes = event.fields.get("daemon", OVNKUBE) == OVNKUBE and event.fields.get("form") == "klog"
+        if event.healed or (is_ovnkubes and _follows(chapter, chapter.part.recoveries.get(event.kind), sighting)):
+            return False
+        if self.has_restarted(sighting) and self.restarts < CRASH_LOOP:
+            return False
+        return self._time_after(event, self.collected_at) < within
+
     def quiet_after(self, sighting: Sighting) -> float:
-        event, place = sighting.event, sighting.chapter.file.place
+        place = sighting.chapter.file.place
+        # A part of the network that is broken can fall silent. A client that is still cut off does not.
+        is_client = OTHER in sighting.harm.writers or place.writer == MULTUS
+        silence_tells = is_client or sighting.harm.reason is Reason.OVSOverloaded or place.run == PREVIOUS
+        return self._time_after(sighting.event, self.collected_at if silence_tells else 0.0)
+
+    def _time_after(self, event: LogEvent, complete_until: float) -> float:
         if not event.last_seen:
             return 0.0
         form = "any" if self.source != Source() else event.fields.get("form", "any")
         ends = [each.dated(end) for each in self.chapters for of, end in each.part.ends.items() if of == form]
-        # A part of the network that is broken can fall silent. A client that is still cut off does not.
-        is_client = OTHER in sighting.harm.writers or place.writer == MULTUS
-        if is_client or sighting.harm.reason is Reason.OVSOverloaded or place.run == PREVIOUS:
-            ends.append(self.collected_at)
-        comparable = (end for end in ends if has_date(end) == has_date(event.last_seen))
+        comparable = (end for end in (*ends, complete_until) if has_date(end) == has_date(event.last_seen))
         return max(comparable, default=event.last_seen) - event.last_seen
 
     def _keeps_failing(self, sighting: Sighting) -> bool:

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from math import inf
 
 from nodeagent.logs import writers
-from nodeagent.logs.entries import Harm, Recovery
+from nodeagent.logs.entries import Found, Harm, Recovery
 from nodeagent.logs.ovnkube_errors import NAME
 from nodeagent.model.facts import OVN_CONTROLLER, VSWITCHD
 from nodeagent.model.reasons import Reason as R
-from nodeagent.saved_logs.program_messages import Found
 
 _REASONS = {
     writers.OVNKUBE: R.OVNKubeDown,
     writers.NORTHD: R.OVNNorthdDown,
     writers.OVN_DATABASE: R.OVNDatabaseDown,
     writers.MULTUS: R.MultusDown,
+    writers.IPSEC: R.IPsecFailing,
     OVN_CONTROLLER: R.OVNControllerDown,
     VSWITCHD: R.OVSDown,
 }
@@ -34,10 +34,11 @@ _BACKING_OFF = {
 BY_KIND = {harm.kind: harm for table in (_FAILING, _UNREADY, _BACKING_OFF) for harm in table.values()}
 _RUNS = Recovery("", "", tuple(harm.kind for table in (_FAILING, _UNREADY) for harm in table.values()), subject="pod")
 
-_PODS = {"ovnkube": writers.OVNKUBE, "multus": writers.MULTUS, "ovs": VSWITCHD}
+_PODS = {"ovnkube-": writers.OVNKUBE, "multus-": writers.MULTUS, "ovs-node-": VSWITCHD, "ovn-ipsec-": writers.IPSEC}
 _ROW = re.compile(
     rf"^[ \t>]{{0,64}}(?:(?P<namespace>{NAME})[ \t]+)?(?:pod/)?"
-    r"(?P<pod>(?:ovnkube-(?:node|master|db|control-plane)[a-z0-9-]{0,60}|(?:multus|ovs-node)-[a-z0-9]{5}))[ \t]+"
+    r"(?P<pod>(?:ovnkube-(?:node|master|db|control-plane)[a-z0-9-]{0,60}"
+    r"|(?:multus|ovs-node|ovn-ipsec(?:-host|-containerized)?)-[a-z0-9]{5}))[ \t]+"
     r"(?P<ready>\d{1,2})/(?P<all>\d{1,2})[ \t]+(?P<status>[\w:/]{1,60})[ \t]+(?P<restarts>\d{1,9})(?: \(\w{1,9} ago\))?"
     rf"[ \t]+(?P<age>\w{{1,9}})(?:[ \t]+(?:[\da-f.:]{{3,45}}|<none>)[ \t]+(?P<node>{NAME}))?",
     re.MULTILINE,
@@ -58,13 +59,12 @@ _FIELD = re.compile(
 )
 _EVENT = re.compile(r"[ \t>]{0,64}(?:Warning|Normal) ")
 _DESCRIPTION = re.compile(r"(?:Name|State): {2,40}\S")
-MARKS = ("ovnkube-", "multus-", "ovs-node-")
 BACK_OFF_MARK = "restarting failed container="
 
 
 def sought_in(lines: str, description: "Description") -> Iterator[re.Pattern[str]]:
     """Patterns that start at every line are slow, so they are tried only where there is a sign of them."""
-    if any(mark in lines for mark in MARKS):
+    if any(mark in lines for mark in _PODS):
         yield _ROW
     if description.has_begun or _DESCRIPTION.search(lines):
         yield _FIELD
@@ -73,9 +73,8 @@ def sought_in(lines: str, description: "Description") -> Iterator[re.Pattern[str
 def row(line: str) -> Found | None:
     """Of one of the network's pods. Why another pod does not run, a list cannot tell."""
     pod = _ROW.match(line)
-    if pod is None:
+    if pod is None or (writer := _writer_of(pod["pod"])) is None:
         return None
-    writer = _PODS[pod["pod"].partition("-")[0]]
     fields = {name: pod[name] for name in ("namespace", "pod", "node", "restarts") if pod[name]}
     ready = f"with {pod['ready']} of {pod['all']} containers ready"
     if _FAILED.search(pod["status"]):
@@ -84,6 +83,10 @@ def row(line: str) -> Found | None:
     if pod["ready"] == pod["all"] or is_starting or pod["status"] in ("Terminating", "Completed"):
         return _RUNS, fields
     return _UNREADY[writer], fields | {"state": f"is {pod['status']} after {pod['age']}, {ready}"}
+
+
+def _writer_of(pod: str) -> str | None:
+    return next((writer for start, writer in _PODS.items() if pod.startswith(start)), None)
 
 
 def back_off(line: str) -> Found | None:
@@ -180,4 +183,4 @@ class Description:
         if container := self._about.get("container"):
             writer = writers.of_container(container) or VSWITCHD
             return writer if writer in _REASONS else None
-        return _PODS.get(self._about.get("pod", "").partition("-")[0])
+        return _writer_of(self._about.get("pod", ""))

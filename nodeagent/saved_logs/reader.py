@@ -7,19 +7,30 @@ from collections.abc import Collection, Hashable, Iterator
 from typing import IO
 
 from nodeagent.logs import catalogue, ovnkube, writers
-from nodeagent.logs.entries import Harm, Recovery
+from nodeagent.logs.entries import Found, Harm, Recovery
 from nodeagent.logs.lines import MAX_LINE, Lines
 from nodeagent.logs.matching import CLAIM, is_start, lines_with, look_up
 from nodeagent.logs.tally import Tally
 from nodeagent.logs.times import record_time
 from nodeagent.logs.vlog import Record, has_records, records, suppressed_before
 from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
-from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, VSWITCHD, PortRecord
-from nodeagent.saved_logs import headers, listings, recognition, wrappers
+from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, VSWITCHD, LogEvent, PortRecord
+from nodeagent.model.text import MAX_TEXT
+from nodeagent.saved_logs import headers, listings, recognition, unjudged, wrappers
 from nodeagent.saved_logs.clock import full_time
 from nodeagent.saved_logs.counting import Counter
-from nodeagent.saved_logs.program_messages import Found
-from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Form, Part, Position, SavedFile, Source
+from nodeagent.saved_logs.saved_file import (
+    ANY_DAEMON,
+    BOOT,
+    ERROR,
+    ONE_RUN,
+    WARNING,
+    Form,
+    Part,
+    Position,
+    SavedFile,
+    Source,
+)
 
 MAX_SOURCES = 5000
 _STAMP = 100  # a line's own time is within so many characters
@@ -47,6 +58,9 @@ class Reader:
         self._vips = vips
         self._counter = counter
         self._window = window
+        self._seeks_errors = not file.is_in_archive or file.place.writer in unjudged.NETWORKS_OWN
+        known = recognition.SOUGHT_OF_OTHERS if file.place.writer == OTHER else _SOUGHT
+        self._sought = tuple(dict.fromkeys((*known, *(unjudged.MARKS if self._seeks_errors else ()))))
         self._description = listings.Description()
         self._is_object = False
         # Where the path does not name the writer, the lines may.
@@ -85,7 +99,7 @@ class Reader:
     def _take_block(self, block: str) -> None:
         if not block:
             return
-        file, sought = self._file, _SOUGHT
+        file, sought = self._file, self._sought
         self._is_object = self._is_object or (not file.lines and _OBJECT.match(block) is not None)
         self._earlier, self._block = self._block, block
         self._survey(block)
@@ -151,6 +165,8 @@ class Reader:
             self._take_segfault(line, source, writer)
         elif found := recognition.look_up(line, writer, self._vips):
             self._take_message(found, line, source, writer)
+        elif self._seeks_errors and (error := unjudged.error_in(line)) and (header or not headers.quotes_a_log(line)):
+            self._take_error(error, line, source, writer, "klog" if header else "any")
         else:
             self._take_landmark(line, source, writer)
 
@@ -160,7 +176,7 @@ class Reader:
         if writer not in (None, *catalogue.DAEMONS):
             return
         daemon = writer or self._only_daemon
-        if daemon in (None, OVSDB_SERVER) and headers.is_about_a_client(record):
+        if daemon in (None, OVSDB_SERVER) and headers.shows_ovn_database(record):
             daemon = OVN_DATABASE
         when = (None if source.host else record_time(record.prefix)) or self._time_of(line[: line.find(record.text)])
         part = self._file.parts[source]
@@ -185,7 +201,16 @@ class Reader:
                 if claim[1] in part.claims or len(part.claims) < MAX_SOURCES:
                     part.claims[claim[1]] = PortRecord(claim[2], tuple(claim[3].split()))
             case None if record.level in ("WARN", "ERR"):
-                self._note_unlisted()
+                kind = WARNING if record.level == "WARN" else ERROR
+                self._note_unjudged(part, kind, record.message, when, "ovs", daemon)
+
+    def _take_error(self, error: str, line: str, source: Source, writer: str | None, form: Form) -> None:
+        when = self._time_near(line)
+        if not self._is_stopping(source, when) and "past" not in self._description.fields_of(line):
+            self._note_unjudged(self._file.parts[source], ERROR, error, when, form, writer)
+
+    def _is_stopping(self, source: Source, when: float) -> bool:
+        return abs(when - self._told_to_stop.get(source, -_STOP_TAKES * 2)) <= _STOP_TAKES
 
     def _take_segfault(self, line: str, source: Source, writer: str | None) -> None:
         daemon = writer or self._only_daemon
@@ -202,7 +227,7 @@ class Reader:
             self._note(source, writer, found, line, when, None)
             return
         if entry.fatal:
-            if abs(when - self._told_to_stop.get(source, -_STOP_TAKES * 2)) <= _STOP_TAKES:
+            if self._is_stopping(source, when):
                 return
             if not (writer or self._has_exit or self._shows_ovnkube):
                 self._shows_ovnkube = headers.shows_ovnkube(self._earlier + self._block)
@@ -249,7 +274,9 @@ class Reader:
         tally.add(entry, fields, message, when, suppressed)
         self._counter.count(self._file, source, entry.kind, position, identity)
 
-    def _note_unlisted(self) -> None:
+    def _note_unjudged(self, part: Part, kind: str, text: str, when: float, form: Form, writer: str | None) -> None:
+        fields = {"line": str(self._number), "form": form} | ({"daemon": writer} if writer else {})
+        part.unjudged.add(LogEvent(kind, unjudged.shape(text), 1, when, when, text[:MAX_TEXT], fields), ONE_RUN)
         self._file.unlisted += 1
         self._file.first_unlisted = self._file.first_unlisted or self._number
 
@@ -296,6 +323,6 @@ class Reader:
                 if event.fields.pop("unless_foreign", None) and not self._shows_ovnkube:
                     tally.faults.discard(event)
                     self._number = int(event.fields["line"])
-                    self._note_unlisted()
+                    self._note_unjudged(part, ERROR, event.fields["error"], event.last_seen, "klog", None)
                 else:
                     self._file.understood = True

@@ -4,13 +4,13 @@ import re
 from collections.abc import Collection
 
 from nodeagent.logs import catalogue, cni, ovnkube, ovnkube_errors
-from nodeagent.logs.entries import Harm, Recovery
+from nodeagent.logs.entries import Found, Harm, Recovery
 from nodeagent.logs.matching import sieve
-from nodeagent.logs.writers import KUBELET, MULTUS, OVNKUBE
+from nodeagent.logs.writers import KUBELET, OVNKUBE
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import MAX_TEXT
-from nodeagent.saved_logs import headers, listings, program_messages, wrappers
-from nodeagent.saved_logs.program_messages import Found
+from nodeagent.saved_logs import client_messages, cni_messages, headers, host_messages, listings, wrappers
+from nodeagent.saved_logs.saved_file import ERROR
 
 
 def _of_trouble(trouble: ovnkube.Trouble, reason: Reason, kind: str) -> Harm:
@@ -25,12 +25,15 @@ _OF_TROUBLE = {
     kind: _of_trouble(trouble, trouble.reason, f"ovnkube-{kind}") for kind, trouble in ovnkube.TROUBLES.items()
 }
 _EXITS = tuple(harm.kind for harm in _OF_TROUBLE.values() if harm.fatal)
-_OVNKUBE_READY = Recovery("", "", (*_EXITS, "patch-port-missing", "subnet-awaited"))
+_OUT_OF_SYNC = tuple(harm.kind for harm in ovnkube_errors.OUT_OF_SYNC)
+_OVNKUBE_READY = Recovery("", "", (*_EXITS, *_OUT_OF_SYNC, "patch-port-missing", "subnet-awaited", ERROR))
 
 HARMS = {
     **catalogue.BY_KIND,
     **ovnkube_errors.BY_KIND,
-    **program_messages.BY_KIND,
+    **cni_messages.BY_KIND,
+    **host_messages.BY_KIND,
+    **client_messages.BY_KIND,
     **listings.BY_KIND,
     **{harm.kind: harm for harm in _OF_TROUBLE.values()},
 }
@@ -41,9 +44,12 @@ SOUGHT: tuple[re.Pattern[str] | str, ...] = (
     catalogue.SEGFAULT_LINE,
     *ovnkube.MARKS,
     *ovnkube_errors.MARKS,
-    *program_messages.MARKS,
+    *cni.MARKS,
+    *host_messages.MARKS,
+    *client_messages.MARKS,
     listings.BACK_OFF_MARK,
 )
+SOUGHT_OF_OTHERS = (*client_messages.MARKS, host_messages.DATABASE_MARK)  # most of an archive is their logs
 
 
 def look_up(line: str, writer: str | None, vips: Collection[str]) -> Found | None:
@@ -51,13 +57,13 @@ def look_up(line: str, writer: str | None, vips: Collection[str]) -> Found | Non
     found = None
     if writer in (None, OVNKUBE):
         found = _exit_of_ovnkube(line)
-    if not found and writer in (None, OVNKUBE, MULTUS, KUBELET) and any(mark in line for mark in cni.MARKS):
-        found = program_messages.cni_result(line)
+    if not found and writer in (None, *cni_messages.WRITERS) and any(mark in line for mark in cni.MARKS):
+        found = cni_messages.look_up(line)
     if not found and writer in (None, OVNKUBE) and any(mark in line for mark in ovnkube_errors.MARKS):
         found = ovnkube_errors.look_up(line)
     if not found and writer in (None, KUBELET):
         found = listings.back_off(line)
-    found = found or program_messages.look_up(line, vips, writer)
+    found = found or host_messages.look_up(line, writer) or client_messages.look_up(line, vips, writer)
     if found is None or headers.quotes_a_log(line):
         return None
     if isinstance(found[0], Harm) and headers.quotes_a_status(line):

@@ -9,6 +9,7 @@ from nodeagent.diagnosis.report import statuses
 from nodeagent.errors import InputError
 from nodeagent.model.report import CheckResult, Finding, Report, moment
 from nodeagent.model.text import counted, listed, printable
+from nodeagent.saved_logs import unjudged
 from nodeagent.saved_logs.clock import iso
 from nodeagent.saved_logs.findings import Case, cases_in, findings, is_before
 from nodeagent.saved_logs.survey import Owned, Survey, short_name
@@ -39,6 +40,7 @@ def report_on_logs(
     found = findings(cases, start, now)
     checks = [_messages_check(survey, logs, found, start), *_files_check(survey, unplaced), *_archive_check(survey)]
     checks = [CheckResult(check.name, check.status, printable(check.detail)) for check in checks]
+    checks[1:1] = _errors_check(survey, logs, start)
     # The fault may be in what could not be read.
     status, node_status = statuses(found, blind=any(check.status == "unknown" for check in checks))
     return Report(
@@ -74,10 +76,21 @@ def _messages_check(survey: Survey, logs: list[Owned], found: list[Finding], sin
         return CheckResult("log_messages", "unknown", f"read {read}, and all are from before {iso(since)}")
     detail = f"read {read}" + (f", and judged those from {iso(since)} on" if since > 0 else "")
     if unlisted := [file for file in files if file.unlisted]:
-        warnings = counted(sum(file.unlisted for file in unlisted), "warning")
+        warnings = counted(sum(file.unlisted for file in unlisted), "line")
         example = f"{unlisted[0].name}:{unlisted[0].first_unlisted}"
-        detail += f"; not judged: {warnings} that the catalogue lacks, as at {example}"
+        detail += f"; not judged: {warnings} with a warning or an error that the catalogue lacks, as at {example}"
     return CheckResult("log_messages", "failing" if any(each.severity != "info" for each in found) else "ok", detail)
+
+
+def _errors_check(survey: Survey, logs: list[Owned], since: float) -> Iterator[CheckResult]:
+    errors = (
+        error
+        for history in (log.history for log in logs)
+        for error in unjudged.at_the_end(history, only_the_networks=survey.in_archive(history.chapters[0].file.path))
+        if not is_before(error.event.last_seen, since)
+    )
+    if commonest := unjudged.commonest(errors):
+        yield CheckResult("log_errors", "unknown", f"it ends in errors that it cannot judge: {'; '.join(commonest)}")
 
 
 def _files_check(survey: Survey, unplaced: list[Case]) -> Iterator[CheckResult]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from nodeagent.logs.tally import Tally
+from nodeagent.logs.tally import Events, Tally
 from nodeagent.model.facts import PortRecord
 from nodeagent.saved_logs.clock import Clock
 from nodeagent.saved_logs.places import Place
@@ -14,6 +14,9 @@ from nodeagent.saved_logs.places import Place
 Form = Literal["ovs", "klog", "any"]
 BOOT = "boot"  # in place of a writer that started
 ANY_DAEMON = ""
+# The kinds of line that the catalogue lacks. Such lines belong together until the log goes on without them.
+ERROR, WARNING = "unjudged-error", "unjudged-warning"
+ONE_RUN = 180.0
 
 
 class Position(NamedTuple):
@@ -35,6 +38,7 @@ class Part:
     """The lines of one host. A journal can hold several."""
 
     tallies: dict[str | None, Tally] = field(default_factory=dict)  # by writer, so that none recovers for another
+    unjudged: Events = field(default_factory=Events)
     lines: dict[str, Lines] = field(default_factory=dict)  # by kind
     starts: dict[str, Position] = field(default_factory=dict)  # the last of each writer
     recoveries: dict[str, Position] = field(default_factory=dict)  # the last for each kind, whatever its subject
@@ -55,11 +59,12 @@ class SavedFile:
     path: str
     modified: float
     place: Place
+    is_in_archive: bool  # as far as was known when it was read
     parts: dict[Source, Part] = field(default_factory=lambda: defaultdict(Part))
     clock: Clock = field(default_factory=Clock)
     lines: int = 0
     understood: bool = False
-    unlisted: int = 0  # warnings that the catalogue lacks
+    unlisted: int = 0  # warnings and errors that the catalogue lacks
     first_unlisted: int = 0
     unread: str = ""  # why a part of it was not read
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from nodeagent.archive.layouts import SOSREPORT
 from nodeagent.archive.walk import Damage, Walk
 from nodeagent.saved_logs.archives import Archive, Archives
+from nodeagent.saved_logs.client_messages import USUAL_VIPS
 from nodeagent.saved_logs.clock import end_of_yearless, has_date, lacks_year
 from nodeagent.saved_logs.collection import Collection
 from nodeagent.saved_logs.histories import History, histories
 from nodeagent.saved_logs.places import holds_network_log, is_log, is_no_evidence
-from nodeagent.saved_logs.program_messages import USUAL_VIPS
 from nodeagent.saved_logs.saved_file import SavedFile
 
 # These hold messages in the clear but not their times, and a sosreport has the same as text.
@@ -32,7 +32,7 @@ class Survey:
         collection = Collection({*USUAL_VIPS, *more_vips})
         for path, modified, content in self._walk.files(paths):
             if not (self._skip(path) or self._archives.take(path, content)) and self._counts(path):
-                collection.read(path, content, modified)
+                collection.read(path, content, modified, is_in_archive=self.in_archive(path))
         self._archives.settle()
         self.files = [file for file in collection.files if self._counts(file.path)]  # an archive can be recognised late
         self._newest = self._newest_lines()
@@ -88,7 +88,7 @@ class Survey:
         """A file's own time is that of its last copying, so any other sign of the year is better."""
         together: dict[int, list[SavedFile]] = defaultdict(list)
         for file in self.files:
-            if file.understood:
+            if file.understood or file.unlisted:
                 together[id(self._archives.around(file.path))].append(file)
         for key, files in together.items():
             archive = self._archives.around(files[0].path)

@@ -194,9 +194,10 @@ def test_a_failure_is_named(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", HARMLESS_PASTES)
-def test_a_look_alike_is_ok(tmp_path, name):
+def test_a_look_alike_is_no_fault(tmp_path, name):
     verdict = judged(tmp_path, HARMLESS_PASTES[name])
-    assert verdict.status == "ok", story(verdict)
+    is_an_error = name.startswith(("another program's", "a command's"))  # though none of the network
+    assert verdict.status == ("unknown" if is_an_error else "ok"), story(verdict)
 
 
 def test_a_list_without_the_networks_pods_proves_nothing(tmp_path):

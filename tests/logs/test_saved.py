@@ -111,7 +111,7 @@ def test_harmless_lines_are_ok_and_unlisted_warnings_are_owned_up_to(judge):
     )
     verdict = judge("".join(line(message, NOW) for message in HARMLESS + UNLISTED) + client)
     assert (verdict.status, verdict.findings) == ("ok", ())
-    assert "3 warnings that the catalogue lacks" in check(verdict, "log_messages").detail
+    assert "3 lines with a warning or an error that the catalogue lacks" in check(verdict, "log_messages").detail
 
 
 @pytest.mark.parametrize(
@@ -171,7 +171,7 @@ def test_messages_of_kubernetes_programs(judge, text, expected, evidence):
 )
 def test_their_look_alikes(judge, text):
     verdict = judge(KLOG + text)
-    assert (verdict.status, verdict.findings) == ("ok", ())
+    assert (verdict.status, verdict.findings) == ("ok" if " pod " in text else "unknown", ())
 
 
 def test_a_loop_explains_only_timeouts_of_its_own_time(judge):
