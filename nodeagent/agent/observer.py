@@ -8,7 +8,8 @@ from contextlib import asynccontextmanager
 from msgspec.structs import astuple, replace
 
 from nodeagent.agent.clock import Clock
-from nodeagent.agent.sources import all_sources, keep_running, may_send
+from nodeagent.agent.identity import may_send
+from nodeagent.agent.sources import all_sources, keep_running
 from nodeagent.agent.state import State, StateFile
 from nodeagent.diagnosis.assess import assess
 from nodeagent.model.facts import Facts

@@ -2,10 +2,7 @@
 
 import asyncio
 import logging
-import socket
 
-from nodeagent.kube.discovery import has_credentials
-from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.text import printable
 from nodeagent.own_troubles import NO_DESCRIPTORS, is_lack_of_descriptors
 from nodeagent.settings import Settings
@@ -17,8 +14,8 @@ from nodeagent.sources.kernel.processes import ProcessSource
 from nodeagent.sources.kernel.sysctls import SysctlSource
 from nodeagent.sources.kubernetes import kubernetes_sources
 from nodeagent.sources.kubernetes.source import ApiSource
-from nodeagent.sources.logs import has_ovs_log, log_sources
-from nodeagent.sources.ovs import has_ovs_socket, ovs_sources
+from nodeagent.sources.logs import log_sources
+from nodeagent.sources.ovs import ovs_sources
 from nodeagent.sources.peers import peer_sources
 from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_wire import ApiWireSource
@@ -59,20 +56,6 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         MultusSource(settings, board),
         VethSource(settings, board),
     ]
-
-
-def may_send(settings: Settings) -> bool:
-    """Off a cluster, the default VIP is somebody else's address."""
-    if settings.service_vips or _has_management_port():
-        return True
-    return has_ovs_socket(settings) or has_ovs_log(settings) or has_credentials(settings)
-
-
-def _has_management_port() -> bool:
-    try:
-        return socket.if_nametoindex(MANAGEMENT_PORT) > 0
-    except OSError:
-        return False
 
 
 async def keep_running(source: Source) -> None:

@@ -64,8 +64,8 @@ def _judge(check: Check, snapshot: Snapshot) -> Outcome:
 
 def _run(check: Check, snapshot: Snapshot) -> Outcome:
     if not snapshot.in_cluster:
-        why_not = f"nothing shows that it is the node {snapshot.node_name}, so nothing was sent"
-        return Outcome("unknown", f"{NOT_OVN}: {why_not}. From a workstation, use `nodeagent fleet`")
+        why_not = f"{NOT_OVN} called {snapshot.node_name}, as far as can be seen, so nothing was sent"
+        return Outcome("unknown", f"{why_not}. From a workstation, use `nodeagent fleet`")
     untried = (check.tries,) if check.tries else ()
     try:
         return check(snapshot)

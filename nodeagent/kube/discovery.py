@@ -36,10 +36,12 @@ def find_credentials(host_root: Path, kubeconfig: Path | None) -> list[Loader]:
         loaders.append(partial(_load_for_node, listed))
     if os.path.exists(SERVICE_ACCOUNT / "token"):
         loaders.append(_load_service_account)
-    for path in KUBELET_KUBECONFIGS:
-        if os.path.isfile(under_root(host_root, path)):
-            loaders.append(partial(_load_for_node, [Path(path)], host_root))
-    return loaders
+    return loaders + kubelet_kubeconfigs(host_root)
+
+
+def kubelet_kubeconfigs(host_root: Path) -> list[Loader]:
+    present = (path for path in KUBELET_KUBECONFIGS if os.path.isfile(under_root(host_root, path)))
+    return [partial(_load_for_node, [Path(path)], host_root) for path in present]
 
 
 def kubeconfigs_in_environment() -> list[Path]:
@@ -55,6 +57,15 @@ def certificate_node_name(host_root: Path, kubeconfig: Path | None) -> str | Non
     loaders = find_credentials(host_root, None)
     if kubeconfig:
         loaders = find_credentials(host_root, kubeconfig) + loaders
+    return _first_node_name(loaders)
+
+
+def kubelet_node_name(host_root: Path) -> str | None:
+    """By this machine's own kubelet alone. A kubeconfig that a user gives can be a copy from anywhere."""
+    return _first_node_name(kubelet_kubeconfigs(host_root))
+
+
+def _first_node_name(loaders: list[Loader]) -> str | None:
     for load in loaders:
         with suppress(BadCredentials, ValueError):
             if name := load().node_name():

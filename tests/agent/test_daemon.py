@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from lab.agent import Agent, reasons
+from lab.control_plane.pki import Authority
 from lab.faults import inject
 from lab.host import Host
 from lab.waiting import wait_until
@@ -122,6 +123,38 @@ def test_off_a_cluster_it_sends_nothing(laptop):
     assert "this is not an OVN-Kubernetes node" in result.stdout
     asked = laptop.run("nodeagent", "diagnose", "--service-vip", "192.0.2.77:443", check=False)
     assert "ServiceVIPUnreachable" in asked.stdout
+    assert packets_sent(laptop) > 0
+
+
+KUBECONFIG = """
+current-context: c
+contexts: [{name: c, context: {cluster: c, user: c}}]
+clusters: [{name: c, cluster: {server: "https://192.0.2.50:6443"}}]
+users: [{name: c, user: {token: t}}]
+"""
+
+
+def test_a_workstation_with_credentials_and_ovs_is_not_the_node(laptop):
+    laptop.write("/run/kubeconfig", KUBECONFIG)
+    asked = ("--kubeconfig", "/run/kubeconfig", "--node-name", "w2")
+    assert laptop.run("nodeagent", "diagnose", *asked[:2], check=False).returncode == 3
+    laptop.write("/var/log/openvswitch/ovs-vswitchd.log", "")
+    for more in ((), ("--service-vip", "192.0.2.77:443")):
+        result = laptop.run("nodeagent", "diagnose", *asked, *more, check=False)
+        assert result.returncode == 3 and "nodeagent fleet" in " ".join(result.stdout.split())
+    with Agent(laptop, asked, None, 9068) as agent:
+        assert agent.report()["status"] == "unknown"
+    assert packets_sent(laptop) == 0
+
+
+def test_a_node_is_told_by_its_kubelet_even_with_no_mp0_and_no_ovs(laptop, tmp_path):
+    authority = Authority(tmp_path)
+    pair = authority.issue("kubelet", "/O=system:nodes/CN=system:node:w2")
+    user = {"client-certificate": str(pair.certificate), "client-key": str(pair.key)}
+    laptop.write("/var/lib/kubelet/kubeconfig", authority.kubeconfig("https://192.0.2.50:6443", user))
+    assert laptop.run("nodeagent", "diagnose", "--node-name", "w1", check=False).returncode == 3
+    assert packets_sent(laptop) == 0
+    laptop.run("nodeagent", "diagnose", "--node-name", "w2", "--probe-timeout", "100ms", check=False)
     assert packets_sent(laptop) > 0
 
 
