@@ -18,6 +18,7 @@ from nodeagent.model.facts import Interface, LogEvent, Pod
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.tenants import REFUSED_BY_OVNKUBE, lacks_own_network
 from nodeagent.model.text import counted, duration, listed
 from nodeagent.model.topology import pod_of_port, pod_port_id
 
@@ -49,6 +50,10 @@ _BY_FAULT_ALONE = {
 _NO_ANNOTATION = Cause(
     Reason.PodAnnotationMissing, "OVN-Kubernetes never wrote the k8s.ovn.org/pod-networks annotation"
 )
+_NO_PRIMARY_NETWORK = Cause(
+    Reason.PodAnnotationMissing, "its namespace's network is missing or invalid, which is no fault of this node", "info"
+)
+_NO_ADDITIONAL_NETWORK = _NO_PRIMARY_NETWORK._replace(reason=Reason.CNIRequestFailed)
 _NOT_BOUND = Cause(Reason.PodPortNotBound, "ovn-controller has not bound the OVS port")
 _ON_ADDITIONAL_NETWORK = {
     CniFault.NO_ANNOTATION: Cause(
@@ -72,7 +77,9 @@ class _Witnesses:
         facts = snapshot.facts
         self._snapshot = snapshot
         # What was read of a pod still holds when the Events of others cannot be.
-        self.events = {event.pod_uid: event for event in facts.pod_events.value or ()}
+        events = facts.pod_events.value or ()
+        self.events = {event.pod_uid: event for event in events if event.reason != REFUSED_BY_OVNKUBE}
+        self._refusals = {event.pod_uid: event.message for event in events if event.reason == REFUSED_BY_OVNKUBE}
         log = current(facts.ovnkube_log)
         lines = sorted(
             (line for line in (log.events if log else ()) if line.kind in cni.KINDS), key=lambda line: line.last_seen
@@ -86,6 +93,8 @@ class _Witnesses:
             self._ports[pod_of_port(port)].append(port)
 
     def classify(self, pod: Pod) -> Cause | None:
+        if self.tenants_error(pod):
+            return _NO_ADDITIONAL_NETWORK if pod.annotated else _NO_PRIMARY_NETWORK
         event, error = self.events.get(pod.uid), self.cni_error(pod)
         if event is not None and event.reason != SANDBOX_FAILED:  # it waits for a volume
             return None
@@ -110,6 +119,12 @@ class _Witnesses:
             is_the_nodes = fault is CniFault.OTHER and not is_additional
             return Cause(Reason.CNIRequestFailed, cni.WHAT_FAILED[fault], "critical" if is_the_nodes else "warning")
         return _ON_ADDITIONAL_NETWORK.get(fault) or _BY_FAULT_ALONE[fault]
+
+    def tenants_error(self, pod: Pod) -> str | None:
+        """ovnkube's refusal is past once it has annotated the pod."""
+        error = self.cni_error(pod)
+        said = ("" if pod.annotated else self._refusals.get(pod.uid, ""), error.message if error else "")
+        return next(filter(lacks_own_network, said), None)
 
     def cni_error(self, pod: Pod) -> CniError | None:
         if event := self.events.get(pod.uid):
@@ -178,10 +193,12 @@ def pods(snapshot: Snapshot) -> Outcome:
             stuck[cause].append(pod)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
-    unexplained = [pod.key for pod in overdue if pod.uid not in witnesses.events and not witnesses.has_bound_port(pod)]
-    if note and unexplained and not stuck:
+    unheard = (pod for pod in overdue if pod.uid not in witnesses.events and not witnesses.tenants_error(pod))
+    unexplained = [pod.key for pod in unheard if not witnesses.has_bound_port(pod)]
+    has_fault = any(cause.severity != "info" for cause in stuck)
+    if note and unexplained and not has_fault:
         raise CannotLook(f"only Events can tell why {listed(unexplained)} did not start: {why_not(events)}")
-    if snapshot.facts.switch.problem and unexplained and not stuck:
+    if snapshot.facts.switch.problem and unexplained and not has_fault:
         raise CannotLook(
             f"only OVS can tell whether {listed(unexplained)} has a port: {why_not(snapshot.facts.switch)}"
         )
@@ -215,6 +232,8 @@ def _observation(
     if error := witnesses.cni_error(oldest):
         evidence["cni_error"] = cni.excerpt(error.message)
     summary = f"{who} had no network for {waited}: {cause.words}."
+    if said := witnesses.tenants_error(oldest):
+        summary += f' The error is "{cni.excerpt(said)}".'
     if cause.reason is Reason.PodPortNotBound and (line := witnesses.why_not_bound(group)):
         summary += f" {BY_KIND[line.kind].summary.format_map(defaultdict(str, line.fields))}."
         evidence["controller_log"] = line.message

@@ -3,9 +3,10 @@
 from nodeagent.kube.objects import Object, Time, Wire
 from nodeagent.logs.cni import classify_cni_error, excerpt
 from nodeagent.model.facts import PodEvent
+from nodeagent.model.tenants import REFUSED_BY_OVNKUBE, lacks_own_network
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
-REASONS = (SANDBOX_FAILED, "FailedMount", "FailedAttachVolume", "FailedMapVolume")
+REASONS = (SANDBOX_FAILED, "FailedMount", "FailedAttachVolume", "FailedMapVolume", REFUSED_BY_OVNKUBE)
 MAX_MESSAGE = 2000
 MAX_SEARCHED = 64 << 10
 
@@ -29,6 +30,16 @@ class EventObject(Object, frozen=True):
     def time(self) -> float:
         latest = (self.series and self.series.last_observed_time) or self.last_timestamp
         return latest.timestamp() if latest else self.metadata.created_at
+
+    @property
+    def tells_why(self) -> bool:
+        is_of_interest = self.reason != REFUSED_BY_OVNKUBE or lacks_own_network(self.message[:MAX_MESSAGE])
+        return self.reason in REASONS and is_of_interest
+
+    @property
+    def topic(self) -> tuple[str, bool]:
+        """Only the latest of a topic counts. The kubelet's Events go on after ovnkube's, and must not replace it."""
+        return self.involved_object.uid, self.reason == REFUSED_BY_OVNKUBE
 
     def digest(self) -> PodEvent:
         message = self.message

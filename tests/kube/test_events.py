@@ -58,6 +58,18 @@ async def test_they_come_when_the_grace_ends_and_go_with_the_pod(cluster, name, 
     await board.until(lambda: board.pod_events.value == ())
 
 
+async def test_ovnkubes_refusal_is_kept_beside_later_events_and_after_it_expires(cluster, name, start, asked):
+    pod, refusal = cluster.create_pod(name, stuck_for=600), 'invalid primary network state for namespace "default"'
+    cluster.create_event(pod, "ErrorReconcilingPod", refusal, age=300)
+    cluster.create_event(pod, "ErrorReconcilingPod", "of no interest", age=200)
+    cluster.create_event(pod, SANDBOX, "timed out", age=10)
+    board = start(name, cluster.kubeconfig())
+    await board.until(lambda: [event.message for event in board.pod_events.value or ()] == ["timed out", refusal])
+    cluster.api.delete(f"/api/v1/namespaces/default/events?fieldSelector=involvedObject.uid={pod.uid}")
+    cluster.create_event(pod, SANDBOX, "again")
+    await board.until(lambda: [event.message for event in board.pod_events.value] == ["again", refusal])
+
+
 async def test_many_namespaces_take_turns(cluster, name, start, asked, monkeypatch):
     monkeypatch.setattr(events, "MAX_LISTS", 2)
     for number in range(3):

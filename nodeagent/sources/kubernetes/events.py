@@ -5,13 +5,14 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden, Refusal
-from nodeagent.kube.events import REASONS, SANDBOX_FAILED, EventObject
+from nodeagent.kube.events import SANDBOX_FAILED, EventObject
 from nodeagent.kube.objects import Query
 from nodeagent.model.facts import Pod, PodEvent
+from nodeagent.model.tenants import REFUSED_BY_OVNKUBE
 from nodeagent.model.text import counted
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
@@ -32,7 +33,7 @@ class PodEventSource(Source):
     def __init__(self, settings: Settings, board: Board, current_client: Callable[[], Client | None]) -> None:
         super().__init__(settings, board, board.pod_events)
         self._current_client = current_client
-        self._events: dict[str, PodEvent | None] = {}  # of each stuck pod that has been asked about
+        self._events: dict[str, tuple[PodEvent, ...]] = {}  # of each stuck pod that has been asked about
         self._asked_at: dict[str, float] = {}  # by pod
         self._crowded: set[str] = set()  # namespaces with too many Events for one list
         self._error: ApiError | None = None
@@ -73,7 +74,7 @@ class PodEventSource(Source):
         # A single run has no later round to wait for.
         while self.settings.one_shot and client and not self._error and self._unread(stuck):
             await self._fetch_round(client, stuck)
-        events, unread = tuple(filter(None, self._events.values())), self._unread(stuck)
+        events, unread = tuple(chain.from_iterable(self._events.values())), self._unread(stuck)
         if not (self._error or unread):
             slot.set(events, valid_for=None)
             return
@@ -112,12 +113,12 @@ class PodEventSource(Source):
         namespace, uids = pods[0].namespace, {pod.uid for pod in pods}
         self._asked_at |= dict.fromkeys(uids, time.monotonic())
         subject = f"involvedObject.uid={pods[0].uid}" if len(pods) == 1 else "involvedObject.kind=Pod"
-        latest: dict[str, EventObject] = {}
+        latest: dict[tuple[str, bool], EventObject] = {}
 
         def take(event: EventObject) -> None:
-            uid = event.involved_object.uid
-            if uid in uids and event.reason in REASONS and event.time >= latest.get(uid, event).time:
-                latest[uid] = event
+            is_wanted = event.involved_object.uid in uids and event.tells_why
+            if is_wanted and event.time >= latest.get(event.topic, event).time:
+                latest[event.topic] = event
 
         try:
             is_whole = await _list(client, namespace, f"{subject},type=Warning", take)
@@ -129,7 +130,11 @@ class PodEventSource(Source):
                 await _list(client, namespace, f"{subject},reason={SANDBOX_FAILED}", take)
         except ApiError as error:
             return error.with_traceback(None)
-        self._events |= {uid: latest[uid].digest() if uid in latest else None for uid in sorted(uids)}
+        for uid in sorted(uids):
+            found = [event.digest() for topic in ((uid, False), (uid, True)) if (event := latest.get(topic))]
+            if (uid, True) not in latest:  # ovnkube gives up after 15 tries, and its Event expires while the pod waits
+                found += (event for event in self._events.get(uid, ()) if event.reason == REFUSED_BY_OVNKUBE)
+            self._events[uid] = tuple(found)
         return None
 
     def _waiting(self) -> tuple[Pod, ...]:
