@@ -12,6 +12,7 @@ from nodeagent.checks.layout import (
     require_ovn,
     require_ovs,
 )
+from nodeagent.checks.node_address import DAD_FAILED, has_failed_dad
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
 from nodeagent.checks.subjects import about_families
 from nodeagent.model import annotations, topology
@@ -177,6 +178,8 @@ def masquerade_address(snapshot: Snapshot) -> Outcome:
     if not missing:
         return Outcome("ok", listed(ip for ip in expected if ip in held))
     summary = f"{bridge.name} lacks the masquerade address {missing[0]}, the source of the host's service traffic."
+    if has_failed_dad(bridge, missing[0]):
+        summary = f"The masquerade address {missing[0]} on {bridge.name} {DAD_FAILED}."
     evidence: Evidence = {
         "expected": str(missing[0]),
         "actual": listed(bridge.addresses) or "none",

@@ -1,8 +1,10 @@
 """ovn-k8s-mp0, as the kernel has it, against the Node's annotations."""
 
+from nodeagent.checks.cluster_range import outside_the_cluster
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
-from nodeagent.checks.layout import failing_probes, left_out, require_host_networking
+from nodeagent.checks.layout import failing_probes, known_node, left_out, require_host_networking
+from nodeagent.checks.node_address import DAD_FAILED, has_failed_dad
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
 from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import annotations, topology
@@ -79,8 +81,10 @@ def _address_fault(port: Link, subnet: Network) -> Observation | None:
     if expected in held:
         return None
     about = about_families(subnet.version)
-    if not held:
+    if (has_failed := has_failed_dad(port, expected.ip)) or not held:
         summary = f"{MANAGEMENT_PORT} has no IPv{subnet.version} address; it should have {expected}."
+        if has_failed:
+            summary = f"The address {expected} on {MANAGEMENT_PORT} {DAD_FAILED}."
         evidence: Evidence = {"expected": str(expected), "actual": "none"}
         return Observation(Reason.ManagementPortAddressMissing, "critical", summary, evidence, about=about)
     summary = f"{MANAGEMENT_PORT} has {listed(held)}, but this node's subnet is {subnet}."
@@ -102,13 +106,19 @@ def _mac_fault(snapshot: Snapshot, port: Link, node: Node, first_subnet: Network
     )
 
 
-@check(Layer.ROUTES, Reason.ManagementPortRouteMissing)
+@check(Layer.ROUTES, Reason.ManagementPortRouteMissing, Reason.NodeSubnetInvalid)
 def management_port_routes(snapshot: Snapshot) -> Outcome:
     """The routes through `ovn-k8s-mp0`."""
     port = need_management_port(snapshot)
     if not port.addresses:
         raise NotApplicable(f"{MANAGEMENT_PORT} has no address")
     kernel = need(snapshot.facts.kernel)
+    for ip in topology.own_addresses(port):
+        if outside := outside_the_cluster(snapshot, ip.network):
+            node = known_node(snapshot)
+            if node and ip.network not in annotations.usable_subnets(node):
+                raise NotApplicable(f"{MANAGEMENT_PORT} has an address from an earlier subnet")
+            return failing(outside)
     routes = main_routes(kernel, MANAGEMENT_PORT)
     missing = [route for ip in topology.own_addresses(port) for route in _missing_routes(routes, ip)]
     if not missing:

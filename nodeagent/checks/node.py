@@ -1,5 +1,6 @@
 """The Node object and its subnet."""
 
+from nodeagent.checks.cluster_range import outside_the_cluster
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import is_joining, require_ovn
@@ -45,7 +46,8 @@ def node_subnet(snapshot: Snapshot) -> Outcome:
         invalid = Observation(Reason.NodeSubnetInvalid, "critical", summary, {"annotation": text})
         return verdict_against_node(snapshot, "malformed", invalid, recreated)
     if subnets:
-        return verdict_against_node(snapshot, listed(subnets), recreated)
+        outside = (outside_the_cluster(snapshot, subnet) for subnet in subnets)
+        return verdict_against_node(snapshot, listed(subnets), *outside, recreated)
     summary = f"The Node has no subnet in its {annotations.SUBNETS} annotation."
     missing = Observation(Reason.NodeSubnetMissing, "critical", summary, {"node_age": age})
     return verdict_against_node(snapshot, "no subnet", missing, recreated)

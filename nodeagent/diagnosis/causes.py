@@ -265,7 +265,8 @@ RULES = (
     Rule(_OVS_OUT, (R.PacketLoss, *_TUNNELS), stops_the_datapath),
     Rule((R.DefaultRouteMissing,), (R.APIServerRouteMissing, R.APIServerNameUnresolved), only_the_default_is_gone),
     Rule((R.APIServerRouteMissing,), (R.DefaultRouteMissing,)),
-    Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss)),
+    Rule((R.NodeAddressConflict,), (R.GatewayUnreachable, R.PacketLoss, R.EncapAddressWrong)),
+    Rule((R.NodeSubnetInvalid,), (R.ManagementPortSubnetMismatch, R.ManagementPortStaleInOVN, R.PodOutsideSubnet)),
     Rule((R.PacketLoss,), (R.GatewayUnreachable,)),  # behind a gateway that stays dead, the loss ends
     Rule((*_WAY_OUT, R.PacketLoss), _TUNNELS),
     Rule((*_WAY_OUT, R.PacketLoss), (*_OFF_NODE, *_POD_VIP), api_does_not_refuse),

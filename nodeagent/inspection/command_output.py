@@ -13,7 +13,7 @@ from nodeagent.model.facts import MAIN_TABLE, OVS_PROCESSES, OVSDB_SERVER, SERVI
 
 _LINK = re.compile(r"^\d+: ([^\s@]{1,64}?)(?:@\S{1,64})?: <([\w,-]*)> mtu (\d{1,9}) .*((?:\n[ \t].*)*)", re.MULTILINE)
 _MAC = re.compile(r"link/ether (\S+)")
-_ADDRESS = re.compile(r"^ +inet6? ([0-9a-f.:]+)(?: peer [0-9a-f.:]+)?(/\d+)", re.MULTILINE)
+_ADDRESS = re.compile(r"^ +inet6? ([0-9a-f.:]+)(?: peer [0-9a-f.:]+)?(/\d+)(.*)", re.MULTILINE)
 _ROUTE_TYPES = ("local", "broadcast", "multicast", "anycast", "unreachable", "prohibit", "blackhole", "throw", "nat")
 # As the agent reads them from the kernel: not those of a routing daemon.
 _OWN_PROTOCOLS = ("unspec", "redirect", "kernel", "boot", "static", "ra", "dhcp")
@@ -34,8 +34,10 @@ def links_in(text: str) -> dict[str, Link]:
     links = {}
     for name, flag_list, mtu, details in _LINK.findall(text):
         flags, mac = flag_list.split(","), _MAC.search(details)
-        addresses = tuple(ip + length for ip, length in _ADDRESS.findall(details) if not ip.startswith("fe80:"))
-        links[name] = Link(name, "UP" in flags, "LOWER_UP" in flags, mac[1] if mac else "", int(mtu), addresses)
+        listed = {ip + length: rest for ip, length, rest in _ADDRESS.findall(details) if not ip.startswith("fe80:")}
+        failed = tuple(ip for ip, rest in listed.items() if "dadfailed" in rest.split())
+        usable = tuple(ip for ip in listed if ip not in failed)
+        links[name] = Link(name, "UP" in flags, "LOWER_UP" in flags, mac[1] if mac else "", int(mtu), usable, failed)
     if "lo" not in links or not text.endswith("\n"):
         raise ValueError("it is not the whole output of `ip address`")
     return links

@@ -97,10 +97,16 @@ RUNBOOKS = {
         hop=Place.BRIDGE,
     ),
     Reason.MasqueradeAddressMissing: Runbook(
-        "The gateway bridge has lost the link-local address that the host uses towards services.",
+        "The gateway bridge has lost the link-local address that the host uses towards services, or it is dadfailed.",
         "The service route goes with it, and the host may not reach services.",
         (_SHOW_BRIDGE,),
-        (restart_ovnkube("If it is not back within two minutes, restart ovnkube-node, which adds it."),),
+        (
+            Step(
+                "If it is marked dadfailed, remove it first, since ovnkube-node adds only an address that is absent.",
+                "ip -6 address flush dev {bridge} dadfailed",
+            ),
+            restart_ovnkube("If it is not back within two minutes, restart ovnkube-node, which adds it."),
+        ),
         hop=Place.BRIDGE,
     ),
 }

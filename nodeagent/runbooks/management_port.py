@@ -28,10 +28,16 @@ RUNBOOKS = {
         hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortAddressMissing: Runbook(
-        "ovn-k8s-mp0 has no address in one of the node's IP families.",
+        "ovn-k8s-mp0 has no usable address in one of the node's IP families.",
         _IMPACT,
         (_SHOW_ADDRESS,),
-        (_AWAIT_REPAIR,),
+        (
+            Step(
+                "If it is marked dadfailed, remove it first, since ovnkube-node adds only an address that is absent.",
+                "ip -6 address flush dev ovn-k8s-mp0 dadfailed",
+            ),
+            _AWAIT_REPAIR,
+        ),
         hop=Place.MANAGEMENT_PORT,
     ),
     Reason.ManagementPortSubnetMismatch: Runbook(

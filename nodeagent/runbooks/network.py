@@ -23,15 +23,26 @@ RUNBOOKS = {
         hop=Place.HOST_ROUTES,
     ),
     Reason.NodeAddressConflict: Runbook(
-        "Another machine on this network answers ARP requests for the node's address.",
+        "Another machine on this network answers for the node's address, by ARP or in IPv6's duplicate detection.",
         "Replies go to whichever machine answered last, so the node's connections fail, or come and go.",
-        (Step("Confirm it. Any reply comes from another machine.", "arping -D -c 3 -I {interface} {address}"),),
+        (
+            Step(
+                "Confirm it for IPv4. Any reply comes from another machine.", "arping -D -c 3 -I {interface} {address}"
+            ),
+            Step("For IPv6, the kernel logs the other machine's MAC.", "journalctl -k --grep 'duplicate address'"),
+        ),
         (
             Step(
                 "Find the machine by its MAC, in the switch's table or the hypervisor, and take the address off it. "
                 "A cloned virtual machine, or a static address inside a DHCP range, is the usual cause."
             ),
-            Step("Then tell the neighbours the right MAC (untried).", "arping -U -c 3 -I {interface} {address}"),
+            Step(
+                "For IPv4, then tell the neighbours the right MAC (untried).", "arping -U -c 3 -I {interface} {address}"
+            ),
+            Step(
+                "A dadfailed IPv6 address stays so until it is added again: drain and reboot (untried).",
+                disruptive=True,
+            ),
         ),
         hop=Place.NETWORK,
     ),

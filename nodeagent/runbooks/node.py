@@ -52,9 +52,18 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.NodeSubnetInvalid: Runbook(
-        "The Node's subnet annotation cannot be read, usually after an edit or a restore by hand.",
-        _NO_PODS,
-        (_SHOW_SUBNET,),
+        "The Node's subnet annotation cannot be read, or names a subnet outside the cluster's range, usually after "
+        "an edit or a restore by hand.",
+        "ovnkube-node cannot start, or this node's pods are cut off from those of other nodes.",
+        (
+            _SHOW_SUBNET,
+            on_cluster(
+                "List the cluster's ranges. If the subnet is in one of them, stop here: the node has only lost its "
+                "route to that range, and a restart of ovnkube-node adds it.",
+                "{kubectl} get network.config.openshift.io cluster -o jsonpath='{.status.clusterNetwork[*].cidr}'",
+                only="openshift",
+            ),
+        ),
         (_REGISTER_AGAIN,),
         hop=None,
     ),

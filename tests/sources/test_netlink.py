@@ -1,12 +1,17 @@
 """The netlink source against the real kernel."""
 
 import asyncio
+import subprocess
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from pyroute2.netlink.marshal import Marshal
 from pyroute2.netlink.rtnl.rtmsg import rtmsg
 
+from lab import programs
+from lab.waiting import wait_until
+from nodeagent.inspection.command_output import links_in
 from nodeagent.model.addresses import address
 from nodeagent.model.facts import ApiPaths, Probe, Route, Switch, TunnelEnd
 from nodeagent.sources.base import until
@@ -40,6 +45,16 @@ def pods(first, last):
 
 async def sees(board, condition):
     assert await until(lambda: board.kernel.value and condition(board.kernel.value), 30), board.kernel.fact()
+
+
+def test_a_dadfailed_address_is_told_apart_live_and_in_a_sosreport(ip):
+    ip(*MAKE_MP0, "address add fd69::2/112 dev inside nodad", f"address add fd69::2/112 dev {MP0}")
+    wait_until(lambda: queries.read_kernel(WANTED)[0].management_port.dad_failed, "duplicate address detection")
+    port = queries.read_kernel(WANTED)[0].management_port
+    assert (port.addresses, port.dad_failed) == (("10.41.6.2/23", "fd10::2/64"), ("fd69::2/112",))
+    assert links_in(subprocess.check_output([programs.find("ip"), "-d", "address"], text=True))[MP0] == port
+    ip(f"address flush dev {MP0} dadfailed")  # the runbooks' step
+    assert queries.read_kernel(WANTED)[0].management_port == replace(port, dad_failed=())
 
 
 def test_reads_mp0_and_only_its_own_routes(ip):

@@ -15,10 +15,11 @@ class Link(Value, frozen=True):
     mac: str
     mtu: int
     addresses: tuple[str, ...] = ()  # with prefix length; no fe80::
+    dad_failed: tuple[str, ...] = ()  # listed on the link too, but unusable: duplicate address detection failed
 
     def __post_init__(self) -> None:
         """A damaged snapshot is refused here, so that no check need doubt the kernel's addresses."""
-        for text in self.addresses:
+        for text in (*self.addresses, *self.dad_failed):
             interface_address(text)
 
 

@@ -22,6 +22,7 @@ from nodeagent.sources.kernel.sieve import Sieve
 
 _FAMILIES = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
+_IFA_F_DADFAILED = 0x8
 _RTN_UNICAST, _RTN_LOCAL = 1, 2
 _RTM_F_FIB_MATCH = 0x2000  # the route as it stands in its table, which for a local address names the link
 # No route; or one of the types unreachable, prohibit and blackhole.
@@ -102,11 +103,11 @@ class _Reading(Reading):
             if error.code != errno.ENODEV:
                 raise
             return None
-        addresses = (
-            f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}"
+        listed = {
+            f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}": entry["flags"] & _IFA_F_DADFAILED
             for entry in entries
-            if entry["family"] in _FAMILIES
-        )
+            if entry["family"] in _FAMILIES and not entry.get("address").startswith("fe80:")
+        }
         self.indexes[name] = index
         return Link(
             name=name,
@@ -114,7 +115,8 @@ class _Reading(Reading):
             carrier=bool(message["flags"] & _IFF_LOWER_UP),
             mac=message.get("address") or "",
             mtu=message.get("mtu"),
-            addresses=tuple(text for text in addresses if not text.startswith("fe80:")),
+            addresses=tuple(text for text, has_failed in listed.items() if not has_failed),
+            dad_failed=tuple(text for text, has_failed in listed.items() if has_failed),
         )
 
     def routes_through(self, name: str) -> Iterator[Route]:
