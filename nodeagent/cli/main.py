@@ -10,6 +10,7 @@ import click
 
 from nodeagent import __version__
 from nodeagent.errors import InputError
+from nodeagent.model.redaction import redacted
 from nodeagent.model.text import printable
 
 COMMANDS = ("canary", "diagnose", "explain", "fleet", "inspect", "logs", "run", "trace")
@@ -42,8 +43,19 @@ def nodeagent() -> None:
     """
 
 
+class LogFormat(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s", "%FT%T%z")
+
+    def format(self, record: logging.LogRecord) -> str:
+        """A traceback, or a library's message, can quote anything."""
+        return redacted(super().format(record))
+
+
 def main() -> NoReturn:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", datefmt="%FT%T%z")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormat())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
     try:
         sys.exit(nodeagent.main(prog_name="nodeagent", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

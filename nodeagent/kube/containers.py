@@ -3,6 +3,7 @@
 from nodeagent.kube.objects import Time, Wire
 from nodeagent.logs.ovnkube import last_fatal
 from nodeagent.model.facts import Container, FatalError, Run
+from nodeagent.model.redaction import redacted
 
 # Any other reason to wait, such as a missing image, arises only once the sandbox is there.
 _REASONS_WITHOUT_SANDBOX = ("", "ContainerCreating", "PodInitializing")
@@ -28,7 +29,7 @@ class _Terminated(Wire, frozen=True):
         """None where the kubelet lost track of the container, as over a reboot."""
         if self.started_at is None or self.finished_at is None:
             return None
-        said = last_fatal(self.message[-_MAX_MESSAGE:])
+        said = last_fatal(redacted(self.message[-_MAX_MESSAGE:]))
         fatal = FatalError(said.trouble.kind, said.text) if said else None
         return Run(self.started_at.timestamp(), self.finished_at.timestamp(), self.exit_code, self.reason, fatal)
 

@@ -9,6 +9,7 @@ from nodeagent.logs.catalogue import BY_KIND, RECOVERIES, ROUTINE
 from nodeagent.logs.entries import ANY_MODULE, Entry, Harm
 from nodeagent.logs.vlog import Record
 from nodeagent.model.facts import OVS_PROCESSES
+from nodeagent.model.redaction import redacted
 
 CLAIM = r"(k8s-\S{1,253}): Claiming ((?:[0-9a-f]{2}:){5}[0-9a-f]{2})((?: [0-9a-f.:/]{2,50}){0,4})"
 # The main thread's first words, with and without a log file. Other threads count from 1 too, at any time.
@@ -35,9 +36,12 @@ def is_start(record: Record) -> bool:
 
 
 def lines_with(text: str, *sought: re.Pattern[str] | str) -> Iterator[tuple[int, str]]:
-    """Each line that has any of these, with its start. A search of many lines at once is far quicker than of each."""
+    """Each line that has any of these, with its start. A search of many lines at once is far quicker than of each.
+
+    All that is quoted from a log comes this way, so here a line loses its secrets, while it is still whole.
+    """
     for start in sorted({start for each in sought for start in _line_starts(each, text)}):
-        yield start, text[start : text.index("\n", start)]
+        yield start, redacted(text[start : text.index("\n", start)])
 
 
 @cache

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable
 
+from nodeagent.model.redaction import redacted
+
 MAX_TEXT = 600
 CLIPPED = "..."
+_LOOK_AHEAD = 16 * 1024  # a password in a URL is known by what follows it
 
 
 def printable(text: str, limit: int = MAX_TEXT) -> str:
-    """Outside text as one bounded line, with no control, escape or direction characters."""
+    """Outside text as one bounded line, with no secrets, and no control, escape or direction characters."""
+    text = redacted(text[: limit + _LOOK_AHEAD])
     if len(text) > limit:
         text = text[: limit - len(CLIPPED)] + CLIPPED
     if text.isprintable():
