@@ -40,6 +40,7 @@ FORMS = [
     "authorization: Basic {}==",
     "map[Authorization:[Bearer {}]]",
     "sent bearer {} to it",
+    "Cookie: session={}",
     "DB_PASSWORD={}",
     "password = '{} and more'",
     "password=a,b&{}",
@@ -69,6 +70,8 @@ HARMLESS = [
     "https://[fd02::1]:443/version",
     "AutomountServiceAccountToken:nil,tunnel_key=5,bypass=1",
     "cannot read the credentials: /var/lib/kubelet/kubeconfig",
+    'cookie=0xdeff105, table=0, "cookie": "0x5d1c22f0"',
+    "Wrote updated secret: openshift-etcd/serving-2",
     "Started getty@tty1.service",
 ]
 ERROR = f'Get "https://admin:{SECRET}@ipam.test/v1?token={SECRET}": EOF'

@@ -6,7 +6,8 @@ REDACTED = "<redacted>"
 
 _PASSWORD = r"pass(?:word|wd|phrase)"
 _KEY = (
-    rf"(?:{_PASSWORD}|token|secret|credentials?|authorization|cookie|signature"
+    rf"(?:{_PASSWORD}|token|secret|credentials?|authorization|signature"
+    r"|cookie(?!\W{1,4}0(?:x|\b))"  # not a flow's
     r"|(?:api|access|account|secret|private|client|shared)[_-]?key(?:[_-]?data)?|(?<![a-z])(?:auth|pass|psk|pwd|sig))"
 )
 _QUOTE = r"""\\{0,15}["']"""  # each layer that quotes an error escapes it again
@@ -15,7 +16,8 @@ _VALUE = (
     rf"(?P<secret>(?P<quote>{_QUOTE}).*?(?:(?<!\\)(?P=quote)|$)"
     r"""|(?:(?:Bearer|Basic|Token) )?(?!(?:nil|null|true|false)\b)[^\s"']+(?<![:,;.)\]}\\]))"""
 )
-_NO_PLAIN_WORD = r"(?!/)(?=[a-z]{0,15}+(?:[^\s:,;.)\]]|\.\w))"
+# Nor a path, nor a namespace and a name.
+_NO_PLAIN_WORD = r"(?!(?-i:[a-z-]{0,63})/)(?=[a-z]{0,15}+(?:[^\s:,;.)\]]|\.\w))"
 
 # Each pattern has a group `secret`.
 _AFTER_A_KEY = (

@@ -13,6 +13,7 @@ from nodeagent.logs.matching import lines_with, look_up, sieve
 from nodeagent.logs.vlog import records
 from nodeagent.model import facts as f
 from nodeagent.model.facts import OVS_PROCESSES
+from nodeagent.model.redaction import redacted
 from nodeagent.render.json import render_json
 from nodeagent.render.text import render_text
 from nodeagent.saved_logs.report import report_on_logs
@@ -81,7 +82,7 @@ def test_the_sieve_lets_through_every_line_that_the_catalogue_would_act_on():
         text for text in whole if (entry := look_up(next(records(text)))) and isinstance(entry[0], Harm | Recovery)
     ]
     assert len(wanted) > 2000
-    assert [text[:300] for text in wanted if text not in passed] == []
+    assert [text[:300] for text in wanted if redacted(text) not in passed] == []
 
 
 @pytest.mark.parametrize("seed", range(20))
