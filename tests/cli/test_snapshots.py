@@ -59,9 +59,9 @@ def test_what_an_earlier_release_saved_opens_whole(stored):
         "LocalPodUnreachable < ManagementPortSubnetMismatch",
         "PodOutsideSubnet < ManagementPortSubnetMismatch",
     ]
-    released = (STORED.parent / "promises/released.txt").read_text().splitlines()
-    unknown = [check.name for check in report.checks if check.status == "unknown"]
-    assert [name for name in unknown if f"checks {name}" in released] == []
+    of_that_release = (STORED / f"metrics-{json.loads(stored.read_text())['written_by']}.prom").read_text()
+    known = [check for check in report.checks if f'check="{check.name}"' in of_that_release]
+    assert known and [check for check in known if check.status == "unknown"] == []
 
 
 def test_every_format_has_a_stored_file():

@@ -1,11 +1,11 @@
 """Today's public interface, one line for each promise. At a release, its output becomes released.txt."""
 
-import ast
 import asyncio
 import importlib
 import inspect
-import pkgutil
+import re
 from enum import Enum
+from operator import attrgetter
 from pathlib import Path
 
 import click
@@ -13,7 +13,6 @@ import msgspec.inspect as types
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from nodeagent import model
 from nodeagent.cli.main import nodeagent
 from nodeagent.diagnosis.assess import assess
 from nodeagent.fleet.report import FleetReport
@@ -25,19 +24,7 @@ from tests.checks.test_reasons import CASES
 from tests.made_up import NEW_SUBNET, made, report
 
 ROOT = Path(__file__).parents[2]
-# Besides all that the modules of nodeagent.model define. docs/python.md describes them.
-PYTHON_NAMES = {
-    "nodeagent.cli.main": ("main",),
-    "nodeagent.diagnosis.assess": ("assess",),
-    "nodeagent.errors": ("InputError",),
-    "nodeagent.render.json": ("render_json",),
-    "nodeagent.render.metrics": ("assessment_metrics",),
-    "nodeagent.render.npd": ("render_npd",),
-    "nodeagent.render.page": ("render_page",),
-    "nodeagent.render.runbook": ("render_runbook", "render_reason_list"),
-    "nodeagent.render.text": ("render_text", "render_history"),
-    "nodeagent.snapshot_file": ("read_snapshot", "encode_snapshot"),
-}
+PYTHON_PAGE = (ROOT / "docs/python.md").read_text()
 _LABELS_WITH_FIXED_VALUES = ("probe", "process", "scope", "status")
 
 
@@ -105,36 +92,30 @@ def alerts():
             yield f"{rule['alert']}: {rule['labels']['severity']}" if "alert" in rule else rule["record"]
 
 
-def python_names():
-    modules = [f"nodeagent.model.{module.name}" for module in pkgutil.iter_modules(model.__path__)]
-    for module, names in ({module: _defined_in(module) for module in modules} | PYTHON_NAMES).items():
-        for name in names:
-            yield from _uses(f"{module}.{name}", getattr(importlib.import_module(module), name))
+def python_names(page=PYTHON_PAGE):
+    """What the tables of the page list, and nothing else. A row with no module has that of the row above."""
+    module = None
+    for named, cell in re.findall(r"^\| (?:`(nodeagent[\w.]+)` )?\| (`[^|]+) \|", page, re.MULTILINE):
+        module = named or module
+        for name, shown in re.findall(r"`([\w.]+)(\(.*?\))?`", cell):
+            value = attrgetter(name)(importlib.import_module(module))
+            yield f"{module}.{name}"
+            if "." not in name:
+                yield from _uses(f"{module}.{name}", value, shown)
 
 
-def _defined_in(module_name):
-    """A package's names are those that it gathers from its modules."""
-    module = importlib.import_module(module_name)
-    if hasattr(module, "__path__"):
-        names = [name for name, value in vars(module).items() if not inspect.ismodule(value)]
-    else:
-        statements = ast.parse(inspect.getsource(module)).body
-        targets = [target for one in statements for target in getattr(one, "targets", [getattr(one, "target", one)])]
-        names = [getattr(target, "name", None) or getattr(target, "id", "_") for target in targets]
-    return [name for name in names if not name.startswith("_") and len(name) > 1]
-
-
-def _uses(name, value):
-    yield name
-    if inspect.isclass(value):
-        if issubclass(value, Enum | Exception):
-            return
-        yield from (f"{name}.{member}" for member in dir(value) if not member.startswith("_"))
+def _uses(name, value, shown):
+    """Where the page has `shown` a function's parameters, it promises only those."""
+    if inspect.isclass(value) and issubclass(value, Enum | Exception):
+        return
+    yield from (f"{name}.{field}" for field in getattr(value, "__struct_fields__", ()))
     if inspect.isclass(value) or inspect.isfunction(value):
         parameters = inspect.signature(value).parameters.values()
         yield f"{name} needs [{', '.join(one.name for one in parameters if one.default is one.empty)}]"
         for place, one in enumerate(parameters, 1):
-            yield f"{name} takes {one.name} " + ("by name" if one.kind is one.KEYWORD_ONLY else f"in place {place}")
+            if not shown or one.name in re.findall(r"\w+", shown):
+                how = "by name" if one.kind is one.KEYWORD_ONLY else f"in place {place}"
+                yield f"{name} takes {one.name} {how}"
 
 
 KINDS = {kind.__name__: kind for kind in (commands, json_fields, reasons, checks, metrics, alerts, python_names)}

@@ -8,7 +8,7 @@ import pytest
 
 from lab.agent import Agent
 from lab.host import Host
-from tests.promises.interface import KINDS, PYTHON_NAMES, ROOT
+from tests.promises.interface import KINDS, PYTHON_PAGE, ROOT, python_names
 
 RELEASED = [line.split(" ", 1) for line in Path(__file__).with_name("released.txt").read_text().splitlines()]
 ROUTES = {
@@ -24,7 +24,6 @@ ROUTES = {
     "/history?format=json": "application/json",
     "/snapshot": "application/json",
 }
-PYTHON_PAGE = (ROOT / "docs/python.md").read_text()
 
 
 @pytest.mark.parametrize("kind", dict(RELEASED))
@@ -44,9 +43,15 @@ def test_the_released_routes_answer_in_their_forms():
     assert answers["/snapshot"].json().items() >= {"kind": "nodeagent-snapshot", "format": 1}.items()
 
 
-def test_the_python_names_are_described():
-    names = [name for module, names in PYTHON_NAMES.items() for name in (module, *names)]
-    assert [name for name in names if not re.search(rf"`{name}[`(]", PYTHON_PAGE)] == []
+def test_a_python_name_is_promised_only_if_the_page_lists_it():
+    page = "| `nodeagent.model.facts` | `Loss`, `Probe.ok` |\n| `nodeagent.render.text` | `render_text(report)` | `x` |"
+    assert [promise.removeprefix("nodeagent.") for promise in python_names(page) if ".Loss" not in promise] == [
+        "model.facts.Probe.ok",
+        "render.text.render_text",
+        "render.text.render_text needs [report]",
+        "render.text.render_text takes report in place 1",
+    ]
+    assert "nodeagent.model.facts.Loss.sent" in python_names(page)
 
 
 def test_the_manuals_program_runs(monkeypatch, tmp_path, capsys):
