@@ -3,6 +3,7 @@
 from nodeagent.kube.objects import Object, Time, Wire
 from nodeagent.logs.cni import classify_cni_error, excerpt
 from nodeagent.model.facts import PodEvent
+from nodeagent.model.redaction import redacted
 from nodeagent.model.tenants import REFUSED_BY_OVNKUBE, lacks_own_network
 
 SANDBOX_FAILED = "FailedCreatePodSandBox"
@@ -42,7 +43,7 @@ class EventObject(Object, frozen=True):
         return self.involved_object.uid, self.reason == REFUSED_BY_OVNKUBE
 
     def digest(self) -> PodEvent:
-        message = self.message
+        message = redacted(self.message)
         if len(message) > MAX_MESSAGE and classify_cni_error(message[:MAX_SEARCHED]):
             message = excerpt(message[:MAX_SEARCHED])
         elif len(message) > MAX_MESSAGE:  # each layer wraps the cause, which ends up at either end
