@@ -21,6 +21,7 @@ from tests.trace.test_reader import RECORDED, WEB, WIRING
 TO_THE_VIP = Request(PodName("default", "web"), ip_address("172.30.0.1"), 443)
 IDS = {"iface-id": WEB.logical_port, "attached_mac": WEB.mac, "ip_addresses": str(WEB.addresses[0])}
 INTERFACE = {"name": "veth", "ofport": 4, "external_ids": ["map", list(IDS.items())], "options": ["map", []]}
+INTERFACE["_uuid"] = ["uuid", "0" * 36]
 
 
 class ScriptedNode:
