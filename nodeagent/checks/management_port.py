@@ -157,6 +157,5 @@ def router(snapshot: Snapshot) -> Outcome:
     mac = next((entry.mac for entry in neighbours if entry.address == probe.target), None)
     summary = f"OVN's router {probe.target} does not answer through {MANAGEMENT_PORT}: {probe.detail}."
     evidence: Evidence = {"router": probe.target, "neighbour_entry": mac or "none"}
-    # A router that is silent is silent for every packet of its family.
-    about = about_families(*about_probes(silent).families)
+    about = about_probes(silent)
     return failing(Observation(Reason.ManagementPortUnreachable, "critical", summary, evidence, about=about))

@@ -5,6 +5,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from nodeagent.checks.containers import BOOT_TAKES
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
@@ -22,6 +24,7 @@ from nodeagent.model.tenants import REFUSED_BY_OVNKUBE, lacks_own_network
 from nodeagent.model.text import counted, duration, listed
 from nodeagent.model.topology import pod_of_port, pod_port_id
 
+ADDITIONAL = "(additional)"  # stands for a network whose name in OVN the pod's errors do not give
 SANDBOX_FAILED = "FailedCreatePodSandBox"
 # A pod that waited long for a volume is past its grace when its port appears, unbound for a moment.
 PORT_BINDING_GRACE = 10.0
@@ -239,4 +242,6 @@ def _observation(
         evidence["controller_log"] = line.message
     # Multus serves every pod, whichever of them showed that it is down.
     about = Subject() if cause.reason is Reason.MultusDown else about_pods(group)
+    if cause in _ON_ADDITIONAL_NETWORK.values():
+        about = replace(about, networks=frozenset({ADDITIONAL}))
     return Observation(cause.reason, cause.severity, summary, evidence | note, about=about)

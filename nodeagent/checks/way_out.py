@@ -9,7 +9,7 @@ from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, address, literal_address, network
 from nodeagent.model.facts import NextHop, Probe
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome, Severity
+from nodeagent.model.report import NO_TRAITS, Evidence, Observation, Outcome, Severity, Trait
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
@@ -40,10 +40,11 @@ def default_route(snapshot: Snapshot) -> Outcome:
     if configured and configured.bridge:
         evidence["bridge"] = configured.bridge
     summary = f"The node has no IPv{missing[0].version} default route. ovnkube had found one by {missing[0]}."
-    if not _is_routed(snapshot, missing[0]):
+    traits = NO_TRAITS if _is_routed(snapshot, missing[0]) else Trait.UNROUTED
+    if traits:
         evidence["route_to_gateway"] = "none: restore the node's address and its own network's route first"
     about = about_families(*(ip.version for ip in missing))
-    return failing(Observation(Reason.DefaultRouteMissing, severity, summary, evidence, about=about))
+    return failing(Observation(Reason.DefaultRouteMissing, severity, summary, evidence, about=about, traits=traits))
 
 
 def _is_routed(snapshot: Snapshot, gateway: Address) -> bool:

@@ -6,8 +6,9 @@ from msgspec.structs import replace
 
 from nodeagent.checks.layout import is_openshift
 from nodeagent.diagnosis.affected import affected_by, with_subjects
-from nodeagent.diagnosis.causes import LAYER, causes_of, root_causes, standing
+from nodeagent.diagnosis.causes import LAYER
 from nodeagent.diagnosis.commands import command_values
+from nodeagent.diagnosis.explaining import causes_of, root_causes, standing
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Status, moment
 from nodeagent.model.snapshot import Snapshot

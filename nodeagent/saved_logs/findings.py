@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.checks.log_subjects import subject_of
-from nodeagent.diagnosis.causes import LAYER, NAMED_BY_OVNKUBE
+from nodeagent.diagnosis.affected import with_subjects
+from nodeagent.diagnosis.causes import LAYER
 from nodeagent.diagnosis.report import rank_findings
 from nodeagent.logs import catalogue
 from nodeagent.logs.observations import Judged, observations, without_echoes
@@ -15,7 +16,7 @@ from nodeagent.logs.packets import is_between, neighbour_sought, packet_evidence
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Severity, Subject, moment
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Severity, Subject, Trait, moment
 from nodeagent.model.snapshot import Thresholds
 from nodeagent.model.text import MAX_TEXT, counted, listed, printable
 from nodeagent.model.topology import is_masquerade
@@ -101,7 +102,8 @@ def _in_context(observation: Observation, neighbours: list[Case]) -> Observation
     evidence |= observation.evidence
     for harm, event, severity, *_ in (case.judged for case in neighbours):
         if severity != "info" and observation.reason in CAUSES_OF_EXIT.get(harm.kind, ()):
-            evidence[NAMED_BY_OVNKUBE] = event.fields["error"]
+            evidence["ovnkube_error"] = event.fields["error"]
+            observation = replace(observation, traits=observation.traits | Trait.NAMED_BY_OVNKUBE)
     return replace(observation, evidence=evidence)
 
 
@@ -153,8 +155,11 @@ def _merged(of_nodes: list[tuple[Finding, list[Case]]], since: float) -> Finding
         closing += f" On {listed(nodes)}."
     if severity == "info":  # a note is shown without its evidence
         closing += f" ({counted(count, 'line')}; see {file}:{line})"
+    # Pods of different nodes are different pods, so those that each node left out add up.
+    finding = with_subjects(finding, (subject for each, _ in active for subject in each.subjects))
     return replace(
         finding,
+        more_subjects=finding.more_subjects + sum(each.more_subjects for each, _ in active),
         severity=severity,
         summary=finding.summary + printable(closing, MAX_TEXT),
         evidence=place | evidence | {"count": count},

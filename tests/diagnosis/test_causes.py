@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from nodeagent.diagnosis.causes import root_causes
+from nodeagent.diagnosis.explaining import root_causes
 from nodeagent.model import facts as f
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation
