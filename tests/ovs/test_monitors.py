@@ -11,6 +11,7 @@ from lab.node.ovn import Databases
 from lab.node.ovs import Ovs
 from lab.waiting import wait_until
 from nodeagent.ovn.views import MAX_ROWS
+from nodeagent.sources.ovs import database
 from nodeagent.sources.ovs.framing import Framer
 
 
@@ -18,8 +19,8 @@ from nodeagent.sources.ovs.framing import Framer
 def zone():
     with closing(Host("databases")) as host:
         switch, host.ovn = Ovs(host).database, Databases(host, "/run/ovn-ic")
-        for database in (switch, host.ovn.northbound, host.ovn.southbound):
-            database.start()
+        for server in (switch, host.ovn.northbound, host.ovn.southbound):
+            server.start()
         host.run("ovs-vsctl", "--no-wait", "init")
         yield host
 
@@ -83,3 +84,17 @@ def test_each_database_has_one_connection_and_a_central_one_is_spared(zone, watc
     zone.ovn.northbound.kill()
     sources.state("northbound_database", "dead")
     assert sources.fact("translations").absent
+
+
+def test_after_a_changed_query_the_database_rests_and_the_last_whole_answer_stands(zone, watch, monkeypatch):
+    monkeypatch.setattr(database, "REST_FACTOR", 10**9)
+    monkeypatch.setattr(database, "LONGEST_REST", 3600)
+    sources = watch(zone.path("/"))
+    peers_become(sources, [])
+    peers = add_network(zone, "", 10, 3)
+    peers_become(sources, peers)
+    zone.run("ovn-nbctl", "lr-route-del", "ovn_cluster_router", peers[0][1])
+    for heartbeat in (1, 2):  # each is posted after what came before it
+        zone.run("ovn-nbctl", "set", "NB_Global", ".", f"options:e2e_timestamp={heartbeat}")
+        sources.value("northbound_database", lambda health, heartbeat=heartbeat: health.heartbeat == heartbeat)
+    assert sources.board.peer_subnets.value == peers

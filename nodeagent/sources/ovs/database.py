@@ -123,18 +123,24 @@ class DatabaseSource(DaemonSource):
 
     async def converse(self, connection: Connection) -> None:
         await connection.ask(Command.ECHO)
+        # All that are behind catch up together, so that one whose queries keep changing starves no other.
+        began = time.monotonic()
+        if began >= self._rested_at and (behind := [each for each in self._running(connection) if each.is_behind]):
+            for monitor in behind:
+                await monitor.catch_up(connection)
+            ended = time.monotonic()
+            self._rested_at = ended + min(REST_FACTOR * (ended - began), LONGEST_REST)
         for monitor in self.monitors:
             if not self.is_wanted(monitor):
                 await monitor.stop(connection)
-                continue
-            if monitor.problem or not monitor.runs_on(connection):
+            elif monitor.problem or not monitor.runs_on(connection):
                 await monitor.start(connection, self.database, lambda: self._gather(connection))
-            elif monitor.is_behind and (began := time.monotonic()) >= self._rested_at:
-                await monitor.catch_up(connection)
-                ended = time.monotonic()
-                self._rested_at = ended + min(REST_FACTOR * (ended - began), LONGEST_REST)
-            self.post(monitor)
+            if self.is_wanted(monitor):  # that may have changed meanwhile
+                self.post(monitor)
         self._post_changes(connection)
+
+    def _running(self, connection: Connection) -> list[Monitor[Any]]:
+        return [monitor for monitor in self.monitors if monitor.runs_on(connection) and self.is_wanted(monitor)]
 
     def post(self, monitor: Monitor[Any]) -> None:
         if monitor.problem:
@@ -150,7 +156,7 @@ class DatabaseSource(DaemonSource):
         for timer in filter(None, (self._gathering, self._resting)):
             timer.cancel()
         self._gathering = self._resting = None
-        running = [monitor for monitor in self.monitors if monitor.runs_on(connection) and self.is_wanted(monitor)]
+        running = self._running(connection)
         for monitor in running:
             if monitor.has_news:
                 self.post(monitor)

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from nodeagent.model import topology
 from nodeagent.model.addresses import literal_address, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe, Tunnels
+from nodeagent.ovn.switch import has_central_databases
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.peers.nodes import PeerNodes
@@ -98,7 +99,7 @@ class TunnelSource(Prober[Tunnels]):
         board, switch = self.board, self.board.switch.value
         if not (board.switch.settled and board.peer_subnets.settled and board.peer_addresses.settled):
             raise NotYet
-        if switch and switch.southbound_remote and not switch.southbound_remote.startswith("unix:"):
+        if has_central_databases(switch):
             listing = await self._nodes.listing(2 * self.settings.probe_timeout)
             if listing is None:
                 unknown = CannotProbe(f"without interconnect only the API lists the other nodes: {self._nodes.problem}")
