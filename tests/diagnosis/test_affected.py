@@ -12,6 +12,8 @@ from nodeagent.model.report import Observation, Subject
 from nodeagent.render.json import render_json
 from nodeagent.render.page import render_page
 from nodeagent.render.text import render_text
+from tests.logs.messages import HARMFUL, line
+from tests.logs.saved import judged, pod_log, pod_object, stamped
 from tests.made_up import NEW_SUBNET, NOW, facts, pod, report
 
 
@@ -67,3 +69,13 @@ def test_a_name_stays_text():
     verdict = reported(unbound("shop/<b>\x1b[2J", network="<i>\n"))
     assert "pod shop/<b>?[2J on network <i> ." in words(render_text, verdict)
     assert "pod shop/&lt;b&gt;?[2J on network &lt;i&gt; ." in words(render_page, verdict)
+
+
+def test_saved_logs_list_the_subjects_of_every_node(tmp_path):
+    def contested(node):
+        messages = (HARMFUL["port-contested"][2].replace("shop_cart", f"shop_{node}-{n:02}") for n in range(12))
+        lines = "".join(stamped(line(message, NOW)) for message in messages for _ in range(5))
+        return {pod_log(f"ovnkube-{node}", "ovn-controller"): lines, **pod_object(f"ovnkube-{node}", node)}
+
+    (finding,) = judged(tmp_path, contested("n7") | contested("n8")).findings
+    assert (len(finding.subjects), finding.more_subjects) == (10, 14)
