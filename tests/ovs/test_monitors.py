@@ -95,6 +95,7 @@ def test_after_a_changed_query_the_database_rests_and_the_last_whole_answer_stan
     peers_become(sources, peers)
     zone.run("ovn-nbctl", "lr-route-del", "ovn_cluster_router", peers[0][1])
     for heartbeat in (1, 2):  # each is posted after what came before it
+        sources.refresh()
         zone.run("ovn-nbctl", "set", "NB_Global", ".", f"options:e2e_timestamp={heartbeat}")
         sources.value("northbound_database", lambda health, heartbeat=heartbeat: health.heartbeat == heartbeat)
     assert sources.board.peer_subnets.value == peers

@@ -18,7 +18,7 @@ def test_other_layer_3_networks_raise_no_alarm_and_hide_no_blocked_tunnel(labs):
         assert [network["name"] for network in facts["networks"]["value"]] == ["red-net", "shop_blue-net"]
         pinged = {probe["small"]["target"] for probe in facts["tunnels"]["value"]["peers"]}
         assert pinged == {str(peer.plan.subnets[0][1]) for peer in node.peers}
-        far_on_another_network = node.run("nodeagent", "trace", "10.200.1.5", node.plan.subnets[0][2], check=False)
+        far_on_another_network = node.run("nodeagent", "trace", "10.200.1.5", node.plan.vip, check=False)
         assert "nor in another node's subnet" in far_on_another_network.stderr
         with inject(node, "geneve-blocked"):
             assert causes(json.loads(node.diagnose(*options).stdout)) == ("TunnelsUnreachable",)
