@@ -11,19 +11,23 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from lab.archives.files import write, write_object
 from nodeagent.cli.main import LogFormat
 from nodeagent.diagnosis.assess import assess
 from nodeagent.kube.containers import ContainerStatus
 from nodeagent.kube.events import EventObject
 from nodeagent.kube.queries import OwnNode
 from nodeagent.model import facts as f
+from nodeagent.model.annotations import SUBNETS
 from nodeagent.model.redaction import REDACTED, redacted
+from nodeagent.model.report import moment
 from nodeagent.model.text import MAX_TEXT, printable
 from nodeagent.render.metrics import assessment_metrics
 from nodeagent.settings import Settings
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
 from tests.checks.test_new_pods import DEAD
 from tests.checks.test_reasons import ANNOTATED
+from tests.inspection.running import run
 from tests.logs.messages import line, stamp
 from tests.logs.test_verdicts import logged
 from tests.made_up import NOW, facts, made, story
@@ -173,4 +177,29 @@ def test_in_a_saved_log(error, message):
     command = [sys.executable, "-m", "nodeagent", "logs", "-o", "json", "-"]
     result = subprocess.run(command, input=message(error) + "\n", capture_output=True, text=True, check=False)
     assert json.loads(result.stdout)["checks"]
+    assert SECRET not in result.stdout + result.stderr
+
+
+@EVERY_ERROR
+def test_in_a_must_gather(error, tmp_path):
+    times = {"startedAt": stamp(NOW - 30), "finishedAt": stamp(NOW - 20)}
+    crashing = {
+        "name": "ovnkube-controller",
+        "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+        "lastState": {"terminated": {"message": fatal(error[-3900:]), **times}},
+    }
+    namespace, name = "openshift-ovn-kubernetes", "ovnkube-node-x"
+    pod = {
+        "metadata": {"name": name, "namespace": namespace, "labels": {"app": "ovnkube-node"}},
+        "spec": {"nodeName": "n7", "hostNetwork": True, "containers": [{"name": crashing["name"]}]},
+        "status": {"phase": "Running", "containerStatuses": [crashing]},
+    }
+    node = {"kind": "Node", "metadata": {"name": "n7", "annotations": {SUBNETS: '{"default":["10.41.6.0/23"]}'}}}
+    write_object(tmp_path / "cluster-scoped-resources/core/nodes/n7.yaml", node)
+    write_object(tmp_path / f"namespaces/{namespace}/pods/{name}/{name}.yaml", {"kind": "Pod", **pod})
+    log = f"namespaces/{namespace}/pods/{name}/ovnkube-controller/ovnkube-controller/logs/current.log"
+    write(tmp_path / log, f"{stamp(NOW - 20)} {fatal(error)}\n")
+    write(tmp_path / "timestamp", f"{moment(NOW):%Y-%m-%d %H:%M:%S} +0000 UTC\n" * 2)
+    result = run("--node", "n7", "-o", "json", tmp_path)
+    assert REDACTED in result.stdout, result.stdout + result.stderr
     assert SECRET not in result.stdout + result.stderr
