@@ -12,7 +12,7 @@ from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verd
 from nodeagent.checks.subjects import about_probes
 from nodeagent.logs import ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
-from nodeagent.logs.observations import Judged, observations, without_echoes
+from nodeagent.logs.observations import Judged, judge, observations, without_echoes
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent, Probe, Trace
 from nodeagent.model.report import Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -53,9 +53,7 @@ def ovnkube_log(snapshot: Snapshot) -> Outcome:
     harms = {harm.kind: harm for harm in ovnkube_errors.LASTING}
     cases = [
         # It tries again often, so its silence shows success.
-        Judged(harm, event, "warning")
-        if quiet_for(snapshot, log, event) < harm.quiet
-        else Judged(harm, event, "info", "It has stopped.", past=True)
+        judge(harm, event, over="It has stopped." if quiet_for(snapshot, log, event) >= harm.quiet else None)
         for event in log.events
         if (harm := harms.get(event.kind)) and snapshot.is_recent(event.last_seen)
     ]
@@ -83,21 +81,22 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     if harm.fatal:
         # The one kind of line that outlives a restart, since it says why there was one.
         is_over = (restarted or event.healed) and event.count < CRASH_LOOP
-        note = Judged(harm, event, "info", "It has started again.", past=True)
-        return note if is_over else Judged(harm, event, "warning")
+        return judge(harm, event, over="It has started again." if is_over else None)
     state = state_behind(snapshot, event)
     if restarted or state == UNRELATED:
         return None
     if state == REPAIRED or (state is None and event.healed):
-        return Judged(harm, event, "info", "That has since been put right.", past=True)
+        return judge(harm, event, over="That has since been put right.")
     if abs(snapshot.age(event.relapsed_at or event.first_seen)) < harm.grace:
         return Judged(harm, event, "info", "It may pass in a moment.")
+    dropped = _still_dropped(snapshot, event)
+    case = judge(harm, event, is_borne_out=bool(state), cuts_off=_LIKELY_CAUSE if dropped else None)
+    if case.severity == "critical":
+        return case._replace(about=about_probes(dropped))
     if harm.severity == "info":
-        return Judged(harm, event, "warning" if state else "info")
-    if harm.severity == "critical" and (dropped := _still_dropped(snapshot, event)):
-        return Judged(harm, event, "critical", _LIKELY_CAUSE, about_probes(dropped))
+        return case
     remark = _why_past(snapshot, event) if state is None and harm.quiet < inf else ""
-    return Judged(harm, event, "warning", remark, subject_of(event, current(snapshot.facts.switch)), bool(remark))
+    return case._replace(remark=remark, about=subject_of(event, current(snapshot.facts.switch)), past=bool(remark))
 
 
 def _why_past(snapshot: Snapshot, event: LogEvent) -> str:

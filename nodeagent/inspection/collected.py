@@ -8,6 +8,7 @@ from typing import IO, Any, ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
+from nodeagent.archive.identity import Archive, as_text
 from nodeagent.archive.layouts import Kind
 from nodeagent.archive.limits import MIB, size_text
 from nodeagent.logs.writers import OVN_DATABASE, OVNKUBE, of_file
@@ -43,23 +44,22 @@ class Member(NamedTuple):
             raise ValueError(f"it has more than {size_text(MAX_TEXT_FILE)}")
         if not self.is_whole():
             raise ValueError("it is cut short")
-        return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        return as_text(data)
 
 
 # Takes the archive, the member and the groups of the name's pattern. Raises ValueError for content that is unusable.
 Reader = Callable[..., None]
 
 
-class Collected(ABC):
+class Collected(Archive, ABC):
     """The files under one root. They come in any order, and each is reduced to facts as it passes."""
 
     kind: ClassVar[Kind]
     readers: ClassVar[Sequence[tuple[str, Reader]]]  # each with the pattern of the names that it reads
 
     def __init__(self, root: str) -> None:
+        super().__init__()
         self.root = root
-        self.times: list[float] = []
-        self.is_obfuscated = False
         self.unreadable: dict[str, str] = {}  # the problem of each name
         self.logs = Collection(window=Thresholds().log_window)
         self._cut_logs: set[tuple[str | None, str]] = set()  # each as its writer, and its pod if it has one
@@ -89,6 +89,9 @@ class Collected(ABC):
     def stand_ins(self) -> dict[str, str]:
         """Files that can be placed only once others are read, each under the name that it should be read as."""
         return {}
+
+    def read_about_itself(self, member: Member) -> None:
+        self.read(member.name, member.text())
 
     def read_log(self, member: Member) -> None:
         self.logs.read(member.path, member.content)
@@ -136,10 +139,3 @@ def _read(reader: Reader, groups: Iterable[str], archive: Collected, member: Mem
 
 def no_facts(problem: str) -> Facts:
     return replace(Facts(), **{name: Fact(problem=problem) for name in Facts.__struct_fields__})
-
-
-def matching_name(host: str, names: Iterable[str]) -> str | None:
-    """A host and its Node often differ in case, or in whether they have the domain."""
-    host = host.lower()
-    alike = [name for name in names if name == host or name.startswith(f"{host}.") or host.startswith(f"{name}.")]
-    return host if host in alike else alike[0] if len(alike) == 1 else None

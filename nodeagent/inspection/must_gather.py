@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES, collection_times
+from nodeagent.archive.identity import matching_name
+from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES
 from nodeagent.archive.obfuscation import has_stand_in
 from nodeagent.checks.translations import CATCHING_UP
 from nodeagent.inspection import cluster_objects as objects
-from nodeagent.inspection.collected import Collected, Member, matching_name, no_facts
+from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.connectivity import SOURCE_NAMESPACE, CheckObject, Connection
 from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, read_northbound, read_southbound
 from nodeagent.kube import events, pods, queries
@@ -34,7 +35,7 @@ from nodeagent.model.facts import (
     Translations,
 )
 from nodeagent.model.snapshot import Snapshot, Thresholds
-from nodeagent.saved_logs.places import place_of
+from nodeagent.saved_logs.places import Place, place_of
 
 OVN_NAMESPACE = "openshift-ovn-kubernetes"
 NOT_OVN = "the cluster does not run OVN-Kubernetes"
@@ -69,9 +70,6 @@ class MustGather(Collected):
 
     # --- Reading
 
-    def _read_times(self, member: Member) -> None:
-        self.times = collection_times(member.text())
-
     def _read_nodes(self, member: Member) -> None:
         for node, state in objects.nodes_in(member):
             self.nodes[node.metadata.name], self._states[node.metadata.name] = node.digest(), state
@@ -88,6 +86,7 @@ class MustGather(Collected):
             # OVN's pods are there twice, in the list and each in its own folder.
             if earlier is None or placement.revision + member.name.endswith("/pods.yaml") > earlier.placement.revision:
                 self._pods[key] = _Pod(placement, pod.digest(), pod.metadata.annotations.networks is not None)
+                self.nodes_of_pods[key] = placement.spec.node_name
 
     def _read_events(self, member: Member, namespace: str) -> None:
         for event in objects.all_in(member, events.EventObject, reasons=events.REASONS):
@@ -117,7 +116,7 @@ class MustGather(Collected):
         self._northbound[pod] = read_northbound(member)
 
     readers = (
-        (MUST_GATHER_TIMES, _read_times),
+        (MUST_GATHER_TIMES, Collected.read_about_itself),
         (rf"{_NODES}(?:/[^/]+)?\.yaml", _read_nodes),
         (r"cluster-scoped-resources/config\.openshift\.io/networks(?:/cluster)?\.yaml", _read_network),
         (rf"namespaces/[^/]+/core/pods\.yaml|{_OVN_PODS}/[^/]+/[^/]+\.yaml", _read_pods),
@@ -275,9 +274,8 @@ class MustGather(Collected):
 
     @cached_property
     def _logs(self) -> dict[tuple[str, str], Log]:
-        def node_of(path: str, host: str) -> str:
-            pod = self._pods.get((OVN_NAMESPACE, place_of(path).pod))
-            return pod.placement.spec.node_name if pod else matching_name(host, self.node_names) or ""
+        def node_of(place: Place, host: str) -> str:
+            return matching_name(self.node_of(place.namespace, place.pod, host), self.node_names) or ""
 
         return self.logs.facts(self.ended_at, node_of, self._window) if self.ended_at else {}
 

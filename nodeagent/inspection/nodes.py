@@ -5,8 +5,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from nodeagent.archive.identity import matching_name
 from nodeagent.fleet.inventory import runs_windows
-from nodeagent.inspection.collected import LOGS, matching_name
+from nodeagent.inspection.collected import LOGS
 from nodeagent.inspection.contents import Contents
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.sosreport import Sosreport

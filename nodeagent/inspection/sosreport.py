@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_TIMES, collection_times
-from nodeagent.archive.obfuscation import has_stand_in
+from nodeagent.archive.identity import HOSTNAME, LINKS
+from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_TIMES
 from nodeagent.inspection import command_output
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.host_records import kernel_from, switch_from, tables_from_listings
@@ -40,7 +40,6 @@ from nodeagent.ovn.views import columns
 from nodeagent.sources.kernel.sysctls import read_sysctls
 
 NOT_OVN = "the node does not run OVN-Kubernetes"
-_LINKS = "sos_commands/networking/ip_-d_address"
 _ROUTES = {
     4: "sos_commands/networking/ip_route_show_table_all",
     6: "sos_commands/networking/ip_-6_route_show_table_all",
@@ -59,7 +58,6 @@ class Sosreport(Collected):
     def __init__(self, root: str) -> None:
         super().__init__(root)
         self.node_name = ""  # set once the Nodes of any must-gather are known
-        self._hostname = ""
         self._sees_host = False
         self._zone = UTC
         self._links: dict[str, Link] = {}
@@ -76,17 +74,12 @@ class Sosreport(Collected):
     # --- Reading
 
     def _read_times(self, member: Member) -> None:
-        text = member.text()
-        self.times = sorted(self.times + collection_times(text))
+        self.read(member.name, text := member.text())
         if zone := re.search(r"Time zone: .{1,80}, ([+-])([01]\d)([0-5]\d)\)", text):
             self._zone = timezone(timedelta(hours=int(zone[1] + zone[2]), minutes=int(zone[1] + zone[3])))
 
-    def _read_hostname(self, member: Member) -> None:
-        self._hostname = member.text().strip().lower()[:253]
-
     def _read_links(self, member: Member) -> None:
-        text = member.text()
-        self.is_obfuscated |= has_stand_in(text)
+        self.read(member.name, text := member.text())
         self._links = command_output.links_in(text)
 
     def _read_routes(self, member: Member) -> None:
@@ -137,8 +130,8 @@ class Sosreport(Collected):
 
     readers = (
         ("|".join(SOSREPORT_TIMES), _read_times),
-        ("sos_commands/(?:host|general)/hostname", _read_hostname),
-        (_LINKS, _read_links),
+        (HOSTNAME, Collected.read_about_itself),
+        (LINKS, _read_links),
         ("|".join(_ROUTES.values()), _read_routes),
         (_SYSCTLS, _read_sysctls),
         (r"sos_commands/process/ps_axo_[^/]*lstart[^/]*", _read_processes),
@@ -157,7 +150,7 @@ class Sosreport(Collected):
 
     @property
     def is_recognised(self) -> bool:
-        return bool(self._hostname or self._links or self._routes or self._listings or self.times or self._sysctls)
+        return bool(self.host or self._links or self._routes or self._listings or self.times or self._sysctls)
 
     @property
     def ended_at(self) -> float | None:
@@ -168,14 +161,14 @@ class Sosreport(Collected):
         """What its Node may be called, the surest first: ovnkube names mp0's logical port after it."""
         prefix, interfaces = topology.management_port_id(""), self._switch().value
         ports = (port for port in (interfaces.interfaces if interfaces else ()) if port.name == MANAGEMENT_PORT)
-        names = [*((port.iface_id or "").removeprefix(prefix) for port in ports), self._hostname]
+        names = [*((port.iface_id or "").removeprefix(prefix) for port in ports), self.host]
         return [name for name in names if name] or [self.root.rpartition("/")[2]]
 
     def snapshot(self, name: str, node: Fact[NodeLookup] | None = None) -> Snapshot:
         """`node` is from a must-gather."""
         logs: dict[tuple[str, str], Log] = {}
         if self.ended_at:
-            logs = self.logs.facts(self.ended_at, lambda path, host: name, Thresholds().log_window)
+            logs = self.logs.facts(self.ended_at, lambda place, host: name, Thresholds().log_window)
         ovs, southbound = self._switch(), self._southbound_of(name)
         node = node if node and node.value else self._node_as_in_ovn(name, southbound)
         has_port = ovs.value and any(port.name == MANAGEMENT_PORT for port in ovs.value.interfaces)
@@ -214,7 +207,7 @@ class Sosreport(Collected):
 
     def _kernel(self, node: Node | None, ovs: Switch | None) -> Fact[Kernel]:
         if not self._links:
-            return self.lacks("the list of links", _LINKS)
+            return self.lacks("the list of links", LINKS)
         if self.is_obfuscated:  # so its routes lead nowhere, if they can be read at all
             return Fact(kernel_from(self._links, [], node, ovs))
         port = self._links.get(MANAGEMENT_PORT)

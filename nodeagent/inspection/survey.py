@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from nodeagent.archive.identity import matching_name
 from nodeagent.archive.limits import Limits
 from nodeagent.archive.walk import Walk
 from nodeagent.errors import InputError
 from nodeagent.fleet.conflicts import Conflict, find_conflicts
 from nodeagent.fleet.inventory import Member, note_on_windows
 from nodeagent.fleet.report import FleetReport, fleet_report
-from nodeagent.inspection.collected import matching_name
 from nodeagent.inspection.contents import Contents, read_contents
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.nodes import ArchivedNode, nodes_in

@@ -28,6 +28,20 @@ class Judged(NamedTuple):
     past: bool = False
 
 
+def judge(
+    harm: Harm, event: LogEvent, *, over: str | None = None, is_borne_out: bool = False, cuts_off: str | None = None
+) -> Judged:
+    """What a line weighs, by what else is known. On a node that is its state, and in a saved log the lines around it.
+
+    `over` is a sentence on what shows that it is over, and `cuts_off` one on the failing traffic that it explains.
+    """
+    if over:
+        return Judged(harm, event, "info", over, past=True)
+    if harm.severity == "critical" and cuts_off is not None:
+        return Judged(harm, event, "critical", cuts_off)
+    return Judged(harm, event, "info" if harm.severity == "info" and not is_borne_out else "warning")
+
+
 def without_echoes(events: Iterable[LogEvent]) -> list[LogEvent]:
     """A line that follows another without saying as much counts only where it stands alone."""
     events = list(events)

@@ -52,7 +52,7 @@ def _key(event: LogEvent) -> str:
     """Drops are kept by destination, or the packet that explains a failing probe would give way to any later one."""
     if event.kind.startswith(("translation-", "resubmit-")):
         return f"{event.subject} {packet_evidence(event.fields.get('flow', '')).get('destination')}"
-    return event.subject
+    return event.fields.get("cause", event.subject)  # a saved log keeps ovnkube's exits apart by their causes
 
 
 class Tally:

@@ -2,27 +2,22 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from collections.abc import Collection as Many
 from typing import IO
 
-from msgspec.structs import replace
-
-from nodeagent.logs import cni, ovnkube, ovnkube_errors
-from nodeagent.logs.catalogue import BY_KIND
+from nodeagent.logs import ovnkube
 from nodeagent.logs.tally import Events
-from nodeagent.logs.writers import OTHER, OVN_DATABASE, OVNKUBE
-from nodeagent.model.facts import OVN_CONTROLLER, OVS_PROCESSES, Log, LogEvent
+from nodeagent.logs.writers import OTHER
+from nodeagent.model.facts import OVN_CONTROLLER, Log, LogEvent
 from nodeagent.model.topology import management_port_id
 from nodeagent.saved_logs.client_messages import USUAL_VIPS
 from nodeagent.saved_logs.counting import Counter
 from nodeagent.saved_logs.histories import History, histories
-from nodeagent.saved_logs.places import place_of
+from nodeagent.saved_logs.places import Place, place_of
 from nodeagent.saved_logs.reader import Reader
 from nodeagent.saved_logs.saved_file import SavedFile
 
-# Fields that only the reading of saved logs has a use for.
-PRIVATE_FIELDS = ("form", "past", "key", "line")
 _MAX_SUBJECTS = 512
 
 
@@ -34,22 +29,18 @@ class Collection:
         self._window = window
         self._counter = Counter()
 
-    @property
-    def unread(self) -> list[tuple[str, str]]:
-        return [(file.path, file.unread) for file in self.files if file.unread]
-
     def read(self, path: str, content: IO[bytes], modified: float = math.inf, *, is_in_archive: bool = True) -> None:
         file = SavedFile(path, modified, place_of(path), is_in_archive)
         self.files.append(file)
         Reader(file, self._vips, self._counter, self._window).read(content)
 
     def facts(
-        self, collected_at: float, node_of: Callable[[str, str], str], window: float = math.inf
+        self, collected_at: float, node_of: Callable[[Place, str], str], window: float = math.inf
     ) -> dict[tuple[str, str], Log]:
-        """What the agent would have held of each node's writers. `node_of` is given a path and a journal's host."""
+        """What the agent would have held of each node's writers. `node_of` is also given a journal's host."""
         by_writer: dict[tuple[str, str], list[History]] = defaultdict(list)
         for history in histories((file, collected_at) for file in self.files if file.understood):
-            node = node_of(history.chapters[0].file.path, history.source.host)
+            node = node_of(history.chapters[0].file.place, history.source.host)
             for writer in {writer for chapter in history.chapters for writer in chapter.part.writers} - {OTHER}:
                 by_writer[node, writer].append(history)
         return {
@@ -65,7 +56,7 @@ def _log(node: str, writer: str, copies: list[History], since: float) -> Log:
     best: dict[tuple[str, str], LogEvent] = {}
     for history in copies:
         events = Events(_MAX_SUBJECTS)
-        for event in sorted(_as_the_agent_has(history, writer), key=lambda event: event.last_seen):
+        for event in sorted(history.events_of(writer), key=lambda event: event.last_seen):
             if event.last_seen >= since or (event.kind == ovnkube.FATAL and not event.healed):
                 events.add(event, math.inf)
         for event in events:
@@ -79,24 +70,3 @@ def _log(node: str, writer: str, copies: list[History], since: float) -> Log:
     )
     claim, end = claims[-1] if claims else None, chapters[-1].end
     return Log(chapters[-1].file.name, tuple(best.values()), claim, short_runs=short_runs, ends_at=end or None)
-
-
-def _as_the_agent_has(history: History, writer: str) -> Iterator[LogEvent]:
-    for sighting in history.sightings():
-        event, harm = sighting.event, sighting.harm
-        if sighting.is_short_run or writer not in harm.writers or event.fields.get("daemon", writer) != writer:
-            continue
-        fields = {name: value for name, value in event.fields.items() if name not in PRIVATE_FIELDS}
-        event = replace(event, fields=fields, healed=history.is_healed(sighting))
-        if writer in (*OVS_PROCESSES, OVN_DATABASE) and event.kind in BY_KIND:
-            if not history.has_restarted(sighting):
-                yield event
-            elif harm.fatal:
-                yield replace(event, healed=True)
-        elif writer == OVNKUBE and harm.fatal:
-            kind, is_over = event.kind.removeprefix("ovnkube-"), history.why_over(sighting) is not None
-            yield replace(event, kind=ovnkube.FATAL, message=fields["error"], fields={"kind": kind}, healed=is_over)
-        elif writer == OVNKUBE and event.kind.startswith("ovnkube-"):
-            yield replace(event, kind=event.kind.removeprefix("ovnkube-"))
-        elif event.kind in cni.KINDS or event.kind in ovnkube_errors.BY_KIND:
-            yield event

@@ -11,22 +11,23 @@ from nodeagent.diagnosis.affected import with_subjects
 from nodeagent.diagnosis.causes import LAYER
 from nodeagent.diagnosis.report import rank_findings
 from nodeagent.logs import catalogue
-from nodeagent.logs.observations import Judged, observations, without_echoes
+from nodeagent.logs.observations import Judged, judge, observations, without_echoes
+from nodeagent.logs.ovnkube import FATAL, TROUBLES
 from nodeagent.logs.packets import is_between, neighbour_sought, packet_evidence
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Severity, Subject, Trait, moment
+from nodeagent.model.report import SEVERITY_RANK, Evidence, Finding, Observation, Subject, Trait, moment
 from nodeagent.model.snapshot import Thresholds
 from nodeagent.model.text import MAX_TEXT, counted, listed, printable
 from nodeagent.model.topology import is_masquerade
 from nodeagent.saved_logs.clock import has_date, iso
-from nodeagent.saved_logs.collection import PRIVATE_FIELDS
 from nodeagent.saved_logs.histories import QUIET_ENOUGH, Chapter, History, Sighting
-from nodeagent.saved_logs.recognition import CAUSES_OF_EXIT
 
 NODES_NAMED = 10
 _API_PORT = "6443"
+_ENDS_HERE = "It is a fault if it goes on, and the log ends here."
+_CLIENTS_CUT_OFF = "Clients could not reach the service VIP then, and this is the likely cause."
 
 
 class Case(NamedTuple):
@@ -40,30 +41,29 @@ def cases_in(history: History, node: str, owner: str, since: float) -> Iterator[
     sightings = [each for each in history.sightings() if not is_before(each.event.last_seen, since)]
     kinds = {event.kind for event in without_echoes(each.event for each in sightings)}
     for sighting in sightings:
-        if sighting.event.kind in kinds and (weight := _weigh(history, sighting)):
-            event = _for_a_reader(sighting)
-            yield Case(Judged(sighting.harm, event, *weight, _subject(event)), sighting.chapter, node, owner)
+        if sighting.event.kind in kinds and (case := _judged(history, sighting)):
+            yield Case(case._replace(about=_subject(case.event)), sighting.chapter, node, owner)
 
 
 def is_before(time: float, since: float) -> bool:
     return has_date(time) and time < since
 
 
-def _weigh(history: History, sighting: Sighting) -> tuple[Severity, str] | None:
-    rule = sighting.harm.persists if sighting.is_short_run else None
-    if rule and rule.at_end_of_log is None:
-        return None
-    if why := history.why_over(sighting):
-        return "info", why
-    if rule and rule.at_end_of_log and history.quiet_after(sighting) < QUIET_ENOUGH:
-        return rule.at_end_of_log, "It is a fault if it goes on, and the log ends here."
-    return ("info", "It did not go on.") if rule else (sighting.harm.severity, "")
+def _judged(history: History, sighting: Sighting) -> Judged | None:
+    harm, event, over = sighting.harm, _for_a_reader(sighting), history.why_over(sighting)
+    if sighting.is_short_run and harm.persists:
+        if harm.persists.at_end_of_log is None:
+            return None
+        if not over and history.quiet_after(sighting) < QUIET_ENOUGH:
+            return Judged(harm, event, harm.persists.at_end_of_log, _ENDS_HERE)
+        over = over or "It did not go on."
+    # What other programs log is itself the failure. What OVS logs is one only beside an outage.
+    return judge(harm, event, over=over, cuts_off=None if harm.kind in catalogue.BY_KIND else "")
 
 
 def _for_a_reader(sighting: Sighting) -> LogEvent:
     event = sighting.event
-    fields = {name: value for name, value in event.fields.items() if name not in PRIVATE_FIELDS}
-    fields |= {"file": sighting.chapter.file.name, "line": event.fields["line"]}
+    fields = sighting.evidence | {"file": sighting.chapter.file.name, "line": event.fields["line"]}
     if sighting.harm.fatal and (container := sighting.chapter.file.place.container):
         fields["container"] = container
     if fields.get("error") == event.message:
@@ -100,8 +100,11 @@ def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
 def _in_context(observation: Observation, neighbours: list[Case]) -> Observation:
     evidence: Evidence = {"node": node} if (node := neighbours[0].node) else {}
     evidence |= observation.evidence
-    for harm, event, severity, *_ in (case.judged for case in neighbours):
-        if severity != "info" and observation.reason in CAUSES_OF_EXIT.get(harm.kind, ()):
+    if evidence.get("kind") in TROUBLES:
+        del evidence["kind"]
+    for _, event, severity, *_ in (case.judged for case in neighbours):
+        causes = TROUBLES[event.fields["kind"]].caused_by if event.kind == FATAL else ()
+        if severity != "info" and observation.reason in causes:
             evidence["ovnkube_error"] = event.fields["error"]
             observation = replace(observation, traits=observation.traits | Trait.NAMED_BY_OVNKUBE)
     return replace(observation, evidence=evidence)
@@ -109,7 +112,7 @@ def _in_context(observation: Observation, neighbours: list[Case]) -> Observation
 
 def _beside_outages(case: Judged, neighbours: list[Case]) -> Judged:
     """Clients that cannot reach the VIP stand in for the failing probe that makes a drop critical."""
-    if case.severity != "critical" or case.harm.kind not in catalogue.BY_KIND:
+    if (case.severity, case.remark, case.harm.severity) != ("warning", "", "critical"):
         return case
     window, own = Thresholds().log_window, case.event
     for other in (
@@ -119,8 +122,8 @@ def _beside_outages(case: Judged, neighbours: list[Case]) -> Judged:
     ):
         is_then = own.first_seen - window <= other.last_seen and other.first_seen <= own.last_seen + window
         if is_then and _can_cut_off(own, other.subject):
-            return case._replace(remark="Clients could not reach the service VIP then, and this is the likely cause.")
-    return case._replace(severity="warning")
+            return judge(case.harm, own, cuts_off=_CLIENTS_CUT_OFF)._replace(about=case.about)
+    return case
 
 
 def _can_cut_off(event: LogEvent, vip: str) -> bool:
@@ -171,9 +174,8 @@ def _merged(of_nodes: list[tuple[Finding, list[Case]]], since: float) -> Finding
 def _totals(cases: list[Case], since: float) -> tuple[int, float, str]:
     """How many lines there are, and the time and place of the first."""
     count, firsts = 0, []
-    for chapter, kind in {
-        (id(case.chapter.part), case.judged.event.kind): (case.chapter, case.judged.event.kind) for case in cases
-    }.values():
+    kinds = ((case.chapter, case.judged.event.fields.get("kind", case.judged.event.kind)) for case in cases)
+    for chapter, kind in {(id(chapter.part), kind): (chapter, kind) for chapter, kind in kinds}.values():
         lines = chapter.part.lines[kind]
         time, place = chapter.dated(lines.first.time), f"{chapter.file.name}:{lines.first.line}"
         count += lines.count

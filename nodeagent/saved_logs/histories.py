@@ -9,17 +9,19 @@ from msgspec.structs import replace
 
 from nodeagent.checks.log_messages import CRASH_LOOP
 from nodeagent.logs.entries import Harm
+from nodeagent.logs.ovnkube import FATAL
 from nodeagent.logs.writers import MULTUS, OTHER, OVNKUBE
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import duration
 from nodeagent.saved_logs.clock import has_date, with_year
 from nodeagent.saved_logs.places import PREVIOUS
-from nodeagent.saved_logs.recognition import HARMS
+from nodeagent.saved_logs.recognition import harm_of
 from nodeagent.saved_logs.saved_file import ANY_DAEMON, BOOT, Part, Position, SavedFile, Source
 
 # A log that ends sooner than this after a line cannot show that the line did not come again.
 QUIET_ENOUGH = 60.0
+_PRIVATE_FIELDS = ("form", "past", "key", "cause", "line")  # only the reading has a use for them
 
 
 class Chapter(NamedTuple):
@@ -52,7 +54,11 @@ class Sighting(NamedTuple):
 
     @property
     def harm(self) -> Harm:
-        return HARMS[self.event.kind]
+        return harm_of(self.event)
+
+    @property
+    def evidence(self) -> dict[str, str]:
+        return {name: value for name, value in self.event.fields.items() if name not in _PRIVATE_FIELDS}
 
 
 @dataclass
@@ -67,6 +73,17 @@ class History:
             for tally in chapter.part.tallies.values():
                 yield from chapter.sightings(tally.faults)
                 yield from chapter.sightings(tally.short_runs, are_short_runs=True)
+
+    def events_of(self, writer: str) -> Iterator[LogEvent]:
+        """As for the agent, a daemon's start ends all but its crashes, and what ovnkube logged outlives its own."""
+        for each in self.sightings():
+            event, harm = each.event, each.harm
+            if each.is_short_run or writer not in harm.writers or event.fields.get("daemon", writer) != writer:
+                continue
+            restarted = writer != OVNKUBE and self.has_restarted(each)
+            healed = self.why_over(each) is not None if event.kind == FATAL else restarted or self.is_healed(each)
+            if harm.fatal or not restarted:
+                yield replace(event, fields=each.evidence, healed=healed)
 
     def why_over(self, sighting: Sighting) -> str | None:
         """A sentence on what shows that the error is over, if anything does."""

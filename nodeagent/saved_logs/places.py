@@ -18,7 +18,6 @@ _POD_LOGS = (
         r"/(?P<run>[0-9]{1,9})\.log[^/]*"
     ),
 )
-_POD_OBJECT = re.compile(r"(?:.*/)?namespaces/([^/]+)/pods/([^/]+)/\2\.yaml")
 # A name that a person chose, such as northd-is-dead.txt, is no more than a hint.
 _AS_ITS_WRITER_NAMES_IT = re.compile(
     r"(?:^|\.)(?:ovs-vswitchd|ovsdb-server(?:-[ns]b)?|ovn-controller|ovn-northd|ovnkube(?:-master|-controller[a-z-]{0,10})?)"
@@ -69,12 +68,6 @@ def place_of(path: str) -> Place:
     node = _OF_NODE.search(path)
     writer = writers.of_file(path) if _AS_ITS_WRITER_NAMES_IT.search(name) else None
     return Place(_ROTATION.sub("", path), writer, node[1] if node else "")
-
-
-def pod_described_in(path: str) -> tuple[str, str] | None:
-    """The namespace and name, if this is a must-gather's copy of one Pod."""
-    match = _POD_OBJECT.fullmatch(path)
-    return (match[1], match[2]) if match else None
 
 
 def is_no_evidence(path: str) -> bool:

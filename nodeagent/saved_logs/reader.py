@@ -235,7 +235,8 @@ class Reader:
             fields |= {"daemon": OVNKUBE, "form": "klog", **({} if writer else {"unless_foreign": "yes"})}
         self._file.understood |= not entry.fatal
         fields |= self._description.fields_of(line)
-        self._note(source, writer, (entry, fields), recognition.message_of(line, entry), when, headers.identity(line))
+        message = fields["error"] if entry.fatal else recognition.message_of(line, entry)
+        self._note(source, writer, (entry, fields), message, when, headers.identity(line))
 
     def _take_landmark(self, line: str, source: Source, writer: str | None) -> None:
         parts = self._file.parts
@@ -272,7 +273,7 @@ class Reader:
             return
         fields = fields | {"line": str(self._number)}
         tally.add(entry, fields, message, when, suppressed)
-        self._counter.count(self._file, source, entry.kind, position, identity)
+        self._counter.count(self._file, source, fields.get("kind", entry.kind), position, identity)
 
     def _note_unjudged(self, part: Part, kind: str, text: str, when: float, form: Form, writer: str | None) -> None:
         fields = {"line": str(self._number), "form": form} | ({"daemon": writer} if writer else {})

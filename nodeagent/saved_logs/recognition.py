@@ -7,37 +7,34 @@ from nodeagent.logs import catalogue, cni, ovnkube, ovnkube_errors
 from nodeagent.logs.entries import Found, Harm, Recovery
 from nodeagent.logs.matching import sieve
 from nodeagent.logs.writers import KUBELET, OVNKUBE
+from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import MAX_TEXT
 from nodeagent.saved_logs import client_messages, cni_messages, headers, host_messages, listings, wrappers
 from nodeagent.saved_logs.saved_file import ERROR
 
 
-def _of_trouble(trouble: ovnkube.Trouble, reason: Reason, kind: str) -> Harm:
+def _of_trouble(trouble: ovnkube.Trouble) -> Harm:
     if trouble in (ovnkube.OLD_ADDRESS, ovnkube.EXHAUSTED):
-        return Harm(kind, reason, "", "", f"ovnkube says that {trouble.usually}", writers=(OVNKUBE,))
-    summary = "ovnkube ended on a fatal error: {error}"
+        return Harm(trouble.kind, trouble.reason, "", "", f"ovnkube says that {trouble.usually}", writers=(OVNKUBE,))
     # It waits up to five minutes for what it lacks, and the kubelet as long again before the next try.
-    return Harm(kind, reason, "", "", summary, "critical", writers=(OVNKUBE,), quiet=900.0, fatal=True)
+    return Harm(ovnkube.FATAL, trouble.reason, "", "", "ovnkube ended on a fatal error: {error}", "critical",
+                writers=(OVNKUBE,), quiet=900.0, fatal=True)  # fmt: skip
 
 
-_OF_TROUBLE = {
-    kind: _of_trouble(trouble, trouble.reason, f"ovnkube-{kind}") for kind, trouble in ovnkube.TROUBLES.items()
-}
-_EXITS = tuple(harm.kind for harm in _OF_TROUBLE.values() if harm.fatal)
+_OF_TROUBLE = {kind: _of_trouble(trouble) for kind, trouble in ovnkube.TROUBLES.items()}
 _OUT_OF_SYNC = tuple(harm.kind for harm in ovnkube_errors.OUT_OF_SYNC)
-_OVNKUBE_READY = Recovery("", "", (*_EXITS, *_OUT_OF_SYNC, "patch-port-missing", "subnet-awaited", ERROR))
+_OVNKUBE_READY = Recovery("", "", (ovnkube.FATAL, *_OUT_OF_SYNC, "patch-port-missing", "subnet-awaited", ERROR))
 
-HARMS = {
+_HARMS = {
     **catalogue.BY_KIND,
     **ovnkube_errors.BY_KIND,
     **cni_messages.BY_KIND,
     **host_messages.BY_KIND,
     **client_messages.BY_KIND,
     **listings.BY_KIND,
-    **{harm.kind: harm for harm in _OF_TROUBLE.values()},
+    **_OF_TROUBLE,
 }
-CAUSES_OF_EXIT = {harm.kind: ovnkube.TROUBLES[kind].caused_by for kind, harm in _OF_TROUBLE.items() if harm.fatal}
 OVNKUBE_STARTS = ("Parsed config file", "Starting watch factory", "Starting the node network controller manager")
 SOUGHT: tuple[re.Pattern[str] | str, ...] = (
     sieve(*catalogue.DAEMONS),
@@ -73,6 +70,10 @@ def look_up(line: str, writer: str | None, vips: Collection[str]) -> Found | Non
     return found
 
 
+def harm_of(event: LogEvent) -> Harm:
+    return _HARMS[event.fields.get("kind", event.kind)]
+
+
 def message_of(line: str, harm: Harm) -> str:
     text = line[headers.header_end(line) or 0 :].strip()
     return cni.excerpt(text) if harm.kind.startswith("cni-") else text[-MAX_TEXT:]
@@ -82,7 +83,8 @@ def _exit_of_ovnkube(line: str) -> Found | None:
     message = ovnkube.recognise(line) or ovnkube.recognise(wrappers.unwrapped(line))
     if message is None:
         return (_OVNKUBE_READY, {}) if ovnkube.READY in line else None
-    fields = {"error": message.text} if message.fatal else {}
+    kind = message.trouble.kind
+    fields = {"error": message.text, "kind": kind, "cause": kind} if message.fatal else {}
     if message.fatal and message.trouble.usually:
         fields["usual_cause"] = message.trouble.usually
-    return _OF_TROUBLE[message.trouble.kind], fields
+    return _OF_TROUBLE[kind], fields

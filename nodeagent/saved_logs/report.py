@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
+from nodeagent.archive.identity import matching_name
 from nodeagent.archive.obfuscation import OBFUSCATED
 from nodeagent.diagnosis.report import statuses
 from nodeagent.errors import InputError
@@ -12,7 +13,7 @@ from nodeagent.model.text import counted, listed, printable
 from nodeagent.saved_logs import unjudged
 from nodeagent.saved_logs.clock import iso
 from nodeagent.saved_logs.findings import Case, cases_in, findings, is_before
-from nodeagent.saved_logs.survey import Owned, Survey, short_name
+from nodeagent.saved_logs.survey import Owned, Survey
 
 _WHAT_IT_READS = (
     "it reads the logs of OVS, OVN and Kubernetes programs as UTF-8 text, and what `oc get pods` and `oc describe` "
@@ -58,9 +59,8 @@ def _on_the_only_node(survey: Survey) -> list[Owned]:
 
 def _node_called(name: str, survey: Survey) -> str:
     nodes = sorted(survey.nodes)
-    alike = [node for node in nodes if node == name] or [node for node in nodes if short_name(node) == short_name(name)]
-    if len(alike) == 1:
-        return alike[0]
+    if node := matching_name(name, nodes):
+        return node
     known = f"they name {listed(nodes, 10)}" if nodes else "they name no node at all"
     raise InputError(f"--node {name}: the logs have no such node; {known}")
 

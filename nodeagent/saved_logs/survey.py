@@ -1,12 +1,14 @@
 """Reads all that lies behind the paths, and gives each log its node and its year."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from nodeagent.archive.layouts import SOSREPORT
+from nodeagent.archive.identity import ABOUT_ITSELF, Archive, as_text, matching_name
+from nodeagent.archive.layouts import SOSREPORT, locate
+from nodeagent.archive.obfuscation import Marks
 from nodeagent.archive.walk import Damage, Walk
-from nodeagent.saved_logs.archives import Archive, Archives
 from nodeagent.saved_logs.client_messages import USUAL_VIPS
 from nodeagent.saved_logs.clock import end_of_yearless, has_date, lacks_year
 from nodeagent.saved_logs.collection import Collection
@@ -16,6 +18,11 @@ from nodeagent.saved_logs.saved_file import SavedFile
 
 # These hold messages in the clear but not their times, and a sosreport has the same as text.
 _BINARY_JOURNALS = (".journal", ".journal~")
+_LARGEST_POD = 2 << 20
+# Any folder can hold a var/log or a `timestamp`. These are there only if a collector made it.
+_SIGNS = ("cluster-scoped-resources/", "host_service_logs/", "gather.logs", "sos_commands/")
+_NODE_OBJECT = re.compile(r"cluster-scoped-resources/core/nodes/([^/]+)\.yaml")
+_SOS_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/]*$")
 _YEAR_2000, _YEAR_2100 = 946684800.0, 4102444800.0  # an archive can give a file any time
 
 
@@ -25,26 +32,39 @@ class Owned(NamedTuple):
     pod: str
 
 
+class Root(Archive):
+    """A folder that may be an archive, or a part of one."""
+
+    kind = ""
+    is_recognised = False
+
+
 class Survey:
     def __init__(self, paths: Sequence[str], more_vips: Sequence[str]) -> None:
-        self._archives = Archives()
+        self._roots: dict[str, Root] = defaultdict(Root)
+        self._marks = Marks()
+        self._cluster_nodes: set[str] = set()
         self._walk = Walk(skip=self._skip)
         collection = Collection({*USUAL_VIPS, *more_vips})
         for path, modified, content in self._walk.files(paths):
-            if not (self._skip(path) or self._archives.take(path, content)) and self._counts(path):
+            if self._skip(path):
+                continue
+            if (location := locate(f"/{path}")) and ABOUT_ITSELF.fullmatch(location.name):
+                self._roots[location.root].read(location.name, as_text(content.read(_LARGEST_POD)))
+            elif self._counts(path):
                 collection.read(path, content, modified, is_in_archive=self.in_archive(path))
-        self._archives.settle()
+        for folder, root in self._roots.items():
+            root.is_recognised |= bool(root.kind and root.times)
+            root.is_obfuscated |= self._marks.cover(folder)
+            if root.kind == SOSREPORT and not root.host and (named := _SOS_FOLDER.search(folder)):
+                root.host = named[1]
+            self._cluster_nodes.update(root.nodes_of_pods.values())
+        self.archives = [root for root in self._roots.values() if root.is_recognised]
         self.files = [file for file in collection.files if self._counts(file.path)]  # an archive can be recognised late
         self._newest = self._newest_lines()
-        self.logs = self._with_nodes(histories(self._written_by()))
-
-    @property
-    def archives(self) -> list[Archive]:
-        return [archive for archive in self._archives.by_root.values() if archive.is_recognised]
-
-    @property
-    def nodes(self) -> set[str]:
-        return {node for archive in self.archives for node in archive.nodes} | {log.node for log in self.logs} - {""}
+        self.logs = [self._owned(history) for history in histories(self._written_by())]
+        hosts = (root.host for root in self.archives)
+        self.nodes = {*self._cluster_nodes, *map(self._full_name, hosts), *(log.node for log in self.logs)} - {""}
 
     @property
     def end(self) -> float:
@@ -61,14 +81,29 @@ class Survey:
         return [each for each in unread if not self.in_archive(each.path) or holds_network_log(each.path)]
 
     def in_archive(self, path: str) -> bool:
-        archive = self._archives.around(path)
+        archive = self._around(path)
         return archive is not None and archive.is_recognised
+
+    def _around(self, path: str) -> Root | None:
+        """The innermost, where one archive holds another."""
+        folder = f"/{path}"
+        while "/" in folder:
+            folder = folder.rpartition("/")[0]
+            if (root := self._roots.get(folder)) and root.kind:
+                return root
+        return None
 
     def _counts(self, path: str) -> bool:
         return is_log(path) or not self.in_archive(path)
 
     def _skip(self, path: str) -> bool:
-        self._archives.notice(path)
+        self._marks.notice(f"/{path}")
+        if location := locate(f"/{path}"):
+            root, is_sign = self._roots[location.root], location.name.startswith(_SIGNS)
+            if is_sign or (location.name.startswith("namespaces/") and not root.kind):
+                root.kind = location.kind
+            root.is_recognised |= is_sign
+            self._cluster_nodes.update(_NODE_OBJECT.findall(location.name))
         if path.endswith(_BINARY_JOURNALS):
             if not self.in_archive(path):
                 self._walk.note(path, "it is a binary journal; print it with journalctl --file")
@@ -79,7 +114,7 @@ class Survey:
         """The last time with a year in each archive, and outside them."""
         newest: dict[int, float] = defaultdict(float)
         for file in self.files:
-            key = id(self._archives.around(file.path))
+            key = id(self._around(file.path))
             ends = (end for part in file.parts.values() for end in part.ends.values() if file.understood)
             newest[key] = max([newest[key], *(end for end in ends if has_date(end) and not lacks_year(end))])
         return newest
@@ -89,32 +124,24 @@ class Survey:
         together: dict[int, list[SavedFile]] = defaultdict(list)
         for file in self.files:
             if file.understood or file.unlisted:
-                together[id(self._archives.around(file.path))].append(file)
+                together[id(self._around(file.path))].append(file)
         for key, files in together.items():
-            archive = self._archives.around(files[0].path)
+            archive = self._around(files[0].path)
             copied = max(_YEAR_2000, *(min(file.modified, _YEAR_2100) for file in files))
             guessed = end_of_yearless((file.clock for file in files), self._newest[key], copied)
             yield from ((file, archive.times[-1] if archive and archive.times else guessed) for file in files)
 
-    def _with_nodes(self, logs: list[History]) -> list[Owned]:
-        # The journal gives a host's short name, and the Node can have the long one.
-        full_names = {short_name(node): node for each in self._archives.by_root.values() for node in sorted(each.nodes)}
-        owned = []
-        for history in logs:
-            file = history.chapters[0].file
-            archive, place = self._archives.around(file.path), file.place
-            node = place.node or history.source.host
-            if archive:
-                history.collected_at = archive.times[0] if archive.times else self._newest[id(archive)]
-                history.restarts = max(archive.restarts_of(each.file.place) for each in history.chapters)
-                own = archive.host if archive.kind == SOSREPORT else ""
-                node = own or archive.nodes_of_pods.get((place.namespace, place.pod), node)
-            else:
-                history.restarts = max(each.file.place.run or 0 for each in history.chapters)
-            owned.append(Owned(history, full_names.get(node, node), place.pod or history.source.pod))
-        return owned
+    def _owned(self, history: History) -> Owned:
+        file = history.chapters[0].file
+        root, place = self._around(file.path), file.place
+        history.restarts = max(each.file.place.run or 0 for each in history.chapters)
+        node = place.node or history.source.host
+        if root:
+            history.collected_at = root.times[0] if root.times else self._newest[id(root)]
+            history.restarts = root.restarts.get((place.namespace, place.pod, place.container), history.restarts)
+            node = root.node_of(place.namespace, place.pod, node)
+        return Owned(history, self._full_name(node), place.pod or history.source.pod)
 
-
-def short_name(node: str) -> str:
-    """An address has no short form."""
-    return node.lower() if node.replace(".", "").isdecimal() else node.partition(".")[0].lower()
+    def _full_name(self, host: str) -> str:
+        hosts = [root.host for root in self.archives]
+        return host and (matching_name(host, self._cluster_nodes) or matching_name(host, hosts) or host)

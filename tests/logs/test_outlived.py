@@ -127,6 +127,7 @@ PAIRS = {
 def test_an_error_that_is_over_stays_as_a_note(tmp_path, name):
     over, active = (judged(tmp_path / str(number), files) for number, files in enumerate(PAIRS[name]))
     assert (over.status, [finding.severity for finding in over.findings]) == ("ok", ["info"])
+    assert not any(step.disruptive for step in over.findings[0].next_steps)
     assert active.status in ("warning", "critical")
     assert active.findings[0].reason == over.findings[0].reason
 

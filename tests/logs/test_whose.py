@@ -173,12 +173,12 @@ def test_an_archives_logs_become_the_facts_that_the_agent_would_hold():
         pod_log("p", "northd"): "",
     }.items():
         logs.read(path, io.BytesIO(text.encode()))
-    facts = logs.facts(NOW, lambda path, host: host or "n7", 600)
+    facts = logs.facts(NOW, lambda place, host: host or "n7", 600)
     assert {key: [(event.kind, event.last_seen) for event in log.events] for key, log in facts.items()} == {
         ("n7", "ovs-vswitchd"): [("translation-loop", NOW)],
         ("n8", "ovs-vswitchd"): [],
         ("n7", "ovn-controller"): [("southbound-lost", NOW)],
         ("n7", "ovnkube"): [("ovnkube-fatal", NOW)],
     }
-    assert facts["n7", "ovnkube"].events[0].fields == {"kind": "no-uplink"}
+    assert facts["n7", "ovnkube"].events[0].fields["kind"] == "no-uplink"
     assert facts["n7", "ovn-controller"].claimed_management_port.addresses == ("10.41.6.2",)
