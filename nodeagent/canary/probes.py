@@ -1,4 +1,4 @@
-"""The two probes. Neither carries credentials."""
+"""The probe of the VIP, which carries no credentials, and the words for a result."""
 
 import errno
 import os
@@ -21,7 +21,6 @@ from nodeagent.model.text import duration
 
 # Only the connect is tried so often. As many handshakes from each node would swamp the servers that are left.
 VIP_TRIES = 16
-DNS_TRIES = 8
 # A connection proves most of the way, and costs the API server next to nothing.
 REQUEST_EVERY = 60.0
 
@@ -52,7 +51,7 @@ class VipProbe:
             self._target, socket.SOCK_STREAM, begin=self._connect, answered=_connected, tries=tries, timeout=timeout
         )
         if outcome.winner is None:
-            return _lost(self._target, began, outcome, "connect", timeout)
+            return lost(self._target, began, outcome, "connect", timeout)
         detail = "connected"
         with outcome.winner as connection:
             if began >= self._request_due or (self._stall and not api_down):
@@ -60,7 +59,7 @@ class VipProbe:
                 phase, detail = self._request(connection, timeout)
                 self._stall = (phase, detail) if phase else None
         phase, detail = self._stall or (None, detail)
-        return _result(self._target, began, outcome, phase, detail)
+        return result(self._target, began, outcome, phase, detail)
 
     def _connect(self, connection: socket.socket) -> None:
         # As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log.
@@ -104,35 +103,11 @@ def _connected(connection: socket.socket) -> bool:
     return True
 
 
-def probe_dns(server: Endpoint, name: str, timeout: float) -> Result:
-    """Any reply passes, an error too: it came back from the server."""
-    began, identifier = time.monotonic(), os.urandom(2)
-    question = b"".join(bytes([len(label)]) + label for label in name.encode().split(b"."))
-    query = identifier + struct.pack("!5H", 0x0100, 1, 0, 0, 0) + question + struct.pack("!BHH", 0, 1, 1)
-
-    def ask(channel: socket.socket) -> None:
-        channel.connect(server)
-        channel.send(query)
-
-    def answered(channel: socket.socket) -> bool:
-        try:
-            reply = channel.recv(512)
-        except BlockingIOError:  # the kernel found a bad checksum
-            return False
-        return len(reply) >= 12 and reply.startswith(identifier) and reply[2] >= 0x80
-
-    outcome = race(server, socket.SOCK_DGRAM, begin=ask, answered=answered, tries=DNS_TRIES, timeout=timeout)
-    if outcome.winner is None:
-        return _lost(server, began, outcome, "echo", timeout)
-    outcome.winner.close()
-    return _result(server, began, outcome, None, "DNS reply")
-
-
-def _lost(target: Endpoint, began: float, outcome: Race, phase: FailedPhase, timeout: float) -> Result:
+def lost(target: Endpoint, began: float, outcome: Race, phase: FailedPhase, timeout: float) -> Result:
     error = outcome.errors[-1] if len(outcome.errors) == outcome.tries else None
     if error and error.errno == errno.ENETUNREACH:
         phase = "route"
-    return _result(target, began, outcome, phase, _why("query" if phase == "echo" else phase, error, timeout))
+    return result(target, began, outcome, phase, _why("query" if phase == "echo" else phase, error, timeout))
 
 
 def _why(step: str, error: OSError | None, timeout: float) -> str:
@@ -142,7 +117,7 @@ def _why(step: str, error: OSError | None, timeout: float) -> str:
     return f"{step} failed: {(cause or 'protocol error').lower().replace('_', ' ')}"
 
 
-def _result(target: Endpoint, began: float, outcome: Race, phase: FailedPhase | None, detail: str) -> Result:
+def result(target: Endpoint, began: float, outcome: Race, phase: FailedPhase | None, detail: str) -> Result:
     return Result(
         target=join_host_port(*target),
         failed_phase=phase,

@@ -41,8 +41,21 @@ class Result(TypedDict):
     refused: bool  # every try was
 
 
+class Sample(TypedDict):
+    """Further queries, sent at once to count those that fail."""
+
+    sent: int
+    lost: int
+    errors: int
+    code: int  # DNS's number for the first of those errors
+
+
+class DnsResult(Result):
+    sample: Sample | None  # a canary of 0.2 leaves it out, and an agent of 0.2 ignores it
+
+
 class Answer(TypedDict):
     protocol: int
     round: int  # the same for all callers who share one round of probes
     vip: Result
-    dns: list[Result]
+    dns: list[DnsResult]

@@ -8,7 +8,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from nodeagent.canary import protocol
-from nodeagent.canary.probes import VipProbe, probe_dns
+from nodeagent.canary.dns import DnsProbe
+from nodeagent.canary.probes import VipProbe
 from nodeagent.canary.targets import Targets
 
 log = logging.getLogger(__name__)
@@ -16,8 +17,8 @@ log = logging.getLogger(__name__)
 
 class Rounds:
     def __init__(self, targets: Targets) -> None:
-        self._targets = targets
         self._vip = VipProbe(targets.vip)
+        self._dns = [DnsProbe(each, targets.name, is_name_known=targets.is_name_known) for each in targets.name_servers]
         self._helpers = ThreadPoolExecutor(protocol.MAX_NAME_SERVERS)
         self._turn = threading.Lock()
         self._began = self._ended = -math.inf
@@ -40,8 +41,7 @@ class Rounds:
             return self._answer
 
     def _round(self, question: protocol.Question) -> protocol.Answer:
-        name, servers = self._targets.name, self._targets.name_servers
-        queries = [self._helpers.submit(probe_dns, server, name, question.timeout) for server in servers]
+        queries = [self._helpers.submit(probe.run, question.timeout) for probe in self._dns]
         try:
             vip = self._vip.run(question)
         finally:

@@ -19,6 +19,7 @@ class Targets(NamedTuple):
     vip: Endpoint
     name_servers: tuple[Endpoint, ...]
     name: str  # one that cluster DNS answers by itself, so that no query leaves the cluster
+    is_name_known: bool  # False where the cluster's domain is a guess
 
 
 def find_targets(environment: Mapping[str, str], resolv_conf: Path = RESOLV_CONF) -> Targets:
@@ -33,8 +34,9 @@ def find_targets(environment: Mapping[str, str], resolv_conf: Path = RESOLV_CONF
     listed = (word for words in lines if words[:1] == ["nameserver"] for word in words[1:2])
     servers = list(dict.fromkeys(filter(None, map(_address, listed))))[:MAX_NAME_SERVERS]
     searched = (word.rstrip(".") for words in lines if words[:1] == ["search"] for word in words[1:])
-    zone = next(filter(_is_service_zone, searched), "svc.cluster.local")
-    return Targets(vip, tuple((server, DNS_PORT) for server in servers), f"kubernetes.default.{zone}")
+    zone = next(filter(_is_service_zone, searched), None)
+    name = f"kubernetes.default.{zone or 'svc.cluster.local'}"
+    return Targets(vip, tuple((server, DNS_PORT) for server in servers), name, zone is not None)
 
 
 def _vip(environment: Mapping[str, str]) -> Endpoint:

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
-from nodeagent.checks.dns_servers import shared_dns_outage
+from nodeagent.checks.dns_servers import dns_evidence, dns_is_on_this_node, shared_dns_outage, some_dns_pod_is_cut_off
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.outcomes import CannotLook, NotTried, current, failing, need
 from nodeagent.checks.subjects import about_probes
+from nodeagent.checks.tunnels import percent
 from nodeagent.model.addresses import CANARY_PORT, join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, NOT_READ, ApiPaths, Canary, Probe
+from nodeagent.model.facts.canary import DnsFailures
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -63,24 +65,45 @@ def _from_the_host(paths: ApiPaths | None) -> str:
     return "only the API's own address answers" if any(probe.ok for probe in paths.all) else "no API server answers"
 
 
-@check(Layer.PROBES, Reason.ClusterDNSUnreachable, tries=FROM_PODS)
+@check(Layer.PROBES, Reason.ClusterDNSUnreachable, Reason.ClusterDNSDegraded, tries=FROM_PODS)
 def pod_dns(snapshot: Snapshot) -> Outcome:
-    """A query from the canary pod to cluster DNS. Any reply passes."""
+    """Queries from the canary pod to cluster DNS, for the API's own name."""
     seen = _need_canary(snapshot)
     _need_answer(seen)
     if not seen.dns:
         return Outcome("skipped", "the canary's /etc/resolv.conf has no name server", not_tried=("cluster DNS",))
-    if not seen.dns_fails:
-        return Outcome("ok", listed(f"{probe.target}: {probe.detail}" for probe in seen.dns))
-    probe, southbound = seen.dns[0], current(snapshot.facts.southbound)
-    evidence = _evidence(seen, probe)
-    if southbound and probe.target in southbound.dns_backends:
-        evidence["backends"] = listed(southbound.dns_backends[probe.target]) or "none"
-    shared = shared_dns_outage(snapshot)
+    if seen.dns_fails:
+        return failing(_dns_unreachable(snapshot, seen))
+    failures, replying = {each.target: each for each in seen.dns_failures}, [each for each in seen.dns if each.ok]
+    if all(probe.target in failures for probe in replying):
+        return failing(_dns_degraded(snapshot, seen, replying[0], failures[replying[0].target]))
+    return Outcome("ok", listed(f"{probe.target}: {probe.detail}" for probe in seen.dns))
+
+
+def _dns_unreachable(snapshot: Snapshot, seen: Canary) -> Observation:
+    probe, shared = seen.dns[0], shared_dns_outage(snapshot)
+    evidence = _evidence(seen, probe) | dns_evidence(snapshot, probe.target)
     targets = listed(each.target for each in seen.dns)
     summary = f"Pods on this node get no reply from cluster DNS at {targets}: {shared or probe.detail}."
     unreachable = Observation(Reason.ClusterDNSUnreachable, "critical", summary, evidence, about=_about(seen, seen.dns))
-    return failing(replace(unreachable, scope="control-plane") if shared else unreachable)
+    return replace(unreachable, scope="control-plane") if shared else unreachable
+
+
+def _dns_degraded(snapshot: Snapshot, seen: Canary, probe: Probe, failures: DnsFailures) -> Observation:
+    evidence, about = _evidence(seen, probe) | dns_evidence(snapshot, probe.target), _about(seen, [probe])
+    if failures.loss and not failures.error:
+        summary = f"{percent(failures.loss)} of pods' queries to cluster DNS at {probe.target} are lost, late or fail."
+        evidence |= {"sent": failures.loss.sent, "lost": failures.loss.lost}
+        degraded = Observation(Reason.ClusterDNSDegraded, "warning", summary, evidence, about=about)
+    else:
+        summary = f"Cluster DNS at {probe.target} answers {failures.error} to every query for the API's own name."
+        evidence["answer"] = str(failures.error)
+        degraded = Observation(Reason.ClusterDNSDegraded, "critical", summary, evidence, about=about)
+    if dns_is_on_this_node(snapshot):
+        return degraded
+    # A DNS pod elsewhere fails every node alike. Only loss can also come from this node's own load balancer.
+    may_be_ours = not failures.error and not some_dns_pod_is_cut_off(snapshot)
+    return replace(degraded, scope="control-plane", may_be_ours=may_be_ours)
 
 
 def _need_canary(snapshot: Snapshot) -> Canary:

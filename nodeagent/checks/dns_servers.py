@@ -4,6 +4,7 @@ from nodeagent.checks.outcomes import current
 from nodeagent.checks.tunnels import is_up
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, InterfaceAddress, address, interface_address, literal_address, router_of
+from nodeagent.model.report import Evidence
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
@@ -21,6 +22,24 @@ def shared_dns_outage(snapshot: Snapshot) -> str | None:
     if routers and routers <= silent.keys():
         return f"the DNS pods are on {listed(sorted({silent[router] for router in routers}))}, which cannot be reached"
     return None
+
+
+def some_dns_pod_is_cut_off(snapshot: Snapshot) -> bool:
+    return not _routers_of_backends(snapshot).isdisjoint(_silent_peers(snapshot))
+
+
+def dns_evidence(snapshot: Snapshot, target: str) -> Evidence:
+    """Where OVN sends this node's queries. If that is one pod of this node, also its name."""
+    southbound, pods = current(snapshot.facts.southbound), snapshot.facts.pods.value
+    if not southbound or target not in southbound.dns_backends:
+        return {}
+    backends = southbound.dns_backends[target]
+    evidence: Evidence = {"backends": listed(backends) or "none"}
+    if pods and len(backends) == 1:
+        host = backends[0].rpartition(":")[0].strip("[]")
+        if pod := next((pod for pod in pods.networked if host in pod.addresses), None):
+            evidence |= {"dns_namespace": pod.namespace, "dns_pod": pod.name}
+    return evidence
 
 
 def dns_is_shared_outage(snapshot: Snapshot) -> bool:

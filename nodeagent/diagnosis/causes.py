@@ -117,6 +117,9 @@ NEEDS = (
     Needs(_DNS, _TO_A_POD),
     Needs(_DNS, P.UPLINK | P.OVERLAY, c.dns_is_elsewhere),
     Needs(_DNS, P.UNDERLAY, c.dns_is_elsewhere, about_the_underlay),
+    Needs((R.ClusterDNSDegraded,), _TO_A_POD, c.dns_queries_are_lost),
+    Needs((R.ClusterDNSDegraded,), P.UPLINK | P.OVERLAY, c.dns_queries_are_lost_elsewhere),
+    Needs((R.ClusterDNSDegraded,), P.UNDERLAY, c.dns_queries_are_lost_elsewhere, about_the_underlay),
     # New pods
     Needs(_STUCK_PODS, P.OVNKUBE | P.OVN_DATABASES),
     Needs((R.CNIServerDown, R.PodAnnotationMissing), P.OVS | P.SUBNET),

@@ -70,6 +70,16 @@ def dns_is_elsewhere(snapshot: Snapshot) -> bool:
     return not dns_is_on_this_node(snapshot) and not dns_is_shared_outage(snapshot)
 
 
+def dns_queries_are_lost(snapshot: Snapshot) -> bool:
+    """An error is an answer, so no fault of the way explains it."""
+    canary = current(snapshot.facts.canary)
+    return canary is not None and not any(each.error for each in canary.dns_failures)
+
+
+def dns_queries_are_lost_elsewhere(snapshot: Snapshot) -> bool:
+    return dns_queries_are_lost(snapshot) and dns_is_elsewhere(snapshot)
+
+
 def only_pods_are_cut_off(snapshot: Snapshot) -> bool:
     paths = current(snapshot.facts.api_paths)
     return paths is not None and all(vip.ok for vip in paths.vips) and not dns_is_shared_outage(snapshot)

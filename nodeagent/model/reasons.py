@@ -95,6 +95,7 @@ class Reason(StrEnum):
     ServiceVIPUnreachable = auto()
     PodCannotReachVIP = auto()
     ClusterDNSUnreachable = auto()
+    ClusterDNSDegraded = auto()
 
     # Pods
     OVNKubeDown = auto()

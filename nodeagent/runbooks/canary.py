@@ -12,6 +12,31 @@ _RECREATE = on_cluster(
     "{kubectl} -n {namespace} delete pod {pod}",
     disruptive=True,
 )
+_SEE_DNS_PODS = (
+    on_cluster(
+        "See whether the DNS pods are ready, and on which nodes.",
+        "{kubectl} -n openshift-dns get pods -o wide -l dns.operator.openshift.io/daemonset-dns=default",
+        only="openshift",
+    ),
+    on_cluster(
+        "See whether the DNS pods are ready, and on which nodes.",
+        "{kubectl} -n kube-system get pods -o wide -l k8s-app=kube-dns",
+        only="upstream",
+    ),
+    Step(
+        "Read the log of the DNS pod that gets this node's queries.",
+        "{kubectl} -n {dns_namespace} logs {dns_pod} --all-containers --tail=30",
+        "cluster",
+        needs="dns_pod",
+    ),
+)
+_RECREATE_DNS_POD = Step(
+    "A DNS pod can hang or fail and stay Ready. Re-create the one that gets this node's queries.",
+    "{kubectl} -n {dns_namespace} delete pod {dns_pod}",
+    "cluster",
+    disruptive=True,
+    needs="dns_pod",
+)
 
 RUNBOOKS = {
     Reason.PodCannotReachVIP: Runbook(
@@ -42,23 +67,34 @@ RUNBOOKS = {
         "Pods on this node cannot resolve names, inside the cluster or outside it.",
         (
             _ASK,
-            on_cluster(
-                "See whether the DNS pods are ready, and on which nodes.",
-                "{kubectl} -n openshift-dns get pods -o wide -l dns.operator.openshift.io/daemonset-dns=default",
-                only="openshift",
-            ),
-            on_cluster(
-                "See whether the DNS pods are ready, and on which nodes.",
-                "{kubectl} -n kube-system get pods -o wide -l k8s-app=kube-dns",
-                only="upstream",
-            ),
+            *_SEE_DNS_PODS,
             trace_packet("See what this node does with the query.", "{namespace}/{pod}", udp=True),
             _FLEET,
         ),
         (
             Step("If no DNS pod is ready, repair those pods. Restarting this node's networking will not help."),
+            _RECREATE_DNS_POD,
             _RECREATE,
             restart_ovnkube("If DNS pods are ready and only this node fails, restart ovnkube-node (untried)."),
+        ),
+        hop=Place.DNS,
+    ),
+    Reason.ClusterDNSDegraded: Runbook(
+        "Cluster DNS replies to the canary pod, but a lasting share of queries is lost, or every answer for the API's "
+        "own name is an error. Unless all of those DNS pods are on this node, the finding's scope is `control-plane`.",
+        "Lookups from pods on this node take seconds, or fail.",
+        (
+            Step("Ask the canary again. Its `sample` counts the queries that fail.", _ASK.command),
+            *_SEE_DNS_PODS,
+            _FLEET,
+        ),
+        (
+            Step("If every node has it, repair the DNS pods or their configuration. Their logs say what is wrong."),
+            _RECREATE_DNS_POD,
+            restart_ovnkube(
+                "If `backends` has an address that no DNS pod has, OVN's load balancer is stale. Restart "
+                "ovnkube-node (untried)."
+            ),
         ),
         hop=Place.DNS,
     ),

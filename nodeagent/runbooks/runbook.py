@@ -20,6 +20,7 @@ class Step(NamedTuple):
     where: Literal["node", "cluster"] = "node"
     disruptive: bool = False
     only: Platform | None = None
+    needs: str | None = None  # a report has the step only where the evidence has this key
 
 
 class Place(Enum):

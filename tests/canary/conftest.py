@@ -20,12 +20,16 @@ VIP, DNS = "127.30.0.1", "127.30.0.10"
 ENVIRONMENT = {"KUBERNETES_SERVICE_HOST": VIP, "KUBERNETES_SERVICE_PORT": "443"}
 
 
+def reply_with(code):
+    return lambda query: query[:2] + bytes([0x81, 0x80 | code]) + query[4:]
+
+
 class PodWithCanary:
     def __init__(self, host, tls, stack):
         self.host, self._tls, self._stack = host, tls, stack
         self.requests, self.queries = [], []
         self.stalling = set()  # addresses of the API
-        self.dns_reply = lambda query: query[:2] + b"\x81\x85" + query[4:]  # REFUSED
+        self.dns_reply = reply_with(0)
         host.write("/etc/resolv.conf", f"search nodeagent.svc.lab.test svc.lab.test lab.test\nnameserver {DNS}\n")
 
     def start(self, program=(sys.executable, "-m", "nodeagent"), env=ENVIRONMENT):

@@ -11,10 +11,10 @@ import psutil
 import pytest
 
 from lab.hardship import starved
-from nodeagent.canary import probes
+from nodeagent.canary import dns, probes
 from nodeagent.canary.targets import find_targets
 from nodeagent.errors import InputError
-from tests.canary.conftest import DNS, ENVIRONMENT, VIP
+from tests.canary.conftest import DNS, ENVIRONMENT, VIP, reply_with
 
 
 @pytest.fixture
@@ -29,12 +29,25 @@ def outcome(result):
 
 
 def test_any_status_and_any_reply_pass_and_later_rounds_only_connect(healthy):
+    healthy.dns_reply = reply_with(5)
     first = healthy.start().ask()
     assert (first["vip"]["target"], outcome(first["vip"])) == (f"{VIP}:443", (None, "HTTP 403", 1, False))
-    assert [(dns["target"], outcome(dns)) for dns in first["dns"]] == [(f"{DNS}:53", (None, "DNS reply", 1, False))]
+    assert [(each["target"], outcome(each)) for each in first["dns"]] == [(f"{DNS}:53", (None, "DNS reply", 1, False))]
     assert healthy.queries[0][12:] == b"\x0akubernetes\x07default\x03svc\x03lab\x04test\x00\x00\x01\x00\x01"
     assert outcome(healthy.ask_afresh()["vip"]) == (None, "connected", 1, False)
     assert len(healthy.requests) == 1
+
+
+def test_healthy_dns_is_sampled_only_after_a_pause(healthy):
+    assert healthy.start().ask()["dns"][0]["sample"] == {"sent": dns.SAMPLE, "lost": 0, "errors": 0, "code": 0}
+    assert healthy.ask_afresh()["dns"][0]["sample"] is None
+    assert len(healthy.queries) == dns.SAMPLE + 2
+
+
+def test_an_error_for_a_guessed_name_is_not_counted(healthy):
+    healthy.host.write("/etc/resolv.conf", f"nameserver {DNS}\n")
+    healthy.dns_reply = reply_with(3)
+    assert healthy.start().ask()["dns"][0]["sample"]["errors"] == 0
 
 
 def test_ipv6(pod):
@@ -51,7 +64,7 @@ def test_silence_fails_and_clears(healthy):
     healthy.firewall(f"ip daddr {{ {VIP}, {DNS} }} drop")
     answer = healthy.start().ask(timeout=1)
     assert outcome(answer["vip"]) == ("connect", "connect timed out after 1 s", probes.VIP_TRIES, False)
-    assert outcome(answer["dns"][0]) == ("echo", "query timed out after 1 s", probes.DNS_TRIES, False)
+    assert outcome(answer["dns"][0]) == ("echo", "query timed out after 1 s", dns.TRIES, False)
     healthy.firewall()
     answer = healthy.ask_afresh()
     assert (answer["vip"]["failed_phase"], answer["dns"][0]["failed_phase"]) == (None, None)
@@ -60,7 +73,7 @@ def test_silence_fails_and_clears(healthy):
 def test_a_refusal_is_told_from_silence_and_an_outage_gets_one_try(pod):
     answer = pod.start().ask()
     assert outcome(answer["vip"]) == ("connect", "connect failed: connection refused", probes.VIP_TRIES, True)
-    assert outcome(answer["dns"][0]) == ("echo", "query failed: connection refused", probes.DNS_TRIES, True)
+    assert outcome(answer["dns"][0]) == ("echo", "query failed: connection refused", dns.TRIES, True)
     assert pod.ask_afresh(api_down=True)["vip"]["tries"] == 1
 
 
@@ -116,7 +129,7 @@ def test_callers_cannot_hurry_it_or_give_it_a_target(healthy):
     began = time.monotonic()
     with ThreadPoolExecutor(20) as callers:
         rounds = {answer["round"] for answer in callers.map(lambda _: healthy.ask(), range(100))}
-    assert len(healthy.queries) == len(rounds) <= time.monotonic() - began + 1
+    assert len(healthy.queries) - dns.SAMPLE == len(rounds) <= time.monotonic() - began + 1
 
 
 def test_idle_callers_do_not_shut_others_out(healthy):
@@ -160,12 +173,13 @@ def test_a_bad_variable_is_named(tmp_path, host, port):
 
 def test_resolv_conf(tmp_path):
     path = tmp_path / "resolv.conf"
-    assert find_targets(ENVIRONMENT, path)[1:] == ((), "kubernetes.default.svc.cluster.local")
+    assert find_targets(ENVIRONMENT, path)[1:] == ((), "kubernetes.default.svc.cluster.local", False)
     servers = "".join(f"nameserver\t127.0.0.{n} # one\r\n" for n in (1, 1, 2, 3, 4))
     path.write_text(f"#nameserver 127.0.0.9\nnameserver fe80::1%eth0\nnameserver\n{servers}search a.svc.k. svc.k.\n")
     assert find_targets(ENVIRONMENT, path)[1:] == (
         tuple((f"127.0.0.{n}", 53) for n in (1, 2, 3)),
         "kubernetes.default.svc.k",
+        True,
     )
     chance = random.Random(1)
     words = [b"nameserver ", b"search ", b"svc.", b"127.0.0.1", b"\n", b" ", b".", b"\xff", b"\0", b"x" * 70, b"k"]

@@ -17,7 +17,8 @@ from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, read_answer
-from tests.canary.conftest import DNS, VIP
+from nodeagent.sources.probes.dns_meter import DnsMeter
+from tests.canary.conftest import DNS, VIP, reply_with
 from tests.made_up import CANARY, MP0, answered, check, facts, report, silent, story
 from tests.sources.conftest import ip as ip
 
@@ -30,12 +31,12 @@ PORT = f.Interface("veth", "br-int", iface_id=CANARY.iface_id, pod_uid=CANARY.ui
 class Agent:
     """Looks only when told to."""
 
-    def __init__(self):
+    def __init__(self, one_shot=False):
         async def route(address):
             return MP0
 
         self.board = Board()
-        self.source = CanarySource(Settings(node_name="n7"), self.board, route)
+        self.source = CanarySource(Settings(node_name="n7", one_shot=one_shot), self.board, route)
 
     def sees(self, *pods):
         self.board.pods.set(f.Pods(pods), valid_for=None)
@@ -132,6 +133,33 @@ async def test_what_excuses_dns_is_noted_with_its_failure(agent, pod):
     agent.board.southbound.set(f.Southbound(dns_backends={f"{DNS}:53": ()}), valid_for=None)
     seen = (await agent.look()).value
     assert (seen.dns_fails, seen.dns_refused, seen.dns_had_no_backends) == (True, True, True)
+
+
+async def findings(agent):
+    return story(report(facts(canary=(await agent.look()).value)))
+
+
+@pytest.mark.parametrize("fate", ["drop", "reject"])
+async def test_a_one_shot_looks_until_it_knows_that_half_of_the_queries_are_lost(agent, healthy, fate):
+    healthy.firewall(f"udp dport 53 numgen inc mod 2 == 1 {fate}")  # its first query is lucky
+    agent = Agent(one_shot=True)
+    agent.sees(RUNNING)
+    for expected, looks_again in (([], True), ([], True), (["ClusterDNSDegraded warning"], False)):
+        agent.source.busy = False
+        assert (await findings(agent), agent.source.busy) == (expected, looks_again)
+    assert agent.board.canary.value.dns_failures[0].loss == f.Loss(60, 30)
+
+
+async def test_errors_to_every_query_count_in_a_second_round_and_clear(agent, healthy):
+    codes = iter([2] * 21)
+    healthy.dns_reply = lambda query: reply_with(next(codes, 0))(query)
+    assert await findings(agent) == []
+    healthy.dns_reply = reply_with(2)
+    await asyncio.sleep(1.1)  # for the canary's next round
+    assert await findings(agent) == ["ClusterDNSDegraded critical"]
+    assert agent.board.canary.value.dns_failures[0].error == "SERVFAIL"
+    healthy.dns_reply = reply_with(0)
+    assert await findings(agent) == []
 
 
 async def test_a_canary_that_is_not_listening_was_reached(agent):
@@ -250,6 +278,7 @@ def test_an_answer_is_outside_text():
     bad = [*(response(target=target) for target in targets), response(tries=10**9), response(seconds=-1)]
     bad += [
         response(protocol=2),
+        response(dns=[sampled(15, 15)]),
         response(dns=[RESULT] * 4),
         b"HTTP/1.1 404 Not Found\r\n\r\n",
         b"\r\n\r\n" + b"[" * 8000,
@@ -257,11 +286,33 @@ def test_an_answer_is_outside_text():
     assert {read_answer(each) for each in bad} == {NoAnswer("is of another version, or is no canary")}
 
 
+def sampled(lost, errors=0):
+    return RESULT | {"sample": {"sent": 20, "lost": lost, "errors": errors, "code": 2 if errors else 0}}
+
+
+@pytest.mark.parametrize(
+    ("rounds", "loss", "error"),
+    [
+        pytest.param([sampled(10)] * 3, f.Loss(60, 30), None, id="half are lost"),
+        pytest.param([sampled(0, 10)] * 3, f.Loss(60, 30), None, id="one of two servers fails"),
+        pytest.param([sampled(10)] * 2 + [sampled(0)], None, None, id="a restart"),
+        pytest.param([sampled(10)] * 3 + [sampled(0)] * 3, None, None, id="mended"),
+        pytest.param([sampled(1, 19)], None, "SERVFAIL", id="only errors"),
+        pytest.param([RESULT | {"tries": 5}] * 6, None, None, id="a canary that takes no samples"),
+    ],
+)
+def test_what_the_rounds_show_of_dns(rounds, loss, error):
+    meter = DnsMeter()
+    for result in rounds:
+        meter.note(read_answer(response(dns=[result])).dns)
+    assert [(each.loss, each.error) for each in meter.failures] == ([(loss, error)] if loss or error else [])
+
+
 def test_no_damage_to_an_answer_is_a_crash():
     chance = random.Random(1)
     splinters = [b"", b'"', b"{", b"]", b"\\", b",", b":", b"\xff", b"\\ud800", b"NaN", b"e999", b"9" * 400, b"-", b"%"]
     for _ in range(3000):
-        damaged = bytearray(response(dns=[RESULT]))
+        damaged = bytearray(response(dns=[sampled(3)]))
         start = chance.randrange(len(damaged))
         damaged[start : start + chance.randrange(3)] = chance.choice(splinters)
         if isinstance(answer := read_answer(bytes(damaged)), Answer):

@@ -6,7 +6,8 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.diagnosis.assess import assess
-from nodeagent.model.facts import Fact
+from nodeagent.model.facts import Fact, Loss, Pods
+from nodeagent.model.facts.canary import DnsFailures
 from tests.made_up import (
     API_DARK,
     CANARY,
@@ -27,6 +28,7 @@ from tests.made_up import (
     made,
     node,
     peer,
+    pod,
     report,
     silent,
     story,
@@ -38,6 +40,8 @@ CHECKS = ("canary", "pod_service_vip", "pod_dns")
 NO_VIP = edit("canary", vip=from_pod("172.30.0.1:443", failed_phase="connect"))
 NO_DNS = edit("canary", dns=(from_pod(DNS, "query timed out after 1 s", "echo"),))
 UNREACHABLE = edit("canary", reach=(silent("10.41.6.5:9068", MP0),), vip=None, dns=(), not_tried="gone", silent=True)
+LOSSY_DNS = edit("canary", dns_failures=(DnsFailures(DNS, Loss(60, 30)),))
+FAILING_DNS = edit("canary", dns_failures=(DnsFailures(DNS, error="SERVFAIL"),))
 DUAL = replace(CANARY, addresses=("10.41.6.5", "fd01::5"))
 
 
@@ -140,6 +144,53 @@ def test_dns_pods_on_silent_peers(peers, backends, node_status):
     verdict = report(NO_DNS, dns_backends(*backends), edit("tunnels", peers=peers))
     (finding,) = (finding for finding in verdict.findings if finding.reason == "ClusterDNSUnreachable")
     assert (verdict.node_status, finding.scope == "control-plane") == (node_status, node_status == "ok")
+
+
+@pytest.mark.parametrize(
+    ("steps", "severity", "node_status"),
+    [
+        ([LOSSY_DNS, dns_backends("10.41.6.7:5353", "10.41.6.8:5353")], "warning", "warning"),
+        ([LOSSY_DNS, dns_backends("10.41.9.7:53", "10.41.10.7:53")], "warning", "unknown"),
+        (
+            [
+                LOSSY_DNS,
+                dns_backends("10.41.9.7:53", "10.41.10.7:53"),
+                edit("tunnels", peers=(off("n8", 8), peer("n9", 10))),
+            ],
+            "warning",
+            "ok",
+        ),
+        ([FAILING_DNS, dns_backends("10.41.6.7:5353")], "critical", "critical"),
+        ([FAILING_DNS, dns_backends("10.41.9.7:53")], "critical", "ok"),
+    ],
+    ids=["a stale backend here", "loss elsewhere", "a DNS pod's node is off", "errors here", "errors elsewhere"],
+)
+def test_degraded_dns_marks_only_the_node_that_serves_it_and_clears(steps, severity, node_status):
+    broken = assess(made(*steps))
+    assert (story(broken.report)[0], broken.report.node_status) == (f"ClusterDNSDegraded {severity}", node_status)
+    assert assess(replace(node(), memory=broken.memory, time=NOW + 5)).report.status == "ok"
+
+
+def test_one_sound_name_server_is_enough():
+    both = (from_pod(DNS, "DNS reply"), from_pod("169.254.20.10:53", "DNS reply"))
+    assert story(report(FAILING_DNS, edit("canary", dns=both))) == []
+
+
+def test_lossy_tunnels_explain_lost_queries_that_cross_them_and_no_error():
+    lossy = edit("tunnels", peers=(peer("n8", 8, loss=Loss(90, 30)), peer("n9", 10, loss=Loss(90, 30))))
+    assert "ClusterDNSDegraded < PacketLoss" in story(report(lossy, LOSSY_DNS, dns_backends("10.41.9.7:53")))
+    assert "ClusterDNSDegraded warning" in story(report(lossy, LOSSY_DNS, dns_backends("10.41.6.7:53")))
+    assert "ClusterDNSDegraded critical" in story(report(lossy, FAILING_DNS, dns_backends("10.41.9.7:53")))
+
+
+@pytest.mark.parametrize("fault", [NO_DNS, LOSSY_DNS, FAILING_DNS])
+def test_the_steps_lead_first_to_the_dns_pod_that_gets_the_queries(fault):
+    pods = facts(pods=Pods((replace(pod("dns-default-k2", "10.41.6.7"), namespace="openshift-dns"),)))
+    [finding] = report(fault, pods, dns_backends("10.41.6.7:5353")).findings
+    disruptive = [step.command for step in finding.next_steps if step.disruptive]
+    assert disruptive[0] == "oc -n openshift-dns delete pod dns-default-k2"
+    [finding] = report(fault, pods, dns_backends("10.41.9.7:5353")).findings
+    assert not any("DNS_POD" in (step.command or "") for step in finding.next_steps)
 
 
 def test_an_old_copy_of_the_load_balancer_excuses_nothing():

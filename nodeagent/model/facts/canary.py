@@ -1,6 +1,7 @@
 """What the canary found from the pod network."""
 
 from nodeagent.model.facts.fact import Value
+from nodeagent.model.facts.network import Loss
 from nodeagent.model.facts.probes import Probe
 
 
@@ -19,6 +20,14 @@ class CanaryPod(Value, frozen=True):
         return f"{self.namespace}_{self.name}"
 
 
+class DnsFailures(Value, frozen=True):
+    """Of a name server that replies, but not well."""
+
+    target: str
+    loss: Loss | None = None  # that has lasted: queries with no answer in time, or with an error
+    error: str | None = None  # such as SERVFAIL, where every answer was an error
+
+
 class Canary(Value, frozen=True):
     """Each probe that failed here did so in two rounds."""
 
@@ -33,6 +42,7 @@ class Canary(Value, frozen=True):
     dns_had_no_backends: bool = False
     dns_refused: bool = False
     was_silent: bool = False  # the last connection that it took got no answer
+    dns_failures: tuple[DnsFailures, ...] = ()
 
     @property
     def dns_fails(self) -> bool:

@@ -15,6 +15,7 @@ from nodeagent.sources.probes import https
 from nodeagent.sources.probes.api_schedule import has_failed
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, answer_patience, call
 from nodeagent.sources.probes.canary_pod import find_canary
+from nodeagent.sources.probes.dns_meter import DnsMeter
 from nodeagent.sources.probes.pacing import CanaryRounds
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm
 
@@ -32,6 +33,7 @@ class CanarySource(Prober[Canary]):
         self.deadline = 2 * visit + 3 * settings.probe_timeout  # with a request to the API servers between them
         self._found: object = None
         self._rounds = CanaryRounds()
+        self._dns = DnsMeter()
         self._silent: CanaryPod | None = None  # the last connection that it took got no answer
         board.pods.on_change(self._reconsider)
         board.switch.on_change(self._reconsider)
@@ -60,7 +62,10 @@ class CanarySource(Prober[Canary]):
         pod = self._found = find_canary(self.settings, self.board)
         last = self.board.canary.value
         known = _failures(last) if last and last.pod == pod else set()
-        first = await self._visit(pod, self._known_servers(), afresh=bool(known))
+        first = await self._visit(pod, self._known_servers(), afresh=bool(known) or self._dns.is_undecided)
+        # The daemon waits for its next beats, so that a DNS pod's restart does not count as lasting loss.
+        if self.settings.one_shot and first.dns and self._dns.is_undecided:
+            self.wake()
         return await confirm(first, lambda seen: _failures(seen) - known, partial(self._visit_again, known))
 
     async def _visit_again(self, known: set[str], first: Canary) -> Canary:
@@ -100,6 +105,7 @@ class CanarySource(Prober[Canary]):
                 return Canary(pod, reach, not_tried=why, silent=reply.silent, was_silent=self._silent == pod)
             if self._rounds.is_new(reply.round, asked, time.monotonic()):
                 self._count_tries(reply)
+                self._dns.note(reply.dns)
             elif afresh:
                 continue
             return _with_servers(self._digest(pod, reach, reply), servers)
@@ -109,9 +115,12 @@ class CanarySource(Prober[Canary]):
         self.count("pod_service_vip", answer.vip.tries, answer.vip.failures)
         for result in answer.dns:
             self.count("pod_dns", result.tries, result.failures)
+            if sample := result.sample:
+                self.count("pod_dns", sample.sent, sample.lost + sample.errors)
 
     def _digest(self, pod: CanaryPod, reach: tuple[Probe, ...], answer: Answer) -> Canary:
-        canary = Canary(pod, reach, answer.vip.probe("connect"), tuple(result.probe("echo") for result in answer.dns))
+        dns = tuple(result.probe("echo") for result in answer.dns)
+        canary = Canary(pod, reach, answer.vip.probe("connect"), dns, dns_failures=self._dns.failures)
         if not canary.dns_fails:
             return canary
         southbound = self.board.southbound.fact()
@@ -142,6 +151,8 @@ def _failures(canary: Canary) -> set[str]:
         failures.add("api" if canary.api_was_down else "vip")
     if canary.dns_fails:
         failures.add("dns servers" if canary.dns_had_no_backends or canary.dns_refused else "dns")
+    if any(each.error for each in canary.dns_failures):
+        failures.add("dns errors")
     return failures
 
 
@@ -155,4 +166,6 @@ def _confirmed(first: Canary, second: Canary) -> Canary:
     if "dns" in new or (second.dns_fails and not first.dns_fails):
         refused, no_backends = first.dns_refused, first.dns_had_no_backends
         second = replace(second, dns=first.dns, dns_refused=refused, dns_had_no_backends=no_backends)
+    if "dns errors" in new:
+        second = replace(second, dns_failures=first.dns_failures)
     return second

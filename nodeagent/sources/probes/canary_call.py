@@ -16,6 +16,18 @@ from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, o
 
 MAX_ANSWER = 8 << 10
 _OTHER_VERSION = "is of another version, or is no canary"
+_Count = Annotated[int, Meta(ge=0, le=64)]
+
+
+class Sample(Struct):
+    sent: Annotated[int, Meta(ge=1, le=64)]
+    lost: _Count
+    errors: _Count
+    code: Annotated[int, Meta(ge=0, le=15)]
+
+    def __post_init__(self) -> None:
+        if self.lost + self.errors > self.sent:
+            raise ValueError("more failures than queries")
 
 
 class Result(Struct):
@@ -25,6 +37,7 @@ class Result(Struct):
     seconds: Annotated[float, Meta(ge=0, le=3600)]
     tries: Annotated[int, Meta(ge=1, le=64)]
     refused: bool
+    sample: Sample | None = None
 
     def __post_init__(self) -> None:
         """The target goes into labels, traces and commands, so only an address and a port will do."""
