@@ -70,6 +70,11 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         results = [sample.value == 1 for sample in samples["probe_success"] if sample.labels.get("probe") in probes]
         return enough(results) if results else None
 
+    def vip_passes(passed: bool | None, reason: Reason) -> bool | None:
+        """A request that the VIP led to a stalled server fails, and the agent then blames only that server."""
+        found = labels("finding_severity", "reason")
+        return True if passed is False and Reason.APIServerBackendDown in found and reason not in found else passed
+
     def pods_pass(enough: Callable[[list[bool]], bool], probe: str, reason: Reason) -> bool | None:
         """A failure that a policy intends is only `info`, and leaves the pods' way untried."""
         is_intended = any(s.labels.get("reason") == reason and s.value == 0 for s in samples["finding_severity"])
@@ -91,12 +96,14 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         reason=reason and printable(reason, _MAX_NAME),
         since=moment(since[0]) if since and 0 < since[0] < _LATEST_TIME else None,
         findings=tuple(printable(name, _MAX_NAME) for name in labels("finding_severity", "reason")),
-        reaches_vip=passes(all, "service_vip"),
+        reaches_vip=vip_passes(passes(all, "service_vip"), Reason.ServiceVIPUnreachable),
         problem="the agent cannot tell" if statuses == ["unknown"] else None,
         detail=printable(f"these checks could not run: {listed(blind, 6)}") if blind else None,
         node_status=next((status for status in get_args(Status) if labels("node_status", "status") == [status]), None),
         reaches_api=passes(any, "service_vip", "api_server"),
-        pods_reach_vip=pods_pass(all, "pod_service_vip", Reason.PodCannotReachVIP),
+        pods_reach_vip=vip_passes(
+            pods_pass(all, "pod_service_vip", Reason.PodCannotReachVIP), Reason.PodCannotReachVIP
+        ),
         pods_reach_dns=pods_pass(any, "pod_dns", Reason.ClusterDNSUnreachable),
         reaches_peers=passes(all, "tunnel"),
         reaches_peers_at_full_size=passes(all, "tunnel_mtu"),

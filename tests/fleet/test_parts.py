@@ -54,6 +54,13 @@ def test_a_reason_that_this_version_does_not_know_is_shown():
     assert (verdict.since.timestamp(), verdict.reaches_vip) == (900, False)
 
 
+def test_a_vip_that_led_to_a_stalled_server_was_reached():
+    page = PAGE + b'nodeagent_finding_severity{reason="APIServerBackendDown"} 1.0\n'
+    assert read_verdict("w0", page, 1005).reaches_vip is True
+    page += b'nodeagent_finding_severity{reason="ServiceVIPUnreachable"} 2.0\n'
+    assert read_verdict("w0", page, 1005).reaches_vip is False
+
+
 def test_an_agent_that_has_stopped_checking_is_not_believed():
     verdict = read_verdict("w0", PAGE, 1600)
     assert (verdict.status, verdict.detail) == ("unknown", "its last run was 10 min ago")
