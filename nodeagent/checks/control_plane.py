@@ -5,7 +5,7 @@ from nodeagent.checks.last_known import TRUSTED_FOR
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, failing, need, remembered, verdict, why_not
 from nodeagent.checks.service_path import described
-from nodeagent.checks.way_out import gap_in_the_way
+from nodeagent.checks.way_out import api_proxy, gap_in_the_way
 from nodeagent.model.facts import NOT_READ, ApiPaths, ApiService, Fact, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
@@ -13,10 +13,18 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
 
-@check(Layer.CONTROL_PLANE, Reason.APIServerUnreachable, Reason.APIServerNameUnresolved, Reason.APIServerRouteMissing)
+@check(
+    Layer.CONTROL_PLANE,
+    Reason.APIServerUnreachable,
+    Reason.APIServerNameUnresolved,
+    Reason.APIServerRouteMissing,
+    Reason.APIServerProxyDown,
+)
 def api_server(snapshot: Snapshot) -> Outcome:
-    """`GET /version` at the API's own address."""
+    """`GET /version` at the API's own address, and at the node's proxy to a hosted control plane."""
     paths = need(snapshot.facts.api_paths)
+    if proxy_down := _proxy_down(api_proxy(snapshot), paths.direct):
+        return failing(proxy_down)
     probes = (paths.direct,) if paths.direct else paths.backends
     if not probes:
         raise CannotLook("the API's own address is not known; give --api-server")
@@ -31,6 +39,17 @@ def api_server(snapshot: Snapshot) -> Outcome:
     if paths.direct is None and _anything_answers(paths) and not _backends_are_current(snapshot):
         raise CannotLook("the API servers' addresses as last seen do not answer, but the VIP does; give --api-server")
     return failing(_unreachable(snapshot, paths, probes[0]))
+
+
+def _proxy_down(proxy: Probe | None, direct: Probe | None) -> Observation | None:
+    """One that takes connections may only be passing on the control plane's failure, unless that answers elsewhere."""
+    if proxy is None or proxy.ok or (proxy.stalled and not (direct and direct.ok and direct.interface != "lo")):
+        return None
+    summary = f"This node's own proxy to the API server, at {proxy.target}, does not answer: {proxy.detail}."
+    evidence: Evidence = {"target": proxy.target, "address": bare_address(proxy), "phase": str(proxy.failed_phase)}
+    if direct and direct.ok:
+        evidence["api_server_directly"] = f"answers at {direct.target}"
+    return Observation(Reason.APIServerProxyDown, "critical", summary, evidence)
 
 
 def _anything_answers(paths: ApiPaths) -> bool:

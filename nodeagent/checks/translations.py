@@ -10,7 +10,7 @@ from nodeagent.checks.layout import is_local_gateway, known_node, require_host_n
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, need_if_present, verdict
 from nodeagent.checks.subjects import about_probes
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, Network, interface_address, literal_address, split_host_port
+from nodeagent.model.addresses import Address, Network, address, interface_address, literal_address, split_host_port
 from nodeagent.model.facts import NOT_READ, Pod, Pods, Probe, Switch, Translations
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
@@ -128,12 +128,13 @@ def _snat_missing(
 
 
 def _pods_need_no_snat(snapshot: Snapshot, uncovered: set[Address]) -> bool:
-    """As where the pods' subnets are advertised by BGP. An API server on this node proves nothing."""
+    """As where the pods' subnets are advertised by BGP. An API server or proxy on this node proves nothing."""
     facts = snapshot.facts
     canary, service, kernel = current(facts.canary), facts.api_service.value, facts.kernel.value
     if not (canary and canary.vip and canary.vip.ok and service and kernel and kernel.gateway_bridge):
         return False
     own = {interface_address(text).ip for text in kernel.gateway_bridge.addresses}
+    own.update(map(address, kernel.api_on_loopback))
     return own.isdisjoint(ip for ip, _ in _endpoints(service.backends)) and any(
         literal_address(text) in uncovered for text in canary.pod.addresses
     )

@@ -113,11 +113,23 @@ def api_path(snapshot: Snapshot) -> Outcome:
     return Outcome("ok", "no sign of loss, or of a size that does not pass")
 
 
+def api_proxy(snapshot: Snapshot) -> Probe | None:
+    """With a hosted control plane, the probe of the node's own proxy, which is the API's only endpoint."""
+    paths, kernel = current(snapshot.facts.api_paths), snapshot.facts.kernel.value
+    if not (paths and kernel) or any(probe.interface != "lo" for probe in paths.backends):
+        return None
+    return next((probe for probe in paths.backends if bare_address(probe) in kernel.api_on_loopback), None)
+
+
 def gap_in_the_way(snapshot: Snapshot) -> str | None:
     """Why an API that does not answer may still be this node's fault. None if the way there is shown to be sound."""
-    probes = _beside_ovn(snapshot)
-    if any(probe.rejected for probe in probes) or all(probe.interface == "lo" for probe in probes):
+    probes, proxy = _beside_ovn(snapshot), api_proxy(snapshot)
+    outside = [probe for probe in probes if probe.interface != "lo"]
+    # A proxy hangs up whoever is at fault beyond it, so its word does not count.
+    if any(probe.rejected for probe in (outside if proxy else probes)) or not (outside or proxy):
         return None
+    if proxy and not proxy.rejected and not outside:
+        return "requests stall at the node's own proxy, which may be hung"
     way_out, tunnels = current(snapshot.facts.way_out), current(snapshot.facts.tunnels)
     if way_out is None or not any(hop.probe.ok for hop in way_out.next_hops):
         return "no default gateway was seen to answer"

@@ -54,7 +54,7 @@ BREAKS = (
     Breaks((R.TunnelsUnreachable,), P.OVERLAY, any_packet=True),
     Breaks((R.OVNKubeDown,), P.OVNKUBE),
     Breaks((R.OVNKubeOutOfSync,), P.SYNC, c.critical),
-    Breaks((R.APIServerUnreachable,), P.API, c.critical),
+    Breaks((R.APIServerUnreachable, R.APIServerProxyDown), P.API, c.critical),
 )
 
 # The ways that packets take.

@@ -92,6 +92,7 @@ class Reason(StrEnum):
     TunnelsUnreachable = auto()
     PeerUnreachable = auto()
     APIServerNameUnresolved = auto()
+    APIServerProxyDown = auto()
     ServiceVIPUnreachable = auto()
     PodCannotReachVIP = auto()
     ClusterDNSUnreachable = auto()

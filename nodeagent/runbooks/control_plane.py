@@ -1,9 +1,10 @@
-"""The control plane. These findings say: do not debug this node."""
+"""The control plane. All but the proxy's finding say: do not debug this node."""
 
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 _ASK = "curl -gksm 10 --noproxy '*' https://{target}/readyz"
+_PROXY_POD = "io.kubernetes.pod.name=kube-apiserver-proxy-{node}"
 _OPERATORS = on_cluster("See what the operators say.", "oc get clusteroperators etcd kube-apiserver", only="openshift")
 
 RUNBOOKS = {
@@ -14,6 +15,30 @@ RUNBOOKS = {
         (Step("Confirm it here, then from another machine.", _ASK),),
         (Step("If it fails everywhere, go to the control plane. If only here, check firewalls and routes."),),
         "control-plane",
+        hop=Place.API_SERVER,
+    ),
+    Reason.APIServerProxyDown: Runbook(
+        "With a hosted control plane (HyperShift, ROSA), the API's only endpoint is a proxy on each node's `lo`, in "
+        "the static pod `kube-apiserver-proxy`. This node's takes no connection, or fails while the API answers at "
+        "its own address.",
+        "Pods on this node cannot reach the API through its service VIP. Other nodes have proxies of their own.",
+        (
+            Step("Confirm it.", _ASK),
+            Step("See whether the proxy's container runs.", f"crictl ps -a --label {_PROXY_POD}"),
+            Step("Read its log.", f"crictl logs --tail 30 $(crictl ps -aq --latest --label {_PROXY_POD})"),
+        ),
+        (
+            Step(
+                "If it has no container, see why the kubelet does not start it.",
+                "journalctl -u kubelet -n 500 --no-pager | grep kube-apiserver-proxy",
+            ),
+            Step(
+                "If it runs, stop it. The kubelet starts it again (untried).",
+                f"crictl stop $(crictl ps -q --label {_PROXY_POD})",
+                disruptive=True,
+            ),
+            Step("Check that it answers. Any HTTP status will do.", _ASK),
+        ),
         hop=Place.API_SERVER,
     ),
     Reason.APIServerBackendDown: Runbook(

@@ -236,6 +236,16 @@ async def test_follows_the_route_to_the_vip(ip, settings, board, start):
     await sees(board, lambda kernel: Route("172.30.0.0/16", "pod0") in kernel.routes)
 
 
+async def test_tells_a_proxy_on_lo_from_a_server_on_this_node(ip, settings, board, start):
+    ip(*MAKE_MP0, *pods(0, 1), "address add 192.0.2.7/24 dev pod0")
+    ip("address add 172.20.0.1/32 dev lo", "address add fd00::1/128 dev lo")
+    start(NetlinkSource(settings, board))
+    targets = ("192.0.2.7:6443", "127.0.0.1:6443", "172.20.0.1:6443", "[fd00::1]:6443")
+    backends = tuple(Probe(target, interface="lo") for target in targets)
+    board.api_paths.set(ApiPaths((), "service", backends=backends), valid_for=None)
+    await sees(board, lambda kernel: kernel.api_on_loopback == ("172.20.0.1", "fd00::1"))
+
+
 async def asked(source, address):
     """A busy machine may make the source give up on its first try."""
     for _ in range(100):

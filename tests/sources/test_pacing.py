@@ -55,6 +55,14 @@ def test_rounds_at_the_vip_and_two_servers(known, rounds, result, tries):
     assert [look.results[target].failed_phase for target in targets.all] == [PHASES[mark] for mark in result]
 
 
+@pytest.mark.parametrize(("known", "requests"), [("sxs", {"vip", "direct", "a"}), ("xxx", set())])
+def test_when_one_address_recovers_only_a_request_can_show_that_a_stalled_one_has_not(known, requests):
+    targets = Targets(("vip",), "direct", ("a",))
+    look = Rounds(targets, states(targets, known), Plan(frozenset({"direct"}), frozenset()))
+    look.note({"direct": Probe("direct")})
+    assert (look.is_confirmed, look.plan.requests) == (False, requests)
+
+
 @pytest.mark.parametrize(("answers", "noted"), [("ss.", ("a",)), ("sss", ()), ("sx.", ()), ("xs.", ()), ("s..", ())])
 def test_which_stalled_servers_are_noted_beside_the_vip(answers, noted):
     targets = Targets(("vip",), None, ("a", "b"))

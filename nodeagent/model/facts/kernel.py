@@ -59,6 +59,7 @@ class Kernel(Value, frozen=True):
     tunnel_ends: tuple[TunnelEnd, ...] = ()
     gateway_interface: Link | None = None  # a link that has the bridge's role on the host: an accelerated VF, say
     crowded_links: tuple[str, ...] = ()  # with so many routes or addresses that those of no concern were left out
+    api_on_loopback: tuple[str, ...] = ()  # the addresses of the API's endpoints that `lo` holds
 
 
 class Sysctls(Value, frozen=True):

@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, Network, literal_address
-from nodeagent.model.facts import MANAGEMENT_PORT, ApiPaths, Kernel, Link, Neighbour, Node, Route, Switch, TunnelEnd
+from nodeagent.model.facts import (
+    MANAGEMENT_PORT,
+    ApiPaths,
+    Kernel,
+    Link,
+    Neighbour,
+    Node,
+    Probe,
+    Route,
+    Switch,
+    TunnelEnd,
+)
 
 MAX_UPLINKS = MAX_SOUGHT_ADDRESSES = 8
 
@@ -20,6 +31,7 @@ class Wanted(NamedTuple):
     masquerade_subnets: tuple[Network, ...] = topology.USUAL_MASQUERADE_SUBNETS
     gateway_ips: tuple[Address, ...] = ()  # these two as the Node records them
     gateway_mac: str = ""
+    local_endpoints: tuple[Address, ...] = ()  # of the API
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -32,14 +44,14 @@ class Wanted(NamedTuple):
     @property
     def held(self) -> tuple[Address, ...]:
         """The addresses for which it matters which link has them."""
-        return (*self.encap_ips, *self.gateway_ips, *self.masquerade_ips)
+        return (*self.encap_ips, *self.gateway_ips, *self.masquerade_ips, *self.local_endpoints)
 
 
 def wanted_for(node: Node | None, switch: Switch | None, paths: ApiPaths | None) -> Wanted:
     configured = topology.gateway_bridge_name(node, switch)
     bridges = (configured,) if configured else topology.USUAL_GATEWAY_BRIDGES
     uplinks = [port.name for bridge in bridges for port in topology.uplinks(switch, bridge)] if switch else []
-    vips = paths.vips if paths else ()
+    vips, backends = (paths.vips, paths.backends) if paths else ((), ())
     gateway = (annotations.gateway(node) if node else None) or annotations.Gateway()
     own_subnets = annotations.masquerade_subnets(node)[:MAX_SOUGHT_ADDRESSES] if node else ()
     return Wanted(
@@ -47,11 +59,16 @@ def wanted_for(node: Node | None, switch: Switch | None, paths: ApiPaths | None)
         uplinks=tuple(sorted(uplinks)[:MAX_UPLINKS]),
         toward_vip=tuple(sorted({probe.interface for probe in vips if probe.interface} - set(bridges))),
         encap_ips=_addresses(switch.encap_ips if switch else annotations.encap_ips(node) if node else ()),
-        vips=_addresses(probe.target.rpartition(":")[0].strip("[]") for probe in vips),
+        vips=_hosts(vips),
         masquerade_subnets=tuple(dict.fromkeys((*own_subnets, *topology.USUAL_MASQUERADE_SUBNETS))),
         gateway_ips=_addresses(text.partition("/")[0] for text in gateway.ip_addresses or ()),
         gateway_mac=gateway.mac_address.lower(),
+        local_endpoints=_hosts(probe for probe in backends if probe.interface == "lo"),
     )
+
+
+def _hosts(probes: Iterable[Probe]) -> tuple[Address, ...]:
+    return _addresses(probe.target.rpartition(":")[0].strip("[]") for probe in probes)
 
 
 def _addresses(texts: Iterable[str]) -> tuple[Address, ...]:
@@ -99,6 +116,7 @@ class Reading(ABC):
             tunnel_ends=tuple(map(self._tunnel_end, wanted.encap_ips)),
             gateway_interface=gateway,
             crowded_links=tuple(sorted(self.crowded)),
+            api_on_loopback=tuple(str(ip) for ip in wanted.local_endpoints if self._is_on_loopback(ip)),
         )
 
     def _gateway_interface(self, bridge: Link | None) -> Link | None:
@@ -112,6 +130,11 @@ class Reading(ABC):
             if link and is_apart and (ip in wanted.masquerade_ips or link.mac == wanted.gateway_mac):
                 return link
         return None
+
+    def _is_on_loopback(self, ip: Address) -> bool:
+        """The route to any of the node's addresses is by `lo`, so only the holder tells a proxy from a server."""
+        link = None if ip.is_loopback else self._holder(ip)
+        return link is not None and link.name == "lo"
 
     def _tunnel_end(self, ip: Address) -> TunnelEnd:
         link = self._holder(ip)

@@ -50,11 +50,12 @@ class Rounds:
             new |= failed.intersection(self.targets.vips)  # it may only have led to a dead server
         self._confirmed |= {target: probe for target, probe in self.latest.items() if target not in new}
         # An address that fails, or recovers before the others, is compared with all of them.
-        changed = new | (_failed(before) - failed if failed and not self.number else set())
-        self.is_confirmed = not changed
+        recovered = _failed(before) - failed if failed and not self.number else set()
+        self.is_confirmed = not (new or recovered)
         self.number += 1
         everything = frozenset(self.targets.all)
-        requests = everything if _any_stalled(changed, before, self.latest) else self.plan.requests & new
+        needs_requests = _any_stalled(everything if recovered else new, before, self.latest)
+        requests = everything if needs_requests else self.plan.requests & new
         self.plan = Plan(everything - requests, requests)
 
     def _some_servers_fail(self) -> bool:
