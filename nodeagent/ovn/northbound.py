@@ -43,9 +43,8 @@ class PeerSubnetsView(View[list[tuple[str, str]]]):
 
     def queries(self) -> tuple[Query, ...]:
         router = _router(self, self.network) or Router()
-        return Query(Router, named([Names("", self.network).cluster_router])), Query(
-            StaticRoute, uuids=router.static_routes
-        )
+        name = Names("", self.network).cluster_router
+        return Query(Router, named([name])), Query(StaticRoute, uuids=router.static_routes)
 
     def fact(self) -> list[tuple[str, str]]:
         # Each peer has a second route, to its join address alone.

@@ -99,3 +99,14 @@ def test_after_a_changed_query_the_database_rests_and_the_last_whole_answer_stan
         zone.run("ovn-nbctl", "set", "NB_Global", ".", f"options:e2e_timestamp={heartbeat}")
         sources.value("northbound_database", lambda health, heartbeat=heartbeat: health.heartbeat == heartbeat)
     assert sources.board.peer_subnets.value == peers
+
+
+def test_a_view_can_be_turned_to_another_network(zone, watch):
+    default, blue = add_network(zone, "", 10, 3), add_network(zone, "blue_", 11, 2)
+    sources = watch(zone.path("/"))
+    peers_become(sources, default)
+    monitors = (monitor for source in sources.sources for monitor in getattr(source, "monitors", ()))
+    view = next(monitor.view for monitor in monitors if monitor.slot is sources.board.peer_subnets)
+    sources.call(lambda: setattr(view, "network", "blue"))
+    sources.refresh()
+    peers_become(sources, blue)
