@@ -20,7 +20,7 @@ PROOF = "promtool query instant http://localhost:9090 'count by (node) (nodeagen
 
 def hastened(rules):
     """Each minute becomes two seconds. The wait after a boot is in plain seconds, and CI's machine may be new."""
-    assert rules.count("< 5 * 60") == 1
+    assert rules.count("< 5 * 60") == 2
     rules = rules.replace("< 5 * 60", "< 5").replace("interval: 30s", "interval: 1s")
     return re.sub(r"(\[|for: )(\d+)m", lambda match: f"{match[1]}{2 * int(match[2])}s", rules)
 
@@ -84,6 +84,7 @@ def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
                 (alert,) = wait_until(firing, "the alert to fire", timeout=120)
                 assert alert["labels"] == {
                     "alertname": "NodeAgentNodeFault",
+                    "impact": "critical",
                     "node": "w0",
                     "reason": CAUSE,
                     "scope": "node",

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from tests.monitoring.timeline import BACKENDS, Fault, Node, check_alerts, logged
+from tests.monitoring.timeline import BACKENDS, LONG, Fault, Node, check_alerts, logged
 
 MISMATCH = "ManagementPortSubnetMismatch"
 VIP = "ServiceVIPUnreachable"
@@ -24,8 +24,12 @@ def alert(name, severity="warning", **labels):
 MANY = alert("ManyNodesCritical", "critical")
 
 
-def node_fault(reason, node="w0"):
-    return alert("NodeFault", node=node, reason=reason)
+SILENT = alert("ManyNodesSilent", "critical")
+RISK = "MTUTooLarge"
+
+
+def node_fault(reason, node="w0", impact=None):
+    return alert("NodeFault", node=node, reason=reason, impact=impact or ("warning" if reason == RISK else "critical"))
 
 
 def among_healthy(*nodes, total=5, **keywords):
@@ -43,7 +47,7 @@ def test_one_fault_gives_one_alert_that_names_the_node_and_the_cause(check):
     words = {
         "summary": f"w0 has a network fault: {MISMATCH}",
         "description": f"On w0, {MISMATCH} is making traffic or new pods fail. "
-        "Run `curl localhost:9068/diagnose` on that node for the evidence and the fix.",
+        "Run `nodeagent diagnose --node w0` for the evidence and the fix.",
         "runbook": f"nodeagent explain {MISMATCH}",
     }
     fired = node_fault(MISMATCH)
@@ -90,11 +94,11 @@ def test_a_fault_repaired_within_a_minute_gives_none(check, faults):
 
 
 def test_lines_that_keep_coming_alert_until_they_stop(check):
-    check(among_healthy(Node([logged(LOOP, *range(10, 21))])), at={16: [node_fault(LOOP)], 24: []})
+    check(among_healthy(Node([logged(LOOP, *range(10, 21))])), at={16: [node_fault(LOOP, impact='warning')], 24: []})
 
 
 def test_rare_lines_alert_once_they_have_gone_on_for_long(check):
-    check(among_healthy(Node([logged(LOOP, *range(5, 60, 6))])), at={25: [], 40: [node_fault(LOOP)]})
+    check(among_healthy(Node([logged(LOOP, *range(5, 60, 6))])), at={25: [], 40: [node_fault(LOOP, impact='warning')]})
 
 
 def test_an_old_line_alerts_while_its_symptom_goes_on(check):
@@ -113,7 +117,7 @@ def test_the_same_fault_on_most_nodes_gives_one_cluster_alert(check):
     words = {
         "summary": f"Most nodes report {VIP}",
         "description": f"24 nodes report {VIP}, so look for what they share: the control plane, an upgrade "
-        "or a change of configuration. `nodeagent fleet` lists them.",
+        "or a change of configuration. `nodeagent fleet` lists them, and `nodeagent diagnose --node NAME` has the fix.",
         "nodes": "w0, w1, w10, w11, w12 and more",
         "runbook": f"nodeagent explain {VIP}",
     }
@@ -141,7 +145,7 @@ def test_a_control_plane_fault_that_few_nodes_see_names_them(check):
     words = {
         "summary": "Some nodes see a fault in the control plane: APIServerUnreachable",
         "description": "2 node(s) report APIServerUnreachable. "
-        "Run `curl localhost:9068/diagnose` on one of them for the evidence.",
+        "Run `nodeagent diagnose --node NAME` for one of them.",
         "nodes": "w0, w1",
         "runbook": "nodeagent explain APIServerUnreachable",
     }
@@ -150,22 +154,22 @@ def test_a_control_plane_fault_that_few_nodes_see_names_them(check):
 
 
 def test_the_few_that_cannot_reach_an_api_that_most_do_are_blamed(check):
-    fired = alert("ControlPlaneFault", reason=API)
+    fired = node_fault(API)
     words = {
-        "summary": f"Some nodes are cut off from an API that is up: {API}",
-        "description": f"1 node(s) report {API}. Most nodes reach the API, so the fault is on these nodes or on their "
-        "way to it. Run `curl localhost:9068/diagnose` on one of them for the evidence.",
-        "nodes": "w0",
+        "summary": f"w0 has a network fault: {API}",
+        "description": f"On w0, {API} is making traffic or new pods fail. Most nodes reach the API, so the fault is on "
+        "this node or on its way there. Run `nodeagent diagnose --node w0` for the evidence and the fix.",
         "runbook": f"nodeagent explain {API}",
     }
     nodes = among_healthy(Node([Fault(API, silences_api=True)]))
-    check(nodes, ever=[fired], texts=[text(fired, 30, words, scope="control-plane")])
+    check(nodes, ever=[fired], texts=[text(fired, 30, words, scope="node")])
 
 
 @pytest.mark.parametrize(("total", "is_theirs"), [(7, True), (6, False)])
 def test_cut_off_nodes_are_critical_only_while_most_reach_the_api(check, total, is_theirs):
     nodes = among_healthy(*[Node([Fault(API, silences_api=True)])] * 3, total=total)
-    check(nodes, ever=[alert("ControlPlaneFault", reason=API), *([MANY] if is_theirs else [])])
+    theirs = [MANY, *(node_fault(API, f"w{index}") for index in range(3))]
+    check(nodes, ever=theirs if is_theirs else [alert("ControlPlaneFault", reason=API)])
 
 
 def test_an_api_that_is_down_marks_no_node_though_their_pods_fail(check):
@@ -188,7 +192,8 @@ def test_critical_nodes_with_different_causes_add_up(check):
     words = {
         "summary": "3 nodes have a critical network fault",
         "description": "Traffic or new pods are failing on 3 nodes, a tenth of the cluster or more. `nodeagent fleet` "
-        "groups them by cause. Look for what they share: a zone, a machine pool or a rollout.",
+        "groups them by cause, and `nodeagent diagnose --node NAME` has the fix. Look for what they share: a zone, "
+        "a machine pool or a rollout.",
         "nodes": "w0, w1, w2",
         "runbook": "nodeagent explain NodeAgentManyNodesCritical",
     }
@@ -244,7 +249,8 @@ def test_an_agent_that_answers_with_old_results_is_silent(check):
     words = {
         "summary": "The agent on w0 is silent",
         "description": "A network fault on w0 would raise no alert. Prometheus gets no fresh result from the agent: "
-        "the node is down or cut off, or the agent is.",
+        "the node is down or cut off, or the agent is. Try `nodeagent diagnose --node w0`.",
+        "runbook": "nodeagent explain NodeAgentUnwatchedNode",
     }
     check(among_healthy(Node(stuck_from=10)), ever=[fired], texts=[text(fired, 40, words)])
 
@@ -252,7 +258,7 @@ def test_an_agent_that_answers_with_old_results_is_silent(check):
 @pytest.mark.parametrize(
     ("trouble", "total", "why"),
     [
-        ({"silent": (10, 61)}, 5, "silent"),
+        ({"silent": (0, 61)}, 5, "silent"),
         ({"blind": (10, 61)}, 5, "blind"),
         ({"has_target": (0, 10)}, 5, "missing"),
         ({"has_target": None, "in_kube_state_metrics": True}, 5, "missing"),
@@ -295,3 +301,102 @@ def test_a_rolling_restart_of_the_api_servers_gives_none(check):
     unlucky_probes = [Fault(VIP, (minute, minute + 0.5)) for minute in range(5, 50)]
     starting = [Fault("EtcdUnavailable", (minute, minute + 1)) for minute in (20, 35, 50)]
     check(among_healthy(faults=[*turns, *unlucky_probes, *starting]), ever=[])
+
+
+def test_a_fault_that_worsens_changes_its_impact_at_once(check):
+    nodes = among_healthy(Node([Fault(VIP, (10, 20), "warning"), Fault(VIP, (20, 61))]))
+    check(nodes, at={19.5: [node_fault(VIP, impact="warning")], 20: [node_fault(VIP)]})
+
+
+def test_a_severity_that_keeps_moving_gives_one_alert(check):
+    faults = [Fault(VIP, (start, start + 3), "warning" if start % 2 else "critical") for start in range(10, 61, 3)]
+    check(among_healthy(Node(faults)), ever=[node_fault(VIP)], at={16: [node_fault(VIP)]})
+
+
+def test_a_warning_on_most_nodes_does_not_hide_that_many_are_critical(check):
+    risk, causes = Fault(RISK, (0, 61), "warning"), (VIP, MISMATCH, DNS)
+    nodes = among_healthy(*(Node([risk, Fault(reason)]) for reason in causes), total=7, faults=[risk])
+    own = [node_fault(reason, f"w{index}") for index, reason in enumerate(causes)]
+    check(nodes, ever=[alert("ClusterFault", reason=RISK), MANY, *own])
+
+
+def test_a_warning_on_most_nodes_does_not_hide_the_node_where_it_is_critical(check):
+    nodes = among_healthy(Node([Fault("PacketLoss")]), faults=[Fault("PacketLoss", severity="warning")])
+    check(nodes, ever=[alert("ClusterFault", reason="PacketLoss"), node_fault("PacketLoss")])
+
+
+@pytest.mark.parametrize(
+    "node",
+    [Node([Fault(VIP, (10, 20), unseen=(20, 50))]), Node([Fault(VIP, (10, 20))], blind=(20, 50))],
+    ids=["its check", "the whole node"],
+)
+def test_an_alert_stays_while_the_agent_is_blind(check, node):
+    fired = [node_fault(VIP)]
+    check(among_healthy(node), ever=fired, at={**dict.fromkeys((21, 22, 23, 49), fired), 53: []})
+
+
+def test_an_alert_stays_until_its_nodes_silence_has_one(check):
+    fired, silent = node_fault(VIP), alert("UnwatchedNode", node="w0", why="silent")
+    check(among_healthy(Node([Fault(VIP)], silent=(20, 61))), at={23: [fired], 40: [fired], 43: [silent]})
+
+
+def test_a_short_fault_is_not_made_to_last_by_blindness(check):
+    check(among_healthy(Node([Fault(VIP, (10, 13), unseen=(13, 61))])), ever=[])
+
+
+def four_minutes_in_six(until=61):
+    return [Fault(VIP, (start, start + 4)) for start in range(0, until, 6)]
+
+
+def test_a_node_that_keeps_failing_alerts_until_it_stops(check):
+    fired = alert("RecurringFault", node="w0", impact="critical")
+    check(among_healthy(Node(four_minutes_in_six(until=36))), ever=[fired], at={20: [], 30: [fired], 50: []})
+
+
+def test_all_nodes_that_keep_failing_give_one_alert(check):
+    check(among_healthy(faults=four_minutes_in_six()), ever=[alert("RecurringFault", impact="critical")])
+
+
+@pytest.mark.parametrize("minutes", [0.5, 3])
+def test_a_node_whose_cause_keeps_changing_alerts(check, minutes):
+    causes = (VIP, MISMATCH, DNS)
+    faults = [Fault(causes[turn % 3], (turn * minutes, (turn + 1) * minutes)) for turn in range(int(61 / minutes))]
+    check(among_healthy(Node(faults)), ever=[alert("RecurringFault", node="w0", impact="critical")])
+
+
+def test_a_standing_risk_does_not_hide_outages_that_keep_coming(check):
+    nodes = among_healthy(Node([Fault(RISK, (0, 61), "warning"), *four_minutes_in_six()]))
+    check(nodes, ever=[node_fault(RISK), alert("RecurringFault", node="w0", impact="critical")])
+
+
+def test_faults_that_each_had_an_alert_give_no_further_one(check):
+    check(among_healthy(Node([Fault(VIP, (start, start + 8)) for start in (0, 13, 26, 39)])), ever=[node_fault(VIP)])
+
+
+@pytest.mark.parametrize(("silent", "total"), [(12, 30), (5, 5)])
+def test_nodes_that_go_silent_together_give_one_alert(check, silent, total):
+    nodes = among_healthy(*(Node(silent=(10 + index / 10, 50)) for index in range(silent)), total=total)
+    check(nodes, ever=[SILENT], at={18: [SILENT], 49: [SILENT], 52: []})
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        [Node(silent=(start, start + 15)) for start in (10, 14, 18)],
+        [Node(silent=(10, 25), cordoned=True)] * 3,
+        [Node(silent=(10, 14))] * 3,
+        [Node(silent=(10, 25))] * 2,
+    ],
+    ids=["one after another", "cordoned", "briefly", "only two"],
+)
+def test_reboots_are_not_many_silent_nodes(check, nodes):
+    check(among_healthy(*nodes, total=10), ever=[])
+
+
+def test_traffic_that_is_not_tried_for_an_hour_gives_one_alert(check):
+    fired = alert("TrafficNotTried", "info", traffic="new pods")
+    check(among_healthy(not_tried=(0, 65)), ever=[fired], at={58: [], 61: [fired], 68: []}, minutes=LONG)
+
+
+def test_traffic_that_nodes_leave_untried_in_turn_gives_none(check):
+    check(among_healthy(Node(not_tried=(0, 40)), Node(not_tried=(30, 70))), ever=[], minutes=LONG)

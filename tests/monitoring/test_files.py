@@ -41,7 +41,8 @@ def test_the_rules_name_only_real_reasons():
 def test_the_rules_need_only_metrics_that_the_first_release_has():
     """So they hold while old and new agents are mixed. The stored page lacks the metrics of the agent's own process."""
     released = re.findall(r"^# TYPE (\w+)", (HERE.parent / "tests/stored/metrics-0.1.0.prom").read_text(), re.MULTILINE)
-    assert set(re.findall(r"(?<!:)\bnodeagent_\w+", RULES)) <= {*released, "nodeagent_node_boot_time_seconds"}
+    optional = {"nodeagent_node_boot_time_seconds", "nodeagent_finding_unseen", "nodeagent_not_tried"}
+    assert set(re.findall(r"(?<!:)\bnodeagent_\w+", RULES)) <= {*released, *optional}
 
 
 def test_a_broken_nodes_metrics_pass_promtool_and_are_the_ones_in_the_docs(node):

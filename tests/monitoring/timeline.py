@@ -12,8 +12,9 @@ from nodeagent.model.report import SEVERITY_RANK
 from nodeagent.runbooks import RUNBOOKS
 
 MINUTES = 60
+LONG = 70  # minutes, for what takes an hour to fire
 STEP = 0.5  # minutes between scrapes
-ALWAYS = (0, MINUTES + 1)
+ALWAYS = (0, LONG + 1)
 EPOCH = 1_800_000_000  # the nodes' clocks are far from Prometheus's, which starts at 0
 BACKENDS = ("192.0.2.2:6443", "192.0.2.3:6443", "192.0.2.4:6443")
 
@@ -32,6 +33,7 @@ class Fault:
     backend: str = ""
     scope: str = ""  # where it is not the runbook's
     silences_api: bool = False  # no probe of the API passes
+    unseen: tuple | None = None  # its check cannot look
 
 
 def logged(reason, *lines, **keywords):
@@ -44,14 +46,18 @@ class Node:
     faults: list = field(default_factory=list)
     silent: tuple | None = None
     blind: tuple | None = None
-    stuck_from: float = MINUTES + 1
+    stuck_from: float = LONG + 1
     booted: float = -1000
     has_target: tuple | None = ALWAYS
     in_kube_state_metrics: bool = False
+    cordoned: bool = False
+    not_tried: tuple | None = None
 
     def samples(self, minute):
         if self.in_kube_state_metrics:
             yield "kube_node_info", 'os_image="Linux"', 1
+        if self.cordoned:
+            yield "kube_node_spec_unschedulable", "", 1
         if not during(self.has_target, minute):
             return
         yield "up", "", int(not during(self.silent, minute))
@@ -61,6 +67,11 @@ class Node:
         yield "nodeagent_last_run_timestamp_seconds", "", seconds(min(minute, self.stuck_from))
         yield "nodeagent_node_boot_time_seconds", "", seconds(self.booted if minute >= self.booted else -1000)
         yield "nodeagent_status", 'status="unknown"', int(during(self.blind, minute))
+        if during(self.not_tried, minute):
+            yield "nodeagent_not_tried", 'traffic="new pods"', 1
+        for fault in self.faults:
+            if during(fault.unseen, minute):
+                yield "nodeagent_finding_unseen", f'reason="{fault.reason}"', 1
         down = {fault.backend for fault in standing.values()}
         if any(fault.silences_api for fault in standing.values()):
             down = BACKENDS
@@ -81,8 +92,8 @@ def seconds(minute):
     return int(EPOCH + minute * 60)
 
 
-def input_series(nodes):
-    steps = range(int(MINUTES / STEP) + 1)
+def input_series(nodes, minutes):
+    steps = range(int(minutes / STEP) + 1)
     series = defaultdict(dict)
     for index, node in enumerate(nodes):
         for step in steps:
@@ -97,11 +108,11 @@ def input_series(nodes):
     ]
 
 
-def check_alerts(folder, nodes, *, ever=None, at=None, texts=()):
+def check_alerts(folder, nodes, *, ever=None, at=None, texts=(), minutes=MINUTES):
     """`ever`: every alert that fires at any time. `at`: those firing at given minutes. Each is a dict of labels."""
     queries = [(minute, 'ALERTS{alertstate="firing"}', alerts) for minute, alerts in (at or {}).items()]
     if ever is not None:
-        queries.append((MINUTES, 'max_over_time(ALERTS{alertstate="firing"}[2h])', ever))
+        queries.append((minutes, 'max_over_time(ALERTS{alertstate="firing"}[2h])', ever))
     expressions = [
         {
             "expr": f"group without (alertstate, scope) ({query})",
@@ -115,7 +126,7 @@ def check_alerts(folder, nodes, *, ever=None, at=None, texts=()):
     ]
     test = {
         "interval": "30s",
-        "input_series": input_series(nodes),
+        "input_series": input_series(nodes, minutes),
         "promql_expr_test": expressions,
         "alert_rule_test": list(texts),
     }
