@@ -58,7 +58,7 @@ PYTEST = $(ISOLATED) -m pytest --durations=15
 SIDE_BY_SIDE = --tx '$(WORKERS)*popen//python=$(ISOLATED)' --dist=loadgroup --no-loadscope-reorder --max-worker-restart=0
 
 test-programs: programs
-	@$(BIN)/python -m lab.programs wheels prometheus
+	@$(BIN)/python -m lab.programs wheels prometheus alertmanager
 
 # Needs root and debootstrap.
 deploy-programs: test-programs

@@ -26,6 +26,7 @@ GROUPS: dict[str, Packages] = {
     "dns": DebianPackages(("dnsmasq-base",)),
     "kubernetes": CondaPackages(("kubernetes-server==1.34.3", "kubernetes-client==1.34.3", "etcd==3.4.16")),
     "prometheus": DebianPackages(("prometheus",)),
+    "alertmanager": DebianPackages(("prometheus-alertmanager",)),
     "faketime": DebianPackages(("libfaketime",)),
     "node-exporter": DebianPackages(("prometheus-node-exporter",)),
     "blackbox-exporter": DebianPackages(("prometheus-blackbox-exporter",)),

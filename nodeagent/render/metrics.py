@@ -12,6 +12,7 @@ from prometheus_client.openmetrics import exposition as openmetrics
 from nodeagent import __version__
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.tunnels import by_family
+from nodeagent.diagnosis.history import unseen
 from nodeagent.model.facts import OVS_PROCESSES, Facts, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckStatus, Report, Status
@@ -21,6 +22,7 @@ from nodeagent.runbooks import RUNBOOKS
 Sample = tuple[dict[str, str], float]
 
 _OPENMETRICS_END = b"# EOF\n"
+_MOST_KINDS_OF_TRAFFIC = 16
 
 
 class MetricsPage:
@@ -102,6 +104,16 @@ def _identity(assessment: Assessment) -> Iterator[Metric]:
 
 
 def _measured(assessment: Assessment) -> Iterator[Metric]:
+    yield _gauge(
+        "not_tried",
+        "1 for each kind of traffic that the status says nothing about.",
+        (({"traffic": traffic}, 1) for traffic in assessment.report.not_tried[:_MOST_KINDS_OF_TRAFFIC]),
+    )
+    yield _gauge(
+        "finding_unseen",
+        "1 for a finding that may still stand, as its check cannot look.",
+        (({"reason": reason}, 1) for reason in unseen(assessment.memory)),
+    )
     yield from _probes(assessment.snapshot.facts)
     yield from _host(assessment.snapshot.facts, assessment.memory.restarts)
 

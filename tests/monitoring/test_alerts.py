@@ -94,11 +94,11 @@ def test_a_fault_repaired_within_a_minute_gives_none(check, faults):
 
 
 def test_lines_that_keep_coming_alert_until_they_stop(check):
-    check(among_healthy(Node([logged(LOOP, *range(10, 21))])), at={16: [node_fault(LOOP, impact='warning')], 24: []})
+    check(among_healthy(Node([logged(LOOP, *range(10, 21))])), at={16: [node_fault(LOOP, impact="warning")], 24: []})
 
 
 def test_rare_lines_alert_once_they_have_gone_on_for_long(check):
-    check(among_healthy(Node([logged(LOOP, *range(5, 60, 6))])), at={25: [], 40: [node_fault(LOOP, impact='warning')]})
+    check(among_healthy(Node([logged(LOOP, *range(5, 60, 6))])), at={25: [], 40: [node_fault(LOOP, impact="warning")]})
 
 
 def test_an_old_line_alerts_while_its_symptom_goes_on(check):
@@ -144,8 +144,7 @@ def test_a_control_plane_fault_that_few_nodes_see_names_them(check):
     fired = alert("ControlPlaneFault", reason="APIServerUnreachable")
     words = {
         "summary": "Some nodes see a fault in the control plane: APIServerUnreachable",
-        "description": "2 node(s) report APIServerUnreachable. "
-        "Run `nodeagent diagnose --node NAME` for one of them.",
+        "description": "2 node(s) report APIServerUnreachable. Run `nodeagent diagnose --node NAME` for one of them.",
         "nodes": "w0, w1",
         "runbook": "nodeagent explain APIServerUnreachable",
     }

@@ -92,38 +92,82 @@ spec:
             unless on (node) node:nodeagent_reaches_api:group
             and on () count(node:nodeagent_reaches_api:group) >= scalar(:nodeagent_most_nodes:count)
 
+        # What the alerts go by. A cause that has stood for five minutes (11 evaluations) has not ended just because its
+        # check is blind, nor because its agent is silent, until that silence has an alert of its own.
+        - record: node_reason:nodeagent_standing_cause:severity
+          expr: |
+            label_replace(node_reason:nodeagent_cut_off_from_api:severity, "scope", "node", "", "")
+            or on (node, reason) node_reason:nodeagent_cause:severity
+            or on (node, reason) (
+              node_reason:nodeagent_standing_cause:severity
+              and count_over_time(node_reason:nodeagent_standing_cause:severity[6m]) >= 11
+              and (
+                node_reason:nodeagent_standing_cause:severity
+                and on (node, reason) max_over_time(nodeagent_finding_unseen[2m])
+                or
+                node_reason:nodeagent_standing_cause:severity
+                and on (node) (
+                  max_over_time(nodeagent_status{status="unknown"}[2m]) == 1
+                  or min_over_time(up{job="nodeagent"}[2m]) == 0
+                  and on (node) count_over_time(nodeagent_last_run_timestamp_seconds[22m])
+                )
+              )
+            )
+
         - record: node:nodeagent_own_critical_cause:group
           expr: |
-            group by (node) (
-              node_reason:nodeagent_cause:severity{scope="node"} == 2 or node_reason:nodeagent_cut_off_from_api:severity
-            )
+            group by (node) (node_reason:nodeagent_standing_cause:severity{scope="node"} == 2)
 
         - record: reason:nodeagent_widespread_cause:count
           expr: |
-            count by (reason, scope) (node_reason:nodeagent_cause:severity{reason!="APIServerBackendDown"})
+            count by (reason, scope) (node_reason:nodeagent_standing_cause:severity{reason!="APIServerBackendDown"})
             >= scalar(:nodeagent_most_nodes:count)
+
+        - record: reason:nodeagent_widespread_critical_cause:count
+          expr: |
+            reason:nodeagent_widespread_cause:count
+            and on (reason)
+            count by (reason) (node_reason:nodeagent_standing_cause:severity == 2) >= scalar(:nodeagent_most_nodes:count)
+
+        # An alert for the cluster takes the place of a node's only if it is as grave.
+        - record: node_reason:nodeagent_node_fault:severity
+          expr: |
+            (
+              node_reason:nodeagent_standing_cause:severity{scope="node"} == 2
+              unless on (reason) reason:nodeagent_widespread_critical_cause:count
+            )
+            or
+            (
+              node_reason:nodeagent_standing_cause:severity{scope="node"}
+              unless on (reason) reason:nodeagent_widespread_cause:count
+            )
+
+        # The wait of five minutes is counted here, since a change of the label `impact` would restart a `for`.
+        - record: node_reason:nodeagent_lasting_node_fault:severity
+          expr: |
+            max_over_time(node_reason:nodeagent_node_fault:severity[6m])
+            and node_reason:nodeagent_node_fault:severity
+            and count_over_time(node_reason:nodeagent_node_fault:severity[6m]) >= 11
 
         - alert: NodeAgentNodeFault
           expr: |
-            node_reason:nodeagent_cause:severity{scope="node"}
-            unless on (reason) reason:nodeagent_widespread_cause:count
-          for: 5m
+            node_reason:nodeagent_lasting_node_fault:severity
           labels:
             severity: warning
+            impact: &impact "{{ if ge $value 2.0 }}critical{{ else }}warning{{ end }}"
           annotations:
             summary: "{{ $labels.node }} has a network fault: {{ $labels.reason }}"
             description: >-
               On {{ $labels.node }}, {{ $labels.reason }}
               {{ if ge $value 2.0 }}is making traffic or new pods fail{{ else }}is a risk or a partial loss{{ end }}.
-              Run `curl localhost:9068/diagnose` on that node for the evidence and the fix.
+              {{ if eq $labels.reason "APIServerUnreachable" }}Most nodes reach the API, so the fault is on this node or
+              on its way there. {{ end }}Run `nodeagent diagnose --node {{ $labels.node }}` for the evidence and the fix.
             runbook: nodeagent explain {{ $labels.reason }}
 
         # Critical, where the finding is critical on most nodes.
         - alert: NodeAgentClusterFault
           expr: |
-            reason:nodeagent_widespread_cause:count
-            and on (reason)
-            count by (reason) (node_reason:nodeagent_cause:severity == 2) >= scalar(:nodeagent_most_nodes:count)
+            reason:nodeagent_widespread_critical_cause:count
           for: 5m
           labels:
             severity: critical
@@ -131,32 +175,30 @@ spec:
             summary: "Most nodes report {{ $labels.reason }}"
             description: >-
               {{ $value }} nodes report {{ $labels.reason }}, so look for what they share: the control plane, an upgrade
-              or a change of configuration. `nodeagent fleet` lists them.
+              or a change of configuration. `nodeagent fleet` lists them, and `nodeagent diagnose --node NAME` has the fix.
             nodes: &nodes-with-cause >-
-              {{ range $i, $s := printf "node_reason:nodeagent_cause:severity{reason=%q}" $labels.reason | query
+              {{ range $i, $s := printf "node_reason:nodeagent_standing_cause:severity{reason=%q}" $labels.reason | query
               | sortByLabel "node" }}{{ if lt $i 5 }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }}
               and more{{ end }}{{ end }}
             runbook: nodeagent explain {{ $labels.reason }}
 
         - alert: NodeAgentClusterFault
           expr: |
-            reason:nodeagent_widespread_cause:count
-            unless on (reason)
-            count by (reason) (node_reason:nodeagent_cause:severity == 2) >= scalar(:nodeagent_most_nodes:count)
+            reason:nodeagent_widespread_cause:count unless reason:nodeagent_widespread_critical_cause:count
           for: 5m
           labels:
             severity: warning
           annotations: *cluster-fault
 
-        # It gives way to NodeAgentClusterFault. Once it fires it waits for that one, so that there is no gap between them.
+        # It gives way to a critical NodeAgentClusterFault. Once it fires it waits for that one, so that there is no gap.
         - alert: NodeAgentManyNodesCritical
           expr: |
             count(node:nodeagent_own_critical_cause:group) >= 3 >= scalar(:nodeagent_nodes:count) / 10
             unless on () (
-              reason:nodeagent_widespread_cause:count
+              reason:nodeagent_widespread_critical_cause:count
               unless on () ALERTS{alertname="NodeAgentManyNodesCritical", alertstate="firing"}
             )
-            unless on () ALERTS{alertname="NodeAgentClusterFault", alertstate="firing"}
+            unless on () ALERTS{alertname="NodeAgentClusterFault", severity="critical", alertstate="firing"}
           for: 5m
           labels:
             severity: critical
@@ -164,7 +206,8 @@ spec:
             summary: "{{ $value }} nodes have a critical network fault"
             description: >-
               Traffic or new pods are failing on {{ $value }} nodes, a tenth of the cluster or more. `nodeagent fleet`
-              groups them by cause. Look for what they share: a zone, a machine pool or a rollout.
+              groups them by cause, and `nodeagent diagnose --node NAME` has the fix. Look for what they share: a zone,
+              a machine pool or a rollout.
             nodes: >-
               {{ range $i, $s := query "node:nodeagent_own_critical_cause:group" | sortByLabel "node" }}{{ if lt $i 5
               }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
@@ -173,22 +216,16 @@ spec:
         - alert: NodeAgentControlPlaneFault
           expr: |
             count by (reason, scope) (
-              node_reason:nodeagent_cause:severity{scope="control-plane", reason!="APIServerBackendDown"}
+              node_reason:nodeagent_standing_cause:severity{scope="control-plane", reason!="APIServerBackendDown"}
             )
             unless on (reason) reason:nodeagent_widespread_cause:count
           for: 5m
           labels:
             severity: warning
           annotations:
-            summary: >-
-              {{ if printf "node_reason:nodeagent_cut_off_from_api:severity{reason=%q}" $labels.reason | query }}Some nodes
-              are cut off from an API that is up{{ else }}Some nodes see a fault in the control plane{{ end }}:
-              {{ $labels.reason }}
+            summary: "Some nodes see a fault in the control plane: {{ $labels.reason }}"
             description: >-
-              {{ $value }} node(s) report {{ $labels.reason }}.
-              {{ if printf "node_reason:nodeagent_cut_off_from_api:severity{reason=%q}" $labels.reason | query }}Most nodes
-              reach the API, so the fault is on these nodes or on their way to it. {{ end }}Run
-              `curl localhost:9068/diagnose` on one of them for the evidence.
+              {{ $value }} node(s) report {{ $labels.reason }}. Run `nodeagent diagnose --node NAME` for one of them.
             nodes: *nodes-with-cause
             runbook: nodeagent explain {{ $labels.reason }}
 
@@ -207,14 +244,140 @@ spec:
             summary: "The API server at {{ $labels.target }} does not answer: {{ $labels.reason }}"
             description: >-
               {{ $value }} node(s) get no answer from {{ $labels.target }}, though other API servers answer. Some
-              connections to the service VIP will fail.
+              connections to the service VIP will fail. Run `nodeagent diagnose --node NAME` for one of them.
             nodes: *nodes-with-cause
             runbook: nodeagent explain {{ $labels.reason }}
 
-        - alert: NodeAgentUnwatchedNode
+        # Each moment at which a node has a cause of its own, with fresh evidence, that has no alert. While one API server
+        # is down, an agent of an older release can fail a probe of the VIP by chance.
+        - record: node:nodeagent_unalerted_fault:severity
+          expr: |
+            max by (node) (
+              nodeagent_finding_severity > 0
+              and on (node, reason) nodeagent_finding{scope="node"} == 1
+              and on (node, reason) nodeagent_finding_is_cause == 1
+              and on (node, reason)
+                max by (node, reason) (nodeagent_finding_last_seen_timestamp_seconds)
+                - on (node) group_left () max by (node) (nodeagent_last_run_timestamp_seconds) > -60
+              unless on (node, reason) node_reason:nodeagent_lasting_node_fault:severity
+              unless on (reason) ALERTS{alertname="NodeAgentClusterFault", alertstate="firing"}
+              unless on (node, reason) (
+                nodeagent_finding{reason="ServiceVIPUnreachable"}
+                and on (node) nodeagent_finding{reason="APIServerBackendDown"} == 1
+              )
+            )
+            unless on (node) nodeagent_last_run_timestamp_seconds - nodeagent_node_boot_time_seconds < 5 * 60
+
+        # 30 evaluations are a quarter of an hour. It ends after as long without a fault.
+        - record: node:nodeagent_recurring_fault:severity
+          expr: |
+            max_over_time(node:nodeagent_unalerted_fault:severity[60m])
+            and count_over_time(node:nodeagent_unalerted_fault:severity[60m]) >= 30
+            and count_over_time(node:nodeagent_unalerted_fault:severity[15m])
+            unless on (node)
+            max by (node) (
+              max_over_time(node_reason:nodeagent_lasting_node_fault:severity[15m])
+              or node_reason:nodeagent_standing_cause:severity
+              and on (reason) ALERTS{alertname="NodeAgentClusterFault", alertstate="firing"}
+            ) >= max_over_time(node:nodeagent_unalerted_fault:severity[60m])
+
+        # The wait lets the nodes of one widespread fault come together in the next rule's one alert.
+        - alert: NodeAgentRecurringFault
+          expr: |
+            node:nodeagent_recurring_fault:severity
+            unless on () count(node:nodeagent_recurring_fault:severity) >= scalar(:nodeagent_most_nodes:count)
+          for: 5m
+          labels:
+            severity: warning
+            impact: *impact
+          annotations:
+            summary: "{{ $labels.node }} keeps having network faults"
+            description: >-
+              {{ $labels.node }} has been at fault for a quarter of the last hour, though no one cause lasted. Run
+              `nodeagent history --node {{ $labels.node }}` for the incidents, and
+              `nodeagent diagnose --node {{ $labels.node }} --at TIME` for the evidence of one.
+            runbook: nodeagent explain NodeAgentRecurringFault
+
+        - alert: NodeAgentRecurringFault
+          expr: |
+            max(node:nodeagent_recurring_fault:severity)
+            and count(node:nodeagent_recurring_fault:severity) >= scalar(:nodeagent_most_nodes:count)
+          labels:
+            severity: warning
+            impact: *impact
+          annotations:
+            summary: "Most nodes keep having network faults"
+            description: >-
+              Most nodes have been at fault for a quarter of the last hour, though no one cause lasted. Run
+              `nodeagent history` for the incidents, and `nodeagent diagnose --node NAME --at TIME` for the evidence of one.
+            runbook: nodeagent explain NodeAgentRecurringFault
+
+        # One alert for each kind of traffic, as a missing canary or permission is usually the whole cluster's.
+        - record: node_traffic:nodeagent_not_tried:group
+          expr: |
+            group by (node, traffic) (max_over_time(nodeagent_not_tried[2m]) == 1)
+            unless on (node) node_reason:nodeagent_standing_cause:severity == 2
+            unless on (node) node_why:nodeagent_unwatched:group
+
+        - alert: NodeAgentTrafficNotTried
+          expr: |
+            count by (traffic) (
+              node_traffic:nodeagent_not_tried:group
+              and count_over_time(node_traffic:nodeagent_not_tried:group[62m]) >= 120
+            )
+          labels:
+            severity: info
+          annotations:
+            summary: "Not tried for an hour: {{ $labels.traffic }}"
+            description: >-
+              The status of {{ $value }} node(s) says nothing about {{ $labels.traffic }}. `nodeagent fleet` lists them,
+              and `nodeagent diagnose --node NAME` says why.
+            runbook: nodeagent explain NodeAgentTrafficNotTried
+
+        # Nodes that stopped within three minutes of each other. One that was cordoned is being rebooted on purpose.
+        - record: node:nodeagent_newly_silent:group
+          expr: |
+            group by (node) (node_why:nodeagent_unwatched:group{why="silent"})
+            and on (node) changes(nodeagent_last_run_timestamp_seconds[5m]) > 0
+            unless on (node) kube_node_spec_unschedulable == 1
+
+        - record: node:nodeagent_silent_together:group
+          expr: |
+            node:nodeagent_newly_silent:group
+            and on () count(node:nodeagent_newly_silent:group) >= 3 >= scalar(:nodeagent_nodes:count) / 10
+            or
+            (node:nodeagent_silent_together:group and on (node) node_why:nodeagent_unwatched:group{why="silent"})
+            and on () count(
+              node:nodeagent_silent_together:group and on (node) node_why:nodeagent_unwatched:group{why="silent"}
+            ) >= 3
+
+        - alert: NodeAgentManyNodesSilent
+          expr: |
+            count(node:nodeagent_silent_together:group)
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $value }} nodes stopped answering together"
+            description: >-
+              They are down, or cut off from Prometheus. `nodeagent fleet` asks them another way, and says what their
+              peers see. Once they answer, `nodeagent diagnose --node NAME --at TIME` says what they saw.
+            nodes: >-
+              {{ range $i, $s := query "node:nodeagent_silent_together:group" | sortByLabel "node" }}{{ if lt $i 5
+              }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
+            runbook: nodeagent explain NodeAgentManyNodesSilent
+
+        - record: node_why:nodeagent_unalerted_unwatched:group
           expr: |
             node_why:nodeagent_unwatched:group
-            unless on (why) count by (why) (node_why:nodeagent_unwatched:group) >= scalar(:nodeagent_most_nodes:count)
+            unless on (node) node:nodeagent_silent_together:group
+            unless (node_why:nodeagent_unwatched:group{why="blind"} and on (node) node_reason:nodeagent_standing_cause:severity)
+
+        - alert: NodeAgentUnwatchedNode
+          expr: |
+            node_why:nodeagent_unalerted_unwatched:group
+            unless on (why)
+            count by (why) (node_why:nodeagent_unalerted_unwatched:group) >= scalar(:nodeagent_most_nodes:count)
             unless on () absent(up{job="nodeagent"})
           for: 20m
           labels:
@@ -224,13 +387,14 @@ spec:
             description: >-
               A network fault on {{ $labels.node }} would raise no alert.
               {{ if eq $labels.why "silent" }}Prometheus gets no fresh result from the agent: the node is down or cut
-              off, or the agent is.{{ else if eq $labels.why "blind" }}The agent cannot run an essential check:
-              `curl localhost:9068/diagnose` on that node says which, and how to let it.{{ else }}The Node exists, but
+              off, or the agent is. Try `nodeagent diagnose --node {{ $labels.node }}`.{{ else if eq $labels.why "blind" }}The agent cannot run an essential check:
+              `nodeagent diagnose --node {{ $labels.node }}` says which, and how to let it.{{ else }}The Node exists, but
               Prometheus has no target for it.{{ end }}
+            runbook: nodeagent explain NodeAgentUnwatchedNode
 
         - alert: NodeAgentUnwatchedCluster
           expr: |
-            count by (why) (node_why:nodeagent_unwatched:group) >= scalar(:nodeagent_most_nodes:count)
+            count by (why) (node_why:nodeagent_unalerted_unwatched:group) >= scalar(:nodeagent_most_nodes:count)
             or on (why)
             label_replace(group(absent(up{job="nodeagent"})), "why", "missing", "", "")
           for: 20m
@@ -240,4 +404,5 @@ spec:
             summary: "Most nodes' agents are {{ $labels.why }}"
             description: >-
               A network fault on most nodes would raise no alert. `nodeagent fleet` asks the agents without Prometheus,
-              which tells a fault in scraping from one in the agents.
+              which tells a fault in scraping from one in the agents. `nodeagent diagnose --node NAME` says what one lacks.
+            runbook: nodeagent explain NodeAgentUnwatchedCluster
