@@ -88,7 +88,10 @@ _PATTERNS = [(re.compile(harm.pattern), harm) for harm in _SEARCHED]
 
 # Every line that a pattern matches has one of these.
 _MARKS_OF_SERVERS = ("dial ", "ConnectionPool(", "onnect to ", "connect E", "waiting for connection", "#53: ", ":53: ")
-MARKS = (*_MARKS_OF_SERVERS, "lookup api-int", "not found", "etcdserver: ", "EtcdMembers")
+MARKS: tuple[re.Pattern[str] | str, ...] = (
+    *_MARKS_OF_SERVERS,
+    *("lookup api-int", "host-etcd", re.compile(r"etcd-endpoints\W? not found"), "etcdserver: ", "EtcdMembersDegraded"),
+)
 
 
 def look_up(line: str, vips: Collection[str], writer: str | None) -> Found | None:
