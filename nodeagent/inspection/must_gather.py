@@ -60,7 +60,7 @@ class MustGather(Collected):
         self._northbound: dict[str, NorthboundFile] = {}
         self._states: dict[str, objects.NodeState] = {}
         self._pods: dict[tuple[str, str], _Pod] = {}
-        self._events: dict[str, events.EventObject] = {}  # the latest of each pod, by its UID
+        self._events: dict[tuple[str, bool], events.EventObject] = {}  # the latest of each topic
         self._namespaces_with_events: set[str] = set()
         self._connections: list[Connection] = []
         self._service: ApiService | None = None
@@ -90,9 +90,8 @@ class MustGather(Collected):
 
     def _read_events(self, member: Member, namespace: str) -> None:
         for event in objects.all_in(member, events.EventObject, reasons=events.REASONS):
-            uid = event.involved_object.uid
-            if event.time >= self._events.get(uid, event).time:
-                self._events[uid] = event
+            if event.tells_why and event.time >= self._events.get(event.topic, event).time:
+                self._events[event.topic] = event
         self._namespaces_with_events.add(namespace)
 
     def _read_services(self, member: Member) -> None:
@@ -245,7 +244,8 @@ class MustGather(Collected):
         waiting = local_pods.value.waiting if local_pods.value else ()
         for namespace in sorted({pod.namespace for pod in waiting} - self._namespaces_with_events):
             return self.lacks(f"the Events of {namespace}", f"namespaces/{namespace}/core/events.yaml")
-        return Fact(tuple(self._events[pod.uid].digest() for pod in waiting if pod.uid in self._events))
+        uids = {pod.uid for pod in waiting}
+        return Fact(tuple(event.digest() for (uid, _), event in self._events.items() if uid in uids))
 
     def _southbound(self, name: str) -> Fact[Southbound]:
         own = [placement.metadata.name for placement in self._ovnkube_pods(name)]

@@ -419,6 +419,32 @@ def test_an_obfuscated_annotation_is_not_a_missing_one(must_gather, is_annotated
     assert causes(must_gather)["w0"] == cause
 
 
+def test_a_tenants_missing_network_does_not_mark_the_node(must_gather):
+    def event(reason, message, minutes):
+        time = stamp(ended(must_gather) - timedelta(minutes=minutes))
+        return {
+            "metadata": {},
+            "involvedObject": {"uid": "p"},
+            "reason": reason,
+            "message": message,
+            "lastTimestamp": time,
+        }
+
+    created = stamp(ended(must_gather) - timedelta(hours=1))
+    metadata = {"namespace": "blue", "name": "p", "uid": "p", "creationTimestamp": created}
+    folder = must_gather / "namespaces/blue/core"
+    write_list(folder / "pods.yaml", "Pod", [{"metadata": metadata, "spec": {"nodeName": "w0"}}])
+    events = [
+        event("FailedCreatePodSandBox", "timed out waiting for annotations", 1),
+        event("ErrorReconcilingPod", "something else", 2),
+        event("ErrorReconcilingPod", 'invalid primary network state for namespace "blue"', 40),
+    ]
+    write_list(folder / "events.yaml", "Event", events)
+    assert causes(must_gather) == ALL_OK
+    write_list(folder / "events.yaml", "Event", events[:2])
+    assert causes(must_gather) == ALL_OK | {"w0": "PodAnnotationMissing"}
+
+
 def test_a_clear_archive_beside_an_obfuscated_one_is_judged_in_full(must_gather, sosreport):
     annotate(must_gather, "w1", {SUBNETS: '{"default":["10.131.8.0/23"]}'})
     obfuscate(sosreport, "sos")
