@@ -33,6 +33,8 @@ def test_many_critical_nodes_page_once(tmp_path):
         def amtool(*arguments):
             return host.run("amtool", "--alertmanager.url=http://127.0.0.1:9093", *arguments, check=False)
 
+        # Debian's build reads its templates from there.
+        host.run("mount", "-n", "--bind", programs.folder("alertmanager") / "root/usr/share", "/usr/share")
         options = (f"--config.file={CONFIG}", f"--storage.path={tmp_path}", "--cluster.listen-address=")
         host.popen("prometheus-alertmanager", *options, "--web.listen-address=127.0.0.1:9093")
         wait_until(lambda: amtool("alert", "query").returncode == 0, "Alertmanager to start")

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks import RUNBOOKS
@@ -46,11 +47,16 @@ def test_oc_and_kubectl_have_every_verb_that_a_page_an_alert_or_a_message_gives_
 
 
 def test_the_alerts_send_the_reader_only_to_what_a_node_has():
-    text = " ".join((ROOT / name).read_text() for name in ("nodeagent/runbooks/alerts.md", "monitoring/alerts.yaml"))
-    on_a_node = re.compile(r"[Oo]n (?:the|that) node, run `([^`]+)`|`([^`]+)` on (?:the node|that node|one of)")
-    commands = ["".join(groups) for groups in on_a_node.findall(" ".join(text.split()))]
-    assert len(commands) > 5
-    assert [fault for command in commands for fault in faults(command, "openshift", "node")] == []
+    text = " ".join((ROOT / "nodeagent/runbooks/alerts.md").read_text().split())
+    (command,) = re.findall(r"log in with .*? and run `([^`]+)`", text)
+    assert not list(faults(command, "openshift", "node"))
+
+
+def test_every_alert_leads_to_a_command_for_the_workstation():
+    rules = yaml.safe_load((ROOT / "monitoring/alerts.yaml").read_text())["groups"][0]["rules"]
+    descriptions = [rule["annotations"]["description"] for rule in rules if "alert" in rule]
+    assert descriptions
+    assert [text for text in descriptions if "`nodeagent diagnose --node " not in text] == []
 
 
 @pytest.mark.parametrize(
