@@ -38,6 +38,7 @@ class WebSettings:
     config_file: Path | None = None
     token_file: Path | None = None
     require_auth: bool = False
+    reader_namespace: str | None = None  # no default: a tenant could make a namespace of that name
 
 
 def under_root(root: Path, path: str | PurePosixPath) -> Path:

@@ -39,6 +39,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: NODEAGENT_WEB_READER_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
           # Any option, such as NODEAGENT_API_SERVER. The ConfigMap is yours, so applying these files never resets it.
           envFrom:
             - configMapRef:

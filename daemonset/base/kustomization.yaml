@@ -9,5 +9,6 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - fleet-rbac.yaml
+  - reader-rbac.yaml
   - daemonset.yaml
   - canary.yaml

@@ -35,6 +35,10 @@ rules:
     resources: [configmaps]
     resourceNames: [etcd-endpoints]
     verbs: [get, list, watch]
+  # To check the token of someone who asks for a report. The API stores nothing.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

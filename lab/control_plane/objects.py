@@ -30,7 +30,8 @@ def create_agent_account(api: Api) -> None:
     metadata = {"name": "lab-reader"}
     resources = ["nodes", "pods", "events", "services", "endpoints", "configmaps"]
     rule = {"apiGroups": [""], "resources": resources, "verbs": ["get", "list", "watch"]}
-    api.create(f"{_RBAC}/clusterroles", {"metadata": metadata, "rules": [rule]})
+    reviews = {"apiGroups": ["authentication.k8s.io"], "resources": ["tokenreviews"], "verbs": ["create"]}
+    api.create(f"{_RBAC}/clusterroles", {"metadata": metadata, "rules": [rule, reviews]})
     binding = {
         "metadata": metadata,
         "roleRef": {"kind": "ClusterRole", **metadata},

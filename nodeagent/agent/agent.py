@@ -10,11 +10,15 @@ from msgspec.structs import replace
 
 from nodeagent.agent.observer import Observer
 from nodeagent.agent.state import FORMAT, SAVE_AT_LEAST_EVERY, State, StateFile
+from nodeagent.kube.client import Client
+from nodeagent.kube.errors import Unreachable
 from nodeagent.model.report import HistoryEntry
 from nodeagent.model.snapshot import Assessment
 from nodeagent.render.text import describe_change
 from nodeagent.settings import Settings
+from nodeagent.sources.base import until
 from nodeagent.sources.beat import next_beat
+from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.trace.automatic import TraceSource
 from nodeagent.trace.dead_tunnels import dead_tunnels
 
@@ -34,6 +38,8 @@ class Agent:
         self._state_file = StateFile(settings)
         self._observer = Observer(settings, self._state_file.peek())
         (self.tracer,) = (source.tracer for source in self._observer.sources if isinstance(source, TraceSource))
+        (self._api,) = (source for source in self._observer.sources if isinstance(source, ApiSource))
+        self.cluster_time = self._observer.board.cluster_time
         self._changed = asyncio.Event()
         self._unsaved = asyncio.Event()
         self._worth_saving: object = None
@@ -62,6 +68,15 @@ class Agent:
             self._fresh_began = time.monotonic()
             self._fresh = asyncio.create_task(self._look_now())
         return await asyncio.shield(self._fresh)
+
+    async def api_client(self) -> Client:
+        """Raises ApiError. A connection that was lost is tried again now, and not when its turn comes."""
+        if not self._api.client and self._observer.in_cluster:
+            self._api.wake()
+            await until(lambda: bool(self._api.client) or not self._api.busy, self._observer.patience)
+        if not self._api.client:
+            raise Unreachable("there is no connection to the API")
+        return self._api.client
 
     async def _look_now(self) -> Assessment:
         if self.latest:

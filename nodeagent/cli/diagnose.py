@@ -6,50 +6,71 @@ from typing import IO, Any
 
 import click
 
+from nodeagent.cli.cluster_options import one_agent_options, take_scope
 from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import node_options, node_settings
-from nodeagent.cli.options import option
+from nodeagent.cli.options import NODE, option
 from nodeagent.cli.output import print_report
-from nodeagent.diagnosis.assess import assess
 from nodeagent.errors import InputError
-from nodeagent.model.report import EXIT_STATUS
-from nodeagent.model.snapshot import Assessment
-from nodeagent.render.npd import render_npd
-from nodeagent.snapshot_file import encode_snapshot, read_snapshot
+from nodeagent.model.report import EXIT_STATUS, Report
 
 
 @click.command("diagnose")
+@option("--node", type=NODE, help="From a workstation: ask this node's agent. It needs only a kubeconfig.")
 @option("--output", "-o", type=click.Choice(["text", "json", "npd"]), default="text", help="The report's form.")
+@option("--strict", is_flag=True, help="Exit 3, not 0, if some traffic was not tried.")
 @option("--save", metavar="FILE", help="Keep the snapshot. With -, print it instead of the report.")
 @option("--from", "saved", type=click.File("rb"), metavar="FILE", help="Diagnose a saved snapshot, not this machine.")
 @node_options
-def command(output: str, save: str | None, saved: IO[bytes] | None, **options: Any) -> None:
-    """Check this node once, and report what is wrong.
+@one_agent_options
+def command(
+    node: str | None, output: str, strict: bool, save: str | None, saved: IO[bytes] | None, **options: Any
+) -> None:
+    """Check a node once, and report what is wrong.
 
     Exit status: 0 ok, 1 warning, 2 critical, 3 unknown. With -o npd: 0 ok, 1 problem, 2 unknown.
     """
     if save == "-" and output == "npd":
         raise click.UsageError("--save - and -o npd both want standard output")
-    assessment = assess(read_snapshot(saved, saved.name)) if saved else _look(options)
-    status = EXIT_STATUS[assessment.report.status]
+    if strict and output == "npd":
+        raise click.UsageError("--strict does not go with -o npd, which has exit statuses of its own")
+    if node and saved:
+        raise click.UsageError("give either --node or --from")
+    scope = take_scope(options, leave=("kubeconfig", "api_server"))
+    if node:
+        from nodeagent.fleet.remote_report import fresh_report
+
+        report, snapshot = asyncio.run(fresh_report(scope, node, with_snapshot=bool(save)))
+    else:
+        report, snapshot = _assess_here(saved, options, with_snapshot=bool(save))
+    status = EXIT_STATUS["unknown" if strict and report.status == "ok" and report.not_tried else report.status]
     if save == "-":
-        click.echo(encode_snapshot(assessment.snapshot), nl=False)
+        click.echo(snapshot, nl=False)
         sys.exit(status)
     if output == "npd":
-        line, status = render_npd(assessment.report)
+        from nodeagent.render.npd import render_npd
+
+        line, status = render_npd(report)
         click.echo(line)
     else:
-        print_report(assessment.report, output)
+        print_report(report, output)
     if save:
-        _write(save, encode_snapshot(assessment.snapshot))  # after the report, which a full disk must not cost
+        _write(save, snapshot)  # after the report, which a full disk must not cost
     sys.exit(status)
 
 
-def _look(options: dict[str, Any]) -> Assessment:
-    with lean_imports():
-        settings = node_settings(one_shot=True, **options)
-        from nodeagent.agent.observer import look_once
-    return asyncio.run(look_once(settings))
+def _assess_here(saved: IO[bytes] | None, options: dict[str, Any], *, with_snapshot: bool) -> tuple[Report, bytes]:
+    from nodeagent.diagnosis.assess import assess
+    from nodeagent.snapshot_file import encode_snapshot, read_snapshot
+
+    if saved:
+        assessment = assess(read_snapshot(saved, saved.name))
+    else:
+        with lean_imports():
+            settings = node_settings(one_shot=True, **options)
+            from nodeagent.agent.observer import look_once
+        assessment = asyncio.run(look_once(settings))
+    return assessment.report, encode_snapshot(assessment.snapshot) if with_snapshot else b""
 
 
 def _write(path: str, snapshot: bytes) -> None:

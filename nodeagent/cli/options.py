@@ -56,6 +56,18 @@ class _Target(_Address):
         return text
 
 
+class _Node(click.ParamType[str]):
+    name = "name"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        """`oc get nodes -o name` writes node/NAME."""
+        text = re.sub("^nodes?/", "", str(value).strip().lower())
+        if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", text):
+            self.fail(f"{str(value)[:80]!r} is not a node's name", param, ctx)
+        return text
+
+
 DURATION = _Duration()
+NODE = _Node()
 LISTEN_ADDRESS = _Address()
 TARGET = _Target()

@@ -27,16 +27,27 @@ from nodeagent.settings import WebSettings
 @option("--web.config.file", "config_file", type=PATH, help="TLS settings, in the Prometheus exporters' format.")
 @option("--web.token-file", "token_file", type=PATH, help="A bearer token that opens /diagnose to other hosts.")
 @option("--web.require-auth", "require_auth", is_flag=True, help="Ask loopback callers for the token too.")
+@option(
+    "--web.reader-namespace",
+    "reader_namespace",
+    metavar="NAMESPACE",
+    help="Opens /diagnose to the tokens of its ServiceAccount nodeagent-reader, for `diagnose --node`.",
+)
 def command(
     listen_addresses: tuple[str, ...],
     config_file: Path | None,
     token_file: Path | None,
     require_auth: bool,
+    reader_namespace: str | None,
     **options: Any,
 ) -> None:
     """Watch this node, and serve /diagnose and /metrics."""
     web_settings = WebSettings(
-        listen_addresses=listen_addresses, config_file=config_file, token_file=token_file, require_auth=require_auth
+        listen_addresses=listen_addresses,
+        config_file=config_file,
+        token_file=token_file,
+        require_auth=require_auth,
+        reader_namespace=reader_namespace and reader_namespace.strip(),
     )
     with lean_imports():
         settings = node_settings(one_shot=False, **options)

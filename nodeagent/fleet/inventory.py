@@ -96,17 +96,17 @@ def note_on_windows(names: Sequence[str]) -> list[str]:
     return [printable(f"Left out, as Windows runs neither OVN nor an agent: {listed(sorted(names))}.")] if names else []
 
 
-async def list_members(client: Client, selector: str | None = None) -> list[Member]:
+async def list_members(client: Client, selector: str | None = None, name: str | None = None) -> list[Member]:
     members: list[Member] = []
-    query = Query("nodes", _NodeObject, labels=selector)
+    query = Query("nodes", _NodeObject, name=name, labels=selector)
     await client.list(query, lambda node: members.append(Member(node.metadata.name, node.address, node.digest())))
     return members
 
 
-async def list_agent_pods(client: Client, namespace: str) -> dict[str, AgentPod]:
+async def list_agent_pods(client: Client, namespace: str, node: str | None = None) -> dict[str, AgentPod]:
     """By node. Only in one namespace: anyone can put the label on a pod of their own."""
     found: list[tuple[str, AgentPod]] = []
-    query = Query("pods", _PodObject, namespace, labels=AGENT_LABEL)
+    query = Query("pods", _PodObject, namespace, fields=node and f"spec.nodeName={node}", labels=AGENT_LABEL)
     await client.list(query, lambda pod: found.append((pod.spec.node_name, pod.digest())))
     # During an update a node can have two. The one that sorts last is kept.
     return dict(sorted(found, key=lambda entry: (entry[1].running, not entry[1].leaving)))

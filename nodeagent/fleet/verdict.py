@@ -10,11 +10,11 @@ from msgspec import Struct
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from nodeagent.fleet.failures import NOT_AN_AGENT
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Status, moment
 from nodeagent.model.text import duration, listed, printable
 
-NOT_AN_AGENT = "what answers is not an agent"
 STALE_AFTER = 120.0
 MAX_SAMPLES = 1000
 _MAX_NAME = 64

@@ -15,6 +15,7 @@ from nodeagent.kube import errors
 from nodeagent.kube.discovery import Loader
 from nodeagent.kube.errors import ApiError
 from nodeagent.kube.objects import Object, ObjectT, Query, Wire
+from nodeagent.kube.reply import Reply
 from nodeagent.kube.server import Server
 from nodeagent.kube.transport import connection_error, read_body, read_lines, read_list
 from nodeagent.model.text import duration, printable
@@ -68,6 +69,24 @@ class Client:
     async def read(self, path: str, limit: int = MAX_BODY) -> bytearray:
         async with self._request(path, {}, "*/*", f"get {path}") as response:
             return await read_body(response, limit)
+
+    async def relay(
+        self,
+        path: str,
+        parameters: Mapping[str, str],
+        headers: Mapping[str, str],
+        limit: int,
+        is_relayed: Callable[[Mapping[str, str]], bool],
+    ) -> Reply:
+        """An error status is a reply too, if its headers show that it came from behind the server's proxy."""
+        request = self._request(path, parameters, "*/*", f"get {path}", extra_headers=headers, is_relayed=is_relayed)
+        async with request as response:
+            return Reply(response.status, response.headers, bytes(await read_body(response, limit)), _time(response))
+
+    async def create(self, path: str, body: object, kind: type[T], action: str) -> T:
+        """Only for tokens and their reviews, which the API does not store."""
+        async with self._request(path, {}, "application/json", action, body=body) as response:
+            return _decode(await read_body(response, MAX_BODY), kind)
 
     async def get(self, query: Query[ObjectT]) -> ObjectT | None:
         path = f"{query.path}/{quote(query.name or '', safe='')}"
@@ -128,18 +147,29 @@ class Client:
 
     @asynccontextmanager
     async def _request(
-        self, path: str, parameters: Mapping[str, str], accept: str, action: str, lasts: float = 0
+        self,
+        path: str,
+        parameters: Mapping[str, str],
+        accept: str,
+        action: str,
+        lasts: float = 0,
+        *,
+        body: object = None,
+        extra_headers: Mapping[str, str] | None = None,
+        is_relayed: Callable[[Mapping[str, str]], bool] = lambda _: False,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         credentials = self.load_credentials()
         secure = self.server.scheme == "https"
-        headers = {"Accept": accept}
+        headers = {"Accept": accept, **(extra_headers or {})}
         if credentials.token and secure:
             headers["Authorization"] = f"Bearer {credentials.token}"
         try:
             async with (
                 asyncio.timeout(self.timeout) as deadline,
-                self.http.get(
+                self.http.request(
+                    "GET" if body is None else "POST",
                     self.server.url + path,
+                    json=body,
                     params=parameters,
                     headers=headers,
                     ssl=credentials.tls(),
@@ -148,8 +178,9 @@ class Client:
                     allow_redirects=False,
                 ) as response,
             ):
-                self._note_time(response)
-                if response.status != 200:
+                if self.on_server_time and (time := _time(response)):
+                    self.on_server_time(time)
+                if response.status not in (200, 201) and not is_relayed(response.headers):
                     raise self._refusal(response.status, await _read_status(response), action)
                 if lasts:
                     deadline.reschedule(asyncio.get_running_loop().time() + lasts + self.timeout)
@@ -159,12 +190,6 @@ class Client:
             raise errors.TimedOut(f"{self.server.address} {late} a request to {action}") from None
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
             raise connection_error(self.server.address, error) from None
-
-    def _note_time(self, response: aiohttp.ClientResponse) -> None:
-        if self.on_server_time:
-            with suppress(ValueError, OverflowError):
-                # The header is rounded down to a second.
-                self.on_server_time(parsedate_to_datetime(response.headers.get("Date", "")).timestamp() + 0.5)
 
     def _refusal(self, code: int, status: _Status, action: str) -> errors.Refusal:
         credentials = self.load_credentials()
@@ -179,6 +204,13 @@ class Client:
         kind = {404: errors.NotFound, 410: errors.Gone, 429: errors.Throttled}.get(code, errors.Refusal)
         wait = min(max(status.details.retry_after_seconds, 0), MAX_RETRY_AFTER)
         return kind(f"{message}: {printable(said, 200)}" if said else message, retry_after=wait)
+
+
+def _time(response: aiohttp.ClientResponse) -> float | None:
+    with suppress(ValueError, OverflowError):
+        # The header is rounded down to a second.
+        return parsedate_to_datetime(response.headers.get("Date", "")).timestamp() + 0.5
+    return None
 
 
 async def _read_status(response: aiohttp.ClientResponse) -> _Status:

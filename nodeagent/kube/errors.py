@@ -23,6 +23,10 @@ class TimedOut(ApiError):
     """The deadline passed, whether or not a connection had been made."""
 
 
+class TooLarge(ApiError):
+    """The answer is over the caller's limit."""
+
+
 class Refusal(ApiError):
     """The server answered with an error status."""
 

@@ -9,7 +9,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
 from nodeagent import __version__
-from nodeagent.kube.errors import ApiError, Unreachable, Untrusted
+from nodeagent.kube.errors import ApiError, TooLarge, Unreachable, Untrusted
 from nodeagent.model.text import printable
 from nodeagent.resolver import family_of, resolve
 
@@ -42,7 +42,7 @@ async def read_body(response: aiohttp.ClientResponse, limit: int) -> bytearray:
     async for chunk in response.content.iter_any():
         body += chunk
         if len(body) > limit:
-            raise ApiError(f"the answer is larger than {limit >> 20} MiB")
+            raise TooLarge(f"the answer is larger than {limit >> 20} MiB")
     return body
 
 

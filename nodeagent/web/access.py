@@ -1,17 +1,20 @@
-"""Who may read a diagnosis. No check here needs the API server."""
+"""Who may read a diagnosis. Only a reader's token needs the API server."""
 
 import hmac
 import logging
 import re
 import ssl
+from http import HTTPStatus
 from pathlib import Path
 
 from aiohttp.web_request import BaseRequest
 
 from nodeagent.errors import InputError
 from nodeagent.model.addresses import literal_address
+from nodeagent.model.readers import TOKEN_HEADER
 from nodeagent.settings import WebSettings
 from nodeagent.web.files import read_text
+from nodeagent.web.readers import Denied, Readers
 from nodeagent.web.tls import TLS
 
 MAX_TOKEN = 4096
@@ -26,7 +29,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Access:
-    def __init__(self, settings: WebSettings, tls: TLS | None) -> None:
+    def __init__(self, settings: WebSettings, tls: TLS | None, readers: Readers | None) -> None:
+        self._readers = readers
         self._token_file = settings.token_file
         self._trusts_loopback = not settings.require_auth
         self._complaint = ""
@@ -41,12 +45,18 @@ class Access:
         """Python's handshake verifies a required certificate, but cannot look at its names."""
         return tls is None or tls.context.verify_mode != ssl.CERT_REQUIRED or _has_certificate(request, tls)
 
-    def may_diagnose(self, request: BaseRequest, tls: TLS | None) -> bool:
-        is_trusted = self._trusts_loopback and _is_local(request)
-        return is_trusted or _has_certificate(request, tls) or self._has_token(request)
+    async def admit(self, request: BaseRequest, tls: TLS | None) -> None:
+        """To a route that is not public. Raises Denied."""
+        if (self._trusts_loopback and _is_local(request)) or _has_certificate(request, tls) or self._has_token(request):
+            return
+        if (token := request.headers.get(TOKEN_HEADER)) is None:
+            raise Denied(HTTPStatus.UNAUTHORIZED, self._advice(request, tls))
+        if self._readers is None:
+            raise Denied(HTTPStatus.UNAUTHORIZED, "It accepts no reader's token until it has --web.reader-namespace.")
+        await self._readers.admit(token, request.remote or "")
 
-    def advice(self, request: BaseRequest, tls: TLS | None) -> str:
-        ways = []
+    def _advice(self, request: BaseRequest, tls: TLS | None) -> str:
+        ways = ["run `nodeagent diagnose --node NAME` with a kubeconfig"] if self._readers else []
         if self._trusts_loopback:
             _, port, *_ = request.get_extra_info("sockname") or ("", 9068)
             ways.append(f"run `curl localhost:{port}{request.path}` on the node")

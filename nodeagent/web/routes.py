@@ -2,6 +2,8 @@
 
 import logging
 import math
+import re
+import zlib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -10,8 +12,10 @@ from typing import NamedTuple
 from aiohttp.web_request import BaseRequest
 from aiohttp.web_response import Response
 
+from nodeagent import __version__
 from nodeagent.agent.agent import Agent
 from nodeagent.errors import InputError
+from nodeagent.model.readers import NO_SUCH_PAGE, VERSION_HEADER
 from nodeagent.model.snapshot import Assessment
 from nodeagent.model.text import printable
 from nodeagent.render.json import render_json
@@ -23,15 +27,19 @@ from nodeagent.snapshot_file import encode_snapshot
 from nodeagent.sources.trace.gate import TooManyTraces
 from nodeagent.trace.request import parse_request
 from nodeagent.web.access import Access
+from nodeagent.web.readers import Denied
 from nodeagent.web.tls import TLS
 
 HISTORY_SCHEMA = 1
+_ONE_PACKET = 1000
+_GZIP_LEVEL, _AS_GZIP = 4, 16 + zlib.MAX_WBITS
 _MEDIA_TYPES = {"text": "text/plain", "json": "application/json", "html": "text/html"}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": CONTENT_SECURITY_POLICY,
     "Server": "nodeagent",
     "X-Content-Type-Options": "nosniff",
+    VERSION_HEADER: __version__,
 }
 
 log = logging.getLogger(__name__)
@@ -61,6 +69,9 @@ class Routes:
     async def answer(self, request: BaseRequest, tls: TLS | None) -> Response:
         try:
             response = await self._dispatch(request, tls)
+        except Denied as denial:
+            challenge = {"WWW-Authenticate": 'Bearer realm="nodeagent"'}
+            response = _line(denial.status, str(denial), challenge if denial.status == 401 else None)
         except InputError as error:
             response = _line(HTTPStatus.BAD_REQUEST, printable(str(error)))
         except Exception as error:
@@ -69,6 +80,7 @@ class Routes:
             self._last_failure = repr(error)
             response = _line(HTTPStatus.INTERNAL_SERVER_ERROR, "Internal error. The agent's log has the details.")
         response.headers.update(_HEADERS)
+        _compress_if_asked(request, response)
         return response
 
     async def _dispatch(self, request: BaseRequest, tls: TLS | None) -> Response:
@@ -76,12 +88,11 @@ class Routes:
             return _line(HTTPStatus.FORBIDDEN, "The client certificate has no name in client_allowed_sans.")
         route = self._routes.get(request.path)
         if route is None:
-            return _line(HTTPStatus.NOT_FOUND, f"No such page. There are: {' '.join(self._routes)}")
+            return _line(HTTPStatus.NOT_FOUND, f"{NO_SUCH_PAGE} There are: {' '.join(self._routes)}")
         if request.method not in ("GET", "HEAD"):
             return _line(HTTPStatus.METHOD_NOT_ALLOWED, "The agent only reads: use GET.", {"Allow": "GET, HEAD"})
-        if not (route.is_public or self._access.may_diagnose(request, tls)):
-            challenge = {"WWW-Authenticate": 'Bearer realm="nodeagent"'}
-            return _line(HTTPStatus.UNAUTHORIZED, self._access.advice(request, tls), challenge)
+        if not route.is_public:
+            await self._access.admit(request, tls)
         return await route.handler(request)
 
     async def _latest(self) -> Assessment:
@@ -152,6 +163,15 @@ def _wanted_format(request: BaseRequest, offered: Sequence[str]) -> str:
             if (form := forms.get(item.partition(";")[0])) and weight > best_weight:
                 best, best_weight = form, weight
     return best
+
+
+def _compress_if_asked(request: BaseRequest, response: Response) -> None:
+    """A node with a narrow or lossy port may get a few packets out, and not twenty."""
+    accepted = request.headers.get("Accept-Encoding", "").lower().replace(" ", "").split(",")
+    is_asked = any(re.fullmatch(r"gzip(;q=(1|0?\.0*[1-9])[\d.]*)?", item) for item in accepted)
+    if is_asked and isinstance(response.body, bytes) and len(response.body) > _ONE_PACKET:
+        response.body = zlib.compress(response.body, _GZIP_LEVEL, _AS_GZIP)
+        response.headers["Content-Encoding"] = "gzip"
 
 
 def _document(form: str, content: str | bytes) -> Response:

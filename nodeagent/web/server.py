@@ -12,6 +12,7 @@ from nodeagent.model.addresses import join_host_port, split_host_port
 from nodeagent.settings import WebSettings
 from nodeagent.web.access import Access
 from nodeagent.web.connections import Connections
+from nodeagent.web.readers import Readers
 from nodeagent.web.routes import Routes
 from nodeagent.web.tls import TLSFiles
 
@@ -24,7 +25,9 @@ log = logging.getLogger(__name__)
 async def serve(agent: Agent, settings: WebSettings) -> AsyncIterator[None]:
     """Listens from entry to exit. Raises InputError for a bad address or file."""
     tls = TLSFiles(settings.config_file)
-    access = Access(settings, tls.current())
+    namespace = settings.reader_namespace
+    readers = Readers(namespace, agent.api_client, agent.cluster_time) if namespace else None
+    access = Access(settings, tls.current(), readers)
     with ExitStack() as stack:
         listeners = [stack.enter_context(_listen(address)) for address in settings.listen_addresses]
         addresses = ", ".join(join_host_port(*listener.getsockname()[:2]) for listener in listeners)

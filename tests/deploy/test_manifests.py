@@ -39,7 +39,11 @@ def objects(request):
 
 def test_the_roles_only_read(objects):
     rules = [rule for item in objects if item["kind"] in ("Role", "ClusterRole") for rule in item["rules"]]
-    assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
+    others = [rule for rule in rules if not {"get", "list", "watch"}.issuperset(rule["verbs"])]
+    assert sorted((rule["resources"], rule["verbs"], rule.get("resourceNames")) for rule in others) == [
+        (["serviceaccounts/token"], ["create"], ["nodeagent-reader"]),
+        (["tokenreviews"], ["create"], None),
+    ]
     assert {resource for rule in rules for resource in rule["resources"]}.isdisjoint({"*", "secrets", "nodes/proxy"})
     assert all(rule["resourceNames"] for rule in rules if "configmaps" in rule["resources"])
 

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from lab.cluster import Lab
-from tests.fleet.laptop import Fleet
+from tests.fleet.laptop import FOR_READERS, Fleet
 
 
 @pytest.fixture(scope="package")
@@ -19,7 +19,7 @@ def fleet():
         (lab.folder / "web.yml").write_text(yaml.safe_dump(tls))
         for node in lab.nodes:
             options = ("--web.config.file", lab.folder / "web.yml") if node.name == "w1" else ()
-            node.daemon = stack.enter_context(node.agent("--probe-timeout=2s", *options))
+            node.daemon = stack.enter_context(node.agent("--probe-timeout=2s", FOR_READERS, *options))
             fleet.add_pod(node.name, str(node.plan.address))
         for node in lab.nodes:
             node.daemon.wait_until_informed()

@@ -1,4 +1,4 @@
-"""A user who has only the shipped roles, and runs `nodeagent fleet` against a lab."""
+"""Users who have only the shipped roles, and run a workstation's commands against a lab."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,8 @@ from lab.control_plane import objects
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 PODS = "/api/v1/namespaces/nodeagent/pods"
 SHIPPED_ROLES = Path(__file__).parents[2] / "daemonset/base/fleet-rbac.yaml"
+READER_ROLES = SHIPPED_ROLES.with_name("reader-rbac.yaml")
+FOR_READERS = "--web.reader-namespace=nodeagent"  # what the DaemonSet tells its agents
 
 
 class Fleet:
@@ -19,6 +21,9 @@ class Fleet:
             objects.create_namespace(self.api, "nodeagent")
         self.roles = {role["kind"]: role for role in yaml.safe_load_all(SHIPPED_ROLES.read_text())}
         self.kubeconfig = self.user("on-call", self.roles.values())
+        account, *reader_roles = yaml.safe_load_all(READER_ROLES.read_text())
+        self.api.create("/api/v1/namespaces/nodeagent/serviceaccounts", account)
+        self.reader = self.user("reader", reader_roles)
 
     def user(self, name, roles):
         """Returns the kubeconfig of a new account that has these roles."""
@@ -44,10 +49,13 @@ class Fleet:
         self.api.patch(f"{path}/status", {"status": {"phase": phase, "podIP": address, "podIPs": [{"ip": address}]}})
         return path
 
+    def command(self, *arguments, kubeconfig=None, env=None):
+        """As the reader, on the control plane's machine, which can reach both the API and the nodes."""
+        env = {"KUBECONFIG": str(kubeconfig or self.reader), "NODEAGENT_TIMEOUT": "30s", **(env or {})}
+        return self.lab.control_plane.run("nodeagent", *arguments, env=env, check=False)
+
     def run(self, *arguments, kubeconfig=None, env=None):
-        """On the control plane's machine, which can reach both the API and the nodes."""
-        env = {"KUBECONFIG": str(kubeconfig or self.kubeconfig), "NODEAGENT_TIMEOUT": "30s", **(env or {})}
-        return self.lab.control_plane.run("nodeagent", "fleet", *arguments, env=env, check=False)
+        return self.command("fleet", *arguments, kubeconfig=kubeconfig or self.kubeconfig, env=env)
 
     def report(self, *arguments, **options):
         result = self.run("-o", "json", *arguments, **options)

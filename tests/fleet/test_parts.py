@@ -19,7 +19,8 @@ from nodeagent.fleet.conflicts import find_conflicts
 from nodeagent.fleet.inventory import Member
 from nodeagent.fleet.login import log_in
 from nodeagent.fleet.report import fleet_report
-from nodeagent.fleet.survey import Scope, survey
+from nodeagent.fleet.scope import Scope
+from nodeagent.fleet.survey import survey
 from nodeagent.fleet.table import render_table
 from nodeagent.fleet.verdict import read_verdict
 from nodeagent.kube.credentials import Credentials
@@ -107,7 +108,7 @@ def test_nodes_that_claim_nothing_do_not_conflict():
     assert find_conflicts([member("a"), member("b"), member("c", "junk"), member("d", "junk")]) == []
 
 
-async def test_many_agents_take_few_descriptors(unused_tcp_port):
+async def test_many_agents_take_few_descriptors(unused_tcp_port, monkeypatch):
     """One server plays the API, and an agent at each of 300 loopback addresses."""
     addresses = [f"127.0.{number // 200}.{number % 200 + 1}" for number in range(300)]
     nodes = [
@@ -123,9 +124,10 @@ async def test_many_agents_take_few_descriptors(unused_tcp_port):
     runner = web.ServerRunner(web.Server(answer))
     await runner.setup()
     await web.TCPSite(runner, "0.0.0.0", unused_tcp_port).start()
-    scope = Scope(namespace="a", selector=None, via="direct", agent_port=unused_tcp_port, timeout=30, concurrency=10)
-    api = Server("127.0.0.1", unused_tcp_port, "http")
-    report = await survey(api, Credentials(origin="a test"), scope, lambda _: nullcontext(lambda: None))
+    login = Server("127.0.0.1", unused_tcp_port, "http"), Credentials(origin="a test")
+    monkeypatch.setattr("nodeagent.fleet.agents.log_in", lambda *_: login)
+    scope = Scope(via="direct", agent_port=unused_tcp_port, timeout=30, concurrency=10)
+    report = await survey(scope, None, lambda _: nullcontext(lambda: None))
     await runner.cleanup()
     assert [(len(group.nodes), group.problem) for group in report.groups] == [(300, "what answers is not an agent")]
     assert max(descriptors) - descriptors[0] < 60

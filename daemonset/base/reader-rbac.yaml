@@ -1,0 +1,35 @@
+# It has no rights. Agents show their reports to whoever has a token of it, made for the audience nodeagent.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodeagent-reader
+  labels: {app.kubernetes.io/name: nodeagent}
+automountServiceAccountToken: false
+---
+# What every command from a workstation needs. Nobody has these roles until you bind them: see docs/workstation.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeagent-reader
+  labels: {app.kubernetes.io/name: nodeagent}
+rules:
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [nodeagent-reader]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/proxy]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodeagent-reader
+  labels: {app.kubernetes.io/name: nodeagent}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
