@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -15,6 +16,7 @@ from nodeagent.model.snapshot import Memory, Snapshot, Standing
 
 HISTORY_LIMIT = 200
 FOLD_WITHIN = timedelta(hours=1)
+OUTAGE = timedelta(minutes=1)  # a finding that stood for so long is no blip, and no repeat takes its place
 # A check can be blind for good, as when its access was taken away on purpose.
 FORGET_UNSEEN_AFTER = 24 * 3600.0
 FORGET_CANARY_AFTER = 600.0
@@ -122,13 +124,19 @@ def with_history(memory: Memory, entries: Sequence[HistoryEntry]) -> Memory:
     history = list(memory.history)
     for entry in entries:
         earlier = next((old for old in reversed(history) if _is_repeated_by(old, entry)), None)
-        if earlier and abs(entry.time - earlier.time) <= FOLD_WITHIN:
+        if earlier and abs(entry.time - earlier.time) <= FOLD_WITHIN and not _bounds_an_outage(earlier, history):
             history.remove(earlier)
             entry = _folded(earlier, entry)
         history.append(entry)
     while len(history) > HISTORY_LIMIT:
         _free_a_place(history)
     return replace(memory, history=tuple(history))
+
+
+def _bounds_an_outage(entry: HistoryEntry, history: Sequence[HistoryEntry]) -> bool:
+    own = (other for other in history if other.reason == entry.reason)
+    spells = (pair for pair in pairwise(own) if (pair[0].change, pair[1].change) == ("appeared", "cleared"))
+    return any(entry in (start, end) and end.time - start.time >= OUTAGE for start, end in spells)
 
 
 def _free_a_place(history: list[HistoryEntry]) -> None:

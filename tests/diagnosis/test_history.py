@@ -36,6 +36,16 @@ def test_a_flapping_finding_is_folded_and_pushes_nothing_out():
     assert latest.summary == "ovn-k8s-mp0 is down. This has happened 151 times since 2026-01-05T10:00:10Z."
 
 
+def test_blips_do_not_take_the_place_of_an_outage_with_the_same_reason():
+    history = after(DOWN, [], *[DOWN] * 45, [], *[DOWN, DOWN, []] * 20, every=4).memory.history
+    assert [(entry.change, entry.time.timestamp() - NOW, entry.count) for entry in history] == [
+        ("appeared", 8, 2),
+        ("cleared", 188, 2),
+        ("appeared", 420, 20),
+        ("cleared", 428, 20),
+    ]
+
+
 def test_repeats_hours_apart_are_folded_only_to_make_room():
     assert len(after(DOWN, [], DOWN, [], every=7200).memory.history) == 4
     assessment = after(FULL, [], *[DOWN, []] * 150, every=7200)
