@@ -59,6 +59,10 @@ def block_dns(node: Node, undo: ExitStack) -> None:
     filter_input(node, undo, [rule], prefix=node.residents.dns.inside)
 
 
+def lose_half_of_dns(node: Node, undo: ExitStack) -> None:
+    filter_input(node, undo, [f"udp dport {DNS_PORT} numgen random mod 2 0 drop"], prefix=node.residents.dns.inside)
+
+
 def stop_dns_servers(node: Node, undo: ExitStack) -> None:
     nodes = [node, *node.peers]
     undo.callback(dns.publish, nodes)
@@ -109,6 +113,9 @@ FAULTS = {
         "The canary's pod loses its routes", POD_VIP, delete_canary_routes, WITH_CANARY, symptoms=(DNS,)
     ),
     "dns-blocked": Fault("The node's DNS server drops queries", DNS, block_dns, WITH_CANARY),
+    "dns-lossy": Fault(
+        "The node's DNS server loses half of its queries", "ClusterDNSDegraded", lose_half_of_dns, WITH_CANARY
+    ),
     "dns-servers-stopped": Fault("Every DNS server is stopped", DNS, stop_dns_servers, WITH_CANARY, has_own_test=True),
     "canary-policy": Fault(
         "A NetworkPolicy denies the canary's egress",

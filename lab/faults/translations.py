@@ -1,8 +1,10 @@
 """What only a trace or OVN's own records can show."""
 
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 from lab.addresses import API_PORT, host_port
+from lab.control_plane.objects import KUBERNETES_ENDPOINTS
 from lab.faults.fault import POD_VIP, VIP, WITH_CANARY, WITH_PEERS, Fault
 from lab.faults.pod_path import delete_source_route
 from lab.node import Node, gateway, logical
@@ -29,6 +31,17 @@ def name_old_uplink(node: Node, undo: ExitStack) -> None:
     node.ovs.add_flows(gateway.BRIDGE, [f"priority=200,{geneve},actions=output:999"])
 
 
+def lose_hosted_proxy(node: Node, undo: ExitStack) -> None:
+    """The API's only endpoint becomes an address on the node's `lo`, where nothing listens."""
+    proxy = "fd00::1" if ":" in str(node.control_plane.addresses[0]) else "172.20.0.1"
+    node.ip(f"address add {proxy} dev lo")
+    undo.callback(node.run, "ip", "address", "flush", "dev", "lo", "to", proxy)
+    subsets = [{"addresses": [{"ip": proxy}], "ports": [{"name": "https", "port": API_PORT}]}]
+    undo.callback(node.api.patch, KUBERNETES_ENDPOINTS, {"subsets": node.api.get(KUBERNETES_ENDPOINTS)["subsets"]})
+    node.api.patch(KUBERNETES_ENDPOINTS, {"subsets": subsets})
+    _set_backends(node, undo, host_port(ip_address(proxy), API_PORT))
+
+
 def _set_backends(node: Node, undo: ExitStack, backends: str) -> None:
     (row,) = node.ovn.find("Load_Balancer", f'name="{logical.api_balancer(node.plan)}"')
     earlier = node.run("ovn-nbctl", "get", "Load_Balancer", row, "vips").stdout.strip()
@@ -38,6 +51,13 @@ def _set_backends(node: Node, undo: ExitStack, backends: str) -> None:
 
 _CURRENT = {"layout": "current"}
 FAULTS = {
+    "hosted-proxy-down": Fault(
+        "The node's own proxy to a hosted API server is dead",
+        "APIServerProxyDown",
+        lose_hosted_proxy,
+        _CURRENT,
+        symptoms=(VIP,),
+    ),
     "balancer-stale": Fault(
         "OVN sends the service VIP to a port that is no endpoint",
         "ServiceLoadBalancerStale",
