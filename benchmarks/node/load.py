@@ -22,6 +22,7 @@ CALLERS = 12
 USUAL_FAULTS = ("flow-loop", "resubmit-limit", "all-dark", "src-route-lost", "canary-policy", "node-recreated")
 _SETTLING, _WITHOUT_AGENT, _MINUTE = 3, 10, 60
 _BETWEEN_CALLS = 0.05
+_SPINNING = 0.2  # of the time
 
 
 def measure(faults: Sequence[str] = ()) -> Iterator[Figure]:
@@ -51,11 +52,15 @@ def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, se
         uses = watching.result()
         report = agent.report()
     node.forget_history()
-    shares = {name: use.share - alone[name].share for name, use in uses.items() if name in alone}
+    # Such as the userspace datapath, which spins while ovsdb-server is dead. The agent's part of that cannot be told.
+    spinning = [name for name, use in alone.items() if use.share > _SPINNING]
+    uses = {name: use for name, use in uses.items() if name in alone and name not in spinning}
+    shares = {name: use.share - alone[name].share for name, use in uses.items()}
     busiest, held = max(shares, key=shares.__getitem__), max(uses, key=lambda name: uses[name].longest_hold)
     hold = uses[held].longest_hold
     verdict = report["findings"][0]["reason"] if report["findings"] else report["status"]
     result = f"{shares[busiest]:.1%} of {busiest}, {hold * 1000:.0f} ms of {held}; `{verdict}`"
+    result += "".join(f"; not counting {name}, which is busy without the agent" for name in spinning)
     if statuses:
         result += f"; {statuses[200]} of {statuses.total()} calls answered"
     name = f"Large node, {f'`{fault}`' if fault else 'healthy'}" + f", {CALLERS} callers of `/trace`" * callers
