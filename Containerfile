@@ -2,6 +2,8 @@
 ARG BASE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE} AS build
+# Some bases, such as UBI's, have a user who cannot write to /opt.
+USER 0
 # For a mirror or an offline build. A mirror's CA bundle goes in with --secret id=ca,src=FILE.
 ARG PIP_INDEX_URL=""
 ARG PIP_NO_INDEX=""
@@ -21,6 +23,8 @@ RUN /opt/build/bin/hatchling build --target wheel \
     && /opt/build/bin/pip --python /opt/nodeagent install --no-compile --no-index dist/*.whl
 
 FROM ${BASE}
+# Runtimes give added capabilities to root alone, and Open vSwitch's files need one.
+USER 0
 COPY --from=build /opt/nodeagent /opt/nodeagent
 ENV PATH=/opt/nodeagent/bin:${PATH}
 # A read-only root cannot cache bytecode, and slim images come without the standard library's.
@@ -33,8 +37,6 @@ LABEL org.opencontainers.image.title="nodeagent" \
       org.opencontainers.image.description="Names the cause when an OVN-Kubernetes node is Ready but its network is broken." \
       org.opencontainers.image.version="${VERSION}" \
       org.opencontainers.image.revision="${REVISION}"
-# Runtimes give added capabilities to root alone, and Open vSwitch's files need one.
-USER 0
 EXPOSE 9068
 ENTRYPOINT ["nodeagent"]
 CMD ["run"]
