@@ -11,6 +11,7 @@ from nodeagent.render.text import verdict_line
 from nodeagent.settings import Settings, WebSettings
 from nodeagent.stale_mounts import wait_for_stale_mount
 from nodeagent.systemd_notify import Notifier
+from nodeagent.watchdog import end_if_stuck
 from nodeagent.web.server import serve
 
 EXIT_RESTART_ME = 75  # EX_TEMPFAIL
@@ -29,7 +30,8 @@ async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
         log.info("nodeagent %s watches node %s", __version__, settings.node_name)
         stale_mount = group.create_task(wait_for_stale_mount(settings))
         stale_mount.add_done_callback(lambda _: stop.set())
-        jobs = keep_heap_small(settings.interval), agent.run(), notifier.keep_watchdog_fed(agent.is_working)
+        watchdogs = notifier.keep_watchdog_fed(agent.is_working), end_if_stuck(agent.is_working)
+        jobs = keep_heap_small(settings.interval), agent.run(), *watchdogs
         workers = [group.create_task(job) for job in jobs]
         notifier.ready()
         await stop.wait()

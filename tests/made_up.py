@@ -90,6 +90,9 @@ def node():
             links_sought=(MP0, "br-ex", "breth0", "ens5"),
         ),
         "sysctls": f.Sysctls(True, False, 2, 4100, 262144),
+        "drops": f.Drops(*[f.Count(0, 0)] * 5),
+        "bonds": (),
+        "tunnel_intake": f.TunnelIntake(),
         "processes": f.Processes(
             tuple(
                 f.Process(name, pid, NOW - 7200, False, 31.5, 48 << 20) for pid, name in enumerate(f.OVS_PROCESSES, 900)

@@ -29,6 +29,9 @@ def write_sosreport(node: Node, folder: Path) -> Path:
         for line in lines:
             write(commands / plugin / line.replace(" ", "_"), node.run(*line.split(), check=False).stdout)
     write(commands / "kernel/sysctl_-a", node.call(_sysctls))
+    counters = Path(f"/proc/{node.pid}/net")
+    for file in (file for pattern in ("stat/*", "xfrm_stat", "bonding/*") for file in counters.glob(pattern)):
+        write(root / "proc/net" / file.relative_to(counters), file.read_text())
     write(root / "var/lib/openvswitch/conf.db", database(node, "ovsdb-server"))
     if node.plan.interconnect:
         for side in ("nb", "sb"):

@@ -19,6 +19,7 @@ DNS = "ClusterDNSUnreachable"
 
 # Labs that many faults need.
 WITH_PEERS: dict[str, object] = {"nodes": 3, "tunnels": True}
+IN_THE_GUEST: dict[str, object] = {"kernel_datapath": True}
 WITH_CANARY: dict[str, object] = {"canary": True}
 
 

@@ -10,11 +10,16 @@ from lab.node import Node
 
 
 def add_rules(
-    host: Host, undo: ExitStack, family: str, hooks: Mapping[str, Sequence[str]], prefix: tuple[str, ...] = ()
+    host: Host,
+    undo: ExitStack,
+    family: str,
+    hooks: Mapping[str, Sequence[str]],
+    prefix: tuple[str, ...] = (),
+    priority: int = 0,
 ) -> None:
     table = f"{family} fault_{secrets.token_hex(4)}"
     chains = "".join(
-        f"chain {hook} {{ type filter hook {hook} priority 0; {'; '.join(rules)}; }}\n"
+        f"chain {hook} {{ type filter hook {hook} priority {priority}; {'; '.join(rules)}; }}\n"
         for hook, rules in hooks.items()
         if rules
     )

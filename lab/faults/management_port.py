@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from lab.addresses import MP0, cidr
 from lab.faults import switch
 from lab.faults.fault import LOCAL_POD, ROUTER, Fault
+from lab.faults.firewall import filter_input
 from lab.node import Node, gateway, mp0
 
 
@@ -57,6 +58,10 @@ def make_rp_filter_strict(node: Node, undo: ExitStack) -> None:
     node.sysctl({f"ipv4/conf/{MP0}/rp_filter": 1})
 
 
+def filter_pings(node: Node, undo: ExitStack) -> None:
+    filter_input(node, undo, ["ip protocol icmp drop", "icmpv6 type { echo-request, echo-reply } drop"])
+
+
 def show_conntrack_full(node: Node, undo: ExitStack) -> None:
     """The real limit is shared with the whole machine, so a file that holds it covers this node's count."""
     count = "/proc/sys/net/netfilter/nf_conntrack_count"
@@ -94,6 +99,7 @@ FAULTS = {
         make_rp_filter_strict,
         {"layout": "current", "families": "ipv4"},
     ),
+    "pings-filtered": Fault("The host's firewall drops all ICMP", None, filter_pings, has_own_test=True),
     "conntrack-full": Fault(
         "The conntrack count reads as full (simulated: no packet is lost)", "ConntrackFull", show_conntrack_full
     ),

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from lab import programs
 from lab.errors import LabError
-from lab.kernel import MARK
+from lab.kernel import FIRST_NETWORK, MARK
 
 _TREE = Path(__file__).parents[2]
 # The guest caches what it reads, so it gets a copy of these that no editor can change under it.
@@ -49,6 +49,8 @@ mount -n --bind {kernel}/lib/modules /lib/modules
 ln -s {kernel}/bin/kmod /modprobe
 echo /modprobe > /proc/sys/kernel/modprobe
 /modprobe -a openvswitch vport-geneve veth bridge tun nf_tables
+touch {first_network}
+mount -n --bind /proc/self/ns/net {first_network}
 for source in {sources}; do mount -n --bind {scratch}/$source {tree}/$source; done
 cd {tree}
 stty -F /dev/hvc0 cols {size.columns} rows {size.lines}
@@ -90,6 +92,7 @@ def _prepare(scratch: Path, command: Sequence[str]) -> None:
             scratch=shlex.quote(str(scratch)),
             tree=shlex.quote(str(_TREE)),
             sources=" ".join(_SOURCES),
+            first_network=FIRST_NETWORK,
             size=shutil.get_terminal_size(),
             command=shlex.join([sys.executable, "-m", "lab.isolate", *command]),
         )

@@ -9,9 +9,11 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.cni_servers import MultusSource, OvnkubeSource
+from nodeagent.sources.kernel.drops import BondSource, DropSource
 from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.kernel.processes import ProcessSource
 from nodeagent.sources.kernel.sysctls import SysctlSource
+from nodeagent.sources.kernel.tunnel_intake import TunnelIntakeSource
 from nodeagent.sources.kubernetes import kubernetes_sources
 from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import log_sources
@@ -38,6 +40,9 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
     return [
         netlink,
         SysctlSource(settings, board),
+        DropSource(settings, board),
+        BondSource(settings, board),
+        TunnelIntakeSource(settings, board),
         ProcessSource(settings, board),
         api,
         *beside_api,

@@ -36,7 +36,7 @@ class State(Stored, frozen=True):
         """After a long absence, what changed meanwhile is no news, and what stood then may not have stood since."""
         if self.age < log_window:
             return self.memory
-        return replace(self.memory, standing={}, object_uids={}, deleted_objects=(), lost_upcalls=None, process_ids={})
+        return replace(self.memory, standing={}, object_uids={}, deleted_objects=(), process_ids={})
 
     def resumed_memory(self, log_window: float) -> Memory:
         """The usable memory, with a note that nothing has watched its findings since it was stored."""
@@ -48,7 +48,8 @@ class State(Stored, frozen=True):
             )
             for reason, standing in self.memory.standing.items()
         }
-        return replace(self.usable_memory(log_window), standing=unwatched)
+        # OVS may have been restarted meanwhile too, which adds to the lost upcalls.
+        return replace(self.usable_memory(log_window), standing=unwatched, lost_upcalls=None)
 
 
 class StateFile(StoredFile[State]):

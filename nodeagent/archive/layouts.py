@@ -10,10 +10,14 @@ Kind = Literal["must-gather", "sosreport"]
 
 MUST_GATHER_TIMES = "timestamp"
 SOSREPORT_TIMES = ("sos_commands/date/date_--utc", "sos_commands/systemd/timedatectl")
+SOSREPORT_PROC_NET = r"proc/(?:\d+/|self/)?net"  # it is a link, and sos may keep the files where that leads
 
 # People rename and repack these, so the root is told by what lies under it. The deepest match counts.
 _UNDER_ROOT: dict[Kind, str] = {
-    SOSREPORT: r"(?:sos_(?:commands|strings|reports|logs)|var/(?:log|lib)|etc/(?:openvswitch|kubernetes)|proc/sys)/.+",
+    SOSREPORT: (
+        r"(?:sos_(?:commands|strings|reports|logs)|var/(?:log|lib)|etc/(?:openvswitch|kubernetes)"
+        rf"|proc/sys|{SOSREPORT_PROC_NET})/.+"
+    ),
     MUST_GATHER: (
         r"(?:cluster-scoped-resources|host_service_logs|network_logs|pod_network_connectivity_check)/.+"
         r"|namespaces/[^/]+/(?:core|pods)/.+|nodes/[^/]+/[^/]+_logs_kubelet(?:\.gz)?|timestamp|gather\.logs"

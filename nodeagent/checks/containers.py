@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from nodeagent.checks.outcomes import current
 from nodeagent.model.facts import Container, NetworkPod, Run
-from nodeagent.model.facts.ovnkube import MULTUS_APP, OVNKUBE_MASTER_APP, OVNKUBE_NODE_APPS
+from nodeagent.model.facts.ovnkube import IPSEC_APP, MULTUS_APP, OVNKUBE_MASTER_APP, OVNKUBE_NODE_APPS
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, duration
 
@@ -30,6 +30,8 @@ NORTHBOUND = Program("The northbound database", ("nbdb", "nb-ovsdb"))
 SOUTHBOUND = Program("The southbound database", ("sbdb", "sb-ovsdb"))
 CONTROLLER = Program("ovn-controller", ("ovn-controller",))
 MULTUS = Program("Multus", ("kube-multus",))
+IPSEC = Program("The IPsec pod", ("ovn-ipsec",))
+_OWN_APPS = {MULTUS: MULTUS_APP, IPSEC: IPSEC_APP}
 
 
 class Home(NamedTuple):
@@ -51,8 +53,8 @@ class State(NamedTuple):
 def home_of(snapshot: Snapshot, program: Program) -> Home | None:
     """As last seen."""
     pods = snapshot.facts.pods.value.network if snapshot.facts.pods.value else ()
-    apps: tuple[str, ...] = (MULTUS_APP,) if program is MULTUS else OVNKUBE_NODE_APPS
-    if program is not MULTUS and not _find(pods, OVNKUBE_NODE_APPS, OVNKUBE):
+    apps: tuple[str, ...] = (_OWN_APPS[program],) if program in _OWN_APPS else OVNKUBE_NODE_APPS
+    if program not in _OWN_APPS and not _find(pods, OVNKUBE_NODE_APPS, OVNKUBE):
         apps = (*apps, OVNKUBE_MASTER_APP)
     return _find(pods, apps, program)
 

@@ -1,10 +1,13 @@
 """Probes that failed, and yet prove no fault of the way. Checks see them so; snapshots and metrics keep the failure."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
 
+from nodeagent.checks.outcomes import current
+from nodeagent.checks.subjects import about_probes
 from nodeagent.model import topology
 from nodeagent.model.facts import ApiPaths, Canary, Fact, Facts, Probe, Tunnels
 
@@ -14,6 +17,7 @@ T = TypeVar("T")
 def with_excuses(facts: Facts) -> Facts:
     return replace(
         facts,
+        routers=_changed(facts.routers, partial(_routers, tcp_through_management_port(facts))),
         api_paths=_changed(facts.api_paths, _api_paths),
         canary=_unless_frozen(_changed(facts.canary, _canary)),
         tunnels=_changed(facts.tunnels, _tunnels),
@@ -22,6 +26,20 @@ def with_excuses(facts: Facts) -> Facts:
 
 def _changed(fact: Fact[T], change: Callable[[T], T]) -> Fact[T]:
     return fact if fact.value is None else replace(fact, value=change(fact.value))
+
+
+def tcp_through_management_port(facts: Facts) -> tuple[Probe, ...]:
+    canary = current(facts.canary)
+    return (*(current(facts.local_pod) or ()), *(canary.reach if canary else ()))
+
+
+def _routers(connections: tuple[Probe, ...], pings: tuple[Probe, ...]) -> tuple[Probe, ...]:
+    """A host that filters pings, and lets TCP through the same port, does no harm."""
+    passing = about_probes(probe for probe in connections if probe.ok).families
+    return tuple(
+        replace(ping, failed_phase=None) if ping.filtered and about_probes([ping]).families <= passing else ping
+        for ping in pings
+    )
 
 
 def _vip(probe: Probe) -> Probe:

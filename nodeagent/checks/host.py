@@ -14,7 +14,6 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 
-CONNTRACK_WARNING, CONNTRACK_FULL = 0.9, 0.99
 STRICT = 1
 
 
@@ -105,18 +104,3 @@ def reverse_path_filter(snapshot: Snapshot) -> Outcome:
         return Outcome("ok", f"{mode} on {MANAGEMENT_PORT}")
     summary = f"Reverse-path filtering is strict on {MANAGEMENT_PORT}, so the kernel drops some service replies."
     return failing(Observation(Reason.ReversePathFilterStrict, "warning", summary, {"expected": 2, "actual": mode}))
-
-
-@check(Layer.HOST, Reason.ConntrackFull)
-def conntrack(snapshot: Snapshot) -> Outcome:
-    """How full the connection tracking table is."""
-    sysctls = need(snapshot.facts.sysctls)
-    count, most = sysctls.conntrack_count, sysctls.conntrack_max
-    if count is None or not most:
-        raise NotApplicable("the kernel tracks no connections, or sets no limit")
-    if count < most * CONNTRACK_WARNING:
-        return Outcome("ok", f"{count} of {most} entries")
-    full = count >= most * CONNTRACK_FULL
-    summary = f"The connection tracking table is {'full' if full else 'nearly full'}: {count} of {most} entries."
-    evidence: Evidence = {"entries": count, "limit": most}
-    return failing(Observation(Reason.ConntrackFull, "critical" if full else "warning", summary, evidence))

@@ -20,6 +20,10 @@ def is_critical_or_about_pods(cause: Observation, snapshot: Snapshot | None) -> 
     return cause.severity == "critical" or bool(cause.about.pods)
 
 
+def is_critical_or_about_peers(cause: Observation, snapshot: Snapshot | None) -> bool:
+    return cause.severity == "critical" or bool(cause.about.peers)
+
+
 def has(trait: Trait) -> Condition:
     return lambda cause, _: trait in cause.traits
 

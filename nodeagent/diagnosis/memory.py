@@ -103,9 +103,11 @@ def _tracked_objects(memory: Memory, snapshot: Snapshot) -> Memory:
 
 def _lost_upcalls(memory: Memory, snapshot: Snapshot) -> Memory:
     daemon = current(snapshot.facts.vswitchd)
-    total = daemon.lost_upcalls if daemon else None
-    if total is None:
+    if daemon is None or daemon.state == "frozen":
         return memory
+    total = daemon.lost_upcalls
+    if total is None:  # it is dead, or has just come back. The kernel counts each miss meanwhile as lost
+        return replace(memory, lost_upcalls=None)
     lost = total - memory.lost_upcalls if memory.lost_upcalls is not None else 0
     if lost >= LOST_UPCALLS_WARNING:
         summary = f"The datapath lost {lost} packets on their way to ovs-vswitchd between two readings."

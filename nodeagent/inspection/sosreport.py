@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from nodeagent.archive.identity import HOSTNAME, LINKS
-from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_TIMES
+from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_PROC_NET, SOSREPORT_TIMES
 from nodeagent.inspection import command_output
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.host_records import kernel_from, switch_from, tables_from_listings
@@ -20,6 +20,9 @@ from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import interface_address
 from nodeagent.model.facts import (
     MANAGEMENT_PORT,
+    Bond,
+    Count,
+    Drops,
     Fact,
     Kernel,
     Link,
@@ -37,6 +40,7 @@ from nodeagent.model.snapshot import Snapshot, Thresholds
 from nodeagent.ovn.switch import SwitchView
 from nodeagent.ovn.tables import SWITCH_DATABASE
 from nodeagent.ovn.views import columns
+from nodeagent.sources.kernel.proc_net import bonds_under, drop_totals
 from nodeagent.sources.kernel.sysctls import read_sysctls
 
 NOT_OVN = "the node does not run OVN-Kubernetes"
@@ -50,6 +54,8 @@ _SOUTHBOUND = "var/lib/ovn-ic/etc/ovnsb_db.db"
 _POD_LOGS = r"var/log/pods/(?:openshift-)?ovn-kubernetes_ovnkube-node-[^/]+"
 _CONTAINERS = "ovn-controller|ovnkube-controller|ovnkube-node|[ns]bdb"
 _SHORT_ID = 13
+_PROC_FILES = "stat/(?:nf_conntrack|arp_cache|ndisc_cache)|xfrm_stat|vlan/config|bonding/[^/]+"
+_MAX_PROC_FILE, _MAX_PROC_FILES = 1 << 18, 64
 
 
 class Sosreport(Collected):
@@ -63,6 +69,7 @@ class Sosreport(Collected):
         self._links: dict[str, Link] = {}
         self._routes: dict[int, list[Route]] = {}
         self._sysctls: dict[str, int] = {}
+        self._proc_net: dict[str, str] = {}
         self._processes: list[command_output.Listed] | None = None
         self._recorded_switch: Switch | None = None
         self._listings: dict[str, Rows] = {}
@@ -90,6 +97,13 @@ class Sosreport(Collected):
         every = command_output.sysctls_in(member.text())
         kept = (f"/{MANAGEMENT_PORT}/", "/all/", "netfilter/")
         self._sysctls = {name: value for name, value in every.items() if any(part in name for part in kept)}
+
+    def _read_proc_net(self, member: Member, name: str) -> None:
+        text = member.text()
+        if len(text) > _MAX_PROC_FILE or len(self._proc_net) >= _MAX_PROC_FILES:
+            raise ValueError("the kernel writes no such file")
+        drop_totals({name: text}.get)  # so that a damaged file costs only its own counter
+        self._proc_net[name] = text
 
     def _read_processes(self, member: Member) -> None:
         text = member.text()
@@ -134,6 +148,7 @@ class Sosreport(Collected):
         (LINKS, _read_links),
         ("|".join(_ROUTES.values()), _read_routes),
         (_SYSCTLS, _read_sysctls),
+        (f"{SOSREPORT_PROC_NET}/({_PROC_FILES})", _read_proc_net),
         (r"sos_commands/process/ps_axo_[^/]*lstart[^/]*", _read_processes),
         (r"(?:etc|var/lib)/openvswitch/conf\.db", _read_switch_database),
         (rf"{_VSCTL}list_(?i:(Open_vSwitch|Bridge|Interface))", _read_listing),
@@ -174,11 +189,14 @@ class Sosreport(Collected):
         has_port = ovs.value and any(port.name == MANAGEMENT_PORT for port in ovs.value.interfaces)
         if self._links and not (MANAGEMENT_PORT in self._links or has_port or node.value or (name, OVNKUBE) in logs):
             return Snapshot(name, self.ended_at or time.time(), no_facts(NOT_OVN))
+        kernel = self._kernel(node.value.node if node.value else None, ovs.value)
         facts = replace(
             no_facts(self.cannot_tell()),
             node=node,
-            kernel=self._kernel(node.value.node if node.value else None, ovs.value),
+            kernel=kernel,
             sysctls=self._sysctl_fact(),
+            drops=self._drops(),
+            bonds=self._bonds(kernel.value),
             processes=self._process_fact(),
             switch=ovs,
             southbound=southbound,
@@ -220,6 +238,15 @@ class Sosreport(Collected):
 
     def _sysctl_fact(self) -> Fact[Sysctls]:
         return Fact(read_sysctls(self._sysctls.get)) if self._sysctls else self.lacks("the sysctls", _SYSCTLS)
+
+    def _drops(self) -> Fact[Drops]:
+        counts = {name: Count(max(total, 0)) for name, total in drop_totals(self._proc_net.get).items()}
+        return Fact(Drops(**counts)) if counts else self.lacks("the kernel's counters")
+
+    def _bonds(self, kernel: Kernel | None) -> Fact[tuple[Bond, ...]]:
+        if not (kernel and self._proc_net):
+            return self.lacks("the state of the bonds")
+        return Fact(bonds_under(kernel, self._proc_net.get))
 
     def _process_fact(self) -> Fact[Processes]:
         if self._processes is None:

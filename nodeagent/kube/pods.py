@@ -19,7 +19,7 @@ _FINISHED = ("Succeeded", "Failed")
 _SANDBOX_CONDITIONS = ("PodReadyToStartContainers", "PodHasNetwork")  # the second is its earlier name
 
 _NETWORK_PODS = {
-    *product(ovnkube.OVNKUBE_NAMESPACES, (*ovnkube.OVNKUBE_NODE_APPS, ovnkube.OVNKUBE_MASTER_APP)),
+    *product(ovnkube.OVNKUBE_NAMESPACES, (*ovnkube.OVNKUBE_NODE_APPS, ovnkube.OVNKUBE_MASTER_APP, ovnkube.IPSEC_APP)),
     *product(ovnkube.MULTUS_NAMESPACES, (ovnkube.MULTUS_APP,)),
 }
 
@@ -211,7 +211,7 @@ def with_departed(pods: Pods, before: Pods | None, now: float) -> Pods:
     departed = tuple(
         pod if pod.deleted_at else replace(pod, deleted_at=now)
         for pod in (before.network if before else ())
-        if pod.app != ovnkube.MULTUS_APP
+        if pod.app not in (ovnkube.MULTUS_APP, ovnkube.IPSEC_APP)
         and pod.app not in present
         and not (pod.app in ovnkube.OVNKUBE_NODE_APPS and present.intersection(ovnkube.OVNKUBE_NODE_APPS))
     )

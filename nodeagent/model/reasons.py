@@ -29,6 +29,7 @@ class Reason(StrEnum):
     GatewayBridgeDown = auto()
     UplinkDetached = auto()
     UplinkDown = auto()
+    UplinkDegraded = auto()
     UplinkHoldsAddress = auto()
     GatewayMACMismatch = auto()
     MasqueradeAddressMissing = auto()
@@ -51,6 +52,8 @@ class Reason(StrEnum):
     OVNBridgeMappingMissing = auto()
     DuplicateInterfaceID = auto()
     EncapAddressWrong = auto()
+    TunnelDeviceDown = auto()
+    HostFirewallDropsTunnels = auto()
     IPsecFailing = auto()
 
     # The Node object
@@ -78,6 +81,7 @@ class Reason(StrEnum):
     ForwardingDisabled = auto()
     ReversePathFilterStrict = auto()
     ConntrackFull = auto()
+    NeighbourTableFull = auto()
 
     # OVN's records, and traces
     ServiceLoadBalancerStale = auto()

@@ -77,6 +77,10 @@ def uplinks(switch: Switch, bridge: str) -> tuple[Interface, ...]:
     return by_type or tuple(port for port in ports if f"br{port.name}" == bridge) or ports
 
 
+def tunnel_device_name(switch: Switch | None) -> str | None:
+    return f"genev_sys_{switch.geneve_port}" if switch and switch.geneve_port else None
+
+
 def geneve_overhead(port: Link) -> int:
     """The room that ovnkube demands beside mp0's MTU: IPv6's wherever the cluster has IPv6."""
     return max(

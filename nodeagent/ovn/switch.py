@@ -11,6 +11,7 @@ from nodeagent.ovn import tables
 from nodeagent.ovn.tables import Bridge, Identity, Port
 from nodeagent.ovn.views import Query, View
 
+GENEVE_PORT = 6081
 CENTRAL = "this node has no OVN databases of its own"
 
 
@@ -29,6 +30,7 @@ class SwitchView(View[Switch]):
         encap_ips = (literal_address(text.strip()) for text in (identity.encap_ips or "").split(","))
         br_int = next((bridge for bridge in bridges if bridge.name == INTEGRATION_BRIDGE), Bridge())
         has_no_transit_zone = br_int.router_zone is not None and br_int.transit_zone is None
+        tunnels = [row for row in self.rows(tables.Interface).values() if row.type == "geneve" and not row.error]
         return Switch(
             system_id=identity.system_id,
             southbound_remote=identity.southbound_remote,
@@ -39,6 +41,8 @@ class SwitchView(View[Switch]):
             named_uplinks=tuple(sorted((bridge.name, bridge.uplink) for bridge in bridges if bridge.uplink)),
             lacks_transit_switch=identity.is_interconnect == "true" and has_no_transit_zone,
             dpu_host_name=identity.dpu_host_name,
+            geneve_port=_udp_port(tunnels[0]) if tunnels else None,
+            has_ipsec=any(row.ipsec_peer for row in tunnels),
         )
 
     def _interfaces(self) -> Iterator[Interface]:
@@ -59,6 +63,11 @@ class SwitchView(View[Switch]):
                     network=row.network,
                     nad=row.nad,
                 )
+
+
+def _udp_port(tunnel: tables.Interface) -> int:
+    text = tunnel.tunnel_port or ""
+    return int(text) if text.isdecimal() and 0 < int(text) < 1 << 16 else GENEVE_PORT
 
 
 def with_arrival_times(switch: Switch, earlier: Switch | None, now: float) -> Switch:

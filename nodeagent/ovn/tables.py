@@ -49,6 +49,8 @@ class Interface(Row, frozen=True):
     network: str | None = key(_IDS, names.NETWORK)
     nad: str | None = key(_IDS, names.NAD)
     peer: str | None = key("options", "peer")
+    tunnel_port: str | None = key("options", "dst_port")
+    ipsec_peer: str | None = key("options", "remote_name")  # ovn-controller sets it only while IPsec is on
 
 
 class NumberedInterface(Interface, frozen=True):

@@ -81,16 +81,4 @@ RUNBOOKS = {
         ),
         hop=None,
     ),
-    Reason.ConntrackFull: Runbook(
-        "The kernel's connection tracking table is at least 90% full (a warning) or 99% (critical).",
-        "When it is full, new connections are dropped at random, for every pod on the node.",
-        (Step("Confirm it.", "sysctl net.netfilter.nf_conntrack_count net.netfilter.nf_conntrack_max"),),
-        (
-            Step(
-                "Double the limit, then find the pod that opens so many.",
-                "sysctl -w net.netfilter.nf_conntrack_max=$((2 * {limit}))",
-            ),
-        ),
-        hop=Place.HOST,
-    ),
 }

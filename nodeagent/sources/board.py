@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from nodeagent.model import facts
 from nodeagent.model.facts import Fact, Facts, Probe
@@ -96,7 +96,7 @@ class Slot(Generic[T]):
 
 
 def _outcomes(probes: tuple[Probe | None, ...]) -> object:
-    return [(probe.target, probe.failed_phase, probe.interface) for probe in probes if probe]
+    return [(probe.target, probe.failed_phase, probe.interface, probe.filtered) for probe in probes if probe]
 
 
 def _canary_outcomes(canary: facts.Canary) -> object:
@@ -116,6 +116,9 @@ class Board:
     def __init__(self) -> None:
         self.kernel = Slot[facts.Kernel]()
         self.sysctls = Slot[facts.Sysctls](lambda s: (s.ipv4_forwarding, s.ipv6_forwarding, s.reverse_path_filter))
+        self.drops = Slot[facts.Drops](lambda drops: [bool(count and count.recent) for count in astuple(drops)])
+        self.bonds = Slot[tuple[facts.Bond, ...]]()
+        self.tunnel_intake = Slot[facts.TunnelIntake]()
         self.processes = Slot[facts.Processes](lambda table: [(p.pid, p.stopped) for p in table.running])
 
         self.api_paths = Slot[facts.ApiPaths](lambda paths: _outcomes((*paths.vips, paths.direct, *paths.backends)))

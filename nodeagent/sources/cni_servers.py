@@ -52,6 +52,7 @@ class _ServerSource(PollingSource):
 
     async def _ask(self, connecting: Awaitable[_Streams]) -> bytes | None:
         """The start of its answer, which is empty if it gave none. None if nothing listens."""
+        writer = None
         try:
             async with fair_timeout(self.settings.probe_timeout):
                 reader, writer = await connecting
@@ -63,6 +64,9 @@ class _ServerSource(PollingSource):
         except (ConnectionRefusedError, FileNotFoundError):
             return None
         except OSError as error:
+            # The kernel takes a connection even for a frozen server, unless one of its tables is full.
+            if isinstance(error, TimeoutError) and writer is None:
+                raise TimeoutError("the kernel takes no connection on loopback") from None
             if isinstance(error, TimeoutError) or error.errno in _SILENCE:
                 return b""
             raise

@@ -73,7 +73,7 @@ BALANCE_SLB = (
         port("eno2", "br-phy", type="system"),
     ),
     edit("switch", named_uplinks=(("br-ex", "to-phy"),)),
-    edit("kernel", uplinks=(nic("eno1"), nic("eno2", carrier=False))),
+    edit("kernel", uplinks=(nic("eno1"), nic("eno2"))),
     remembering("eno1", "eno2"),
 )
 LOCAL_UPLINK_LOST = (
@@ -168,6 +168,10 @@ BROKEN = {
     "the bond's bridge lost its NICs": ((*BALANCE_SLB, without_ports("eno1", "eno2")), DETACHED),
     "the patch to the bond is gone": ((*BALANCE_SLB, without_ports("to-phy")), DETACHED),
     "the patch to the bond has no peer": ((*BALANCE_SLB, without_ports("to-ex")), DETACHED),
+    "the bond lost a member": (
+        (*BALANCE_SLB, edit("kernel", uplinks=(nic("eno1"), nic("eno2", carrier=False)))),
+        "UplinkDegraded warning",
+    ),
     "the bond has no carrier": (
         (*BALANCE_SLB, edit("kernel", uplinks=(nic("eno1", carrier=False),))),
         "UplinkDown critical",

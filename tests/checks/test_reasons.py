@@ -152,7 +152,10 @@ CASES = {
         [edit("sysctls", reverse_path_filter=1)],
         [edit("sysctls", reverse_path_filter=0)],
     ),
-    "ConntrackFull critical": ([edit("sysctls", conntrack_count=262144)], [edit("sysctls", conntrack_max=0)]),
+    "ConntrackFull critical": (
+        [edit("sysctls", conntrack_count=262144), edit("drops", conntrack=f.Count(9, 9))],
+        [edit("sysctls", conntrack_max=0)],
+    ),
     "ConntrackFull warning": ([edit("sysctls", conntrack_count=240000)], [edit("sysctls", conntrack_count=200000)]),
     "ManagementPortUnreachable critical": (
         [facts(routers=(silent("10.41.6.1", MP0, "echo"),))],

@@ -21,7 +21,6 @@ ONLY_SIGN = {
 }
 # They compare nodes, so they never stand in one agent's memory.
 NOT_BY_AN_AGENT = {Reason.DuplicateChassisID, Reason.NodeSubnetOverlap}
-NOT_BY_AN_AGENT |= {Reason.IPsecFailing}  # only saved logs show it
 
 
 def gone_stale(name):

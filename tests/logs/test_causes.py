@@ -82,7 +82,7 @@ def test_a_next_hop_is_blamed_only_while_nothing_else_explains_the_probe():
     assert "OVSTranslationLoop warning" in story(report(for_mp0, NO_ROUTER, NEW_SUBNET))
 
 
-CONNTRACK_FULL = edit("sysctls", conntrack_count=262144)
+CONNTRACK_FULL = facts(sysctls=f.Sysctls(True, False, 2, 262144, 262144), drops=f.Drops(f.Count(9, 9)))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,6 @@ NOT_IN_THE_LAB = {
     "OVSUpcallsLost": "needs a kernel datapath",
     "DuplicateChassisID": "only `fleet` sees it: tests/fleet",
     "NodeSubnetOverlap": "only `fleet` sees it: tests/fleet",
-    "IPsecFailing": "needs the kernel's xfrm and an IKE daemon; saved logs show it: tests/logs",
 }
 
 ALONE = [

@@ -5,6 +5,10 @@ Times are seconds since the epoch, by the node's clock unless a field says that 
 
 from nodeagent.model.facts.canary import Canary as Canary
 from nodeagent.model.facts.canary import CanaryPod as CanaryPod
+from nodeagent.model.facts.counters import Bond as Bond
+from nodeagent.model.facts.counters import Count as Count
+from nodeagent.model.facts.counters import Drops as Drops
+from nodeagent.model.facts.counters import TunnelIntake as TunnelIntake
 from nodeagent.model.facts.fact import NOT_READ as NOT_READ
 from nodeagent.model.facts.fact import Fact as Fact
 from nodeagent.model.facts.fact import Value as Value
@@ -127,3 +131,6 @@ class Facts(Value, frozen=True):
     networks: Fact[tuple[OvnNetwork, ...]] = Fact(problem=NOT_READ)  # besides the default one
     northbound_log: Fact[Log] = Fact(problem=NOT_READ)
     southbound_log: Fact[Log] = Fact(problem=NOT_READ)
+    drops: Fact[Drops] = Fact(problem=NOT_READ)
+    bonds: Fact[tuple[Bond, ...]] = Fact(problem=NOT_READ)  # the kernel's, beneath the uplink or the tunnels
+    tunnel_intake: Fact[TunnelIntake] = Fact(problem=NOT_READ)

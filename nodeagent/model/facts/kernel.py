@@ -60,6 +60,8 @@ class Kernel(Value, frozen=True):
     gateway_interface: Link | None = None  # a link that has the bridge's role on the host: an accelerated VF, say
     crowded_links: tuple[str, ...] = ()  # with so many routes or addresses that those of no concern were left out
     api_on_loopback: tuple[str, ...] = ()  # the addresses of the API's endpoints that `lo` holds
+    tunnel_device: Link | None = None
+    has_datapath: bool = False  # OVS uses the kernel's datapath. Looked up only on a node with tunnels
 
 
 class Sysctls(Value, frozen=True):

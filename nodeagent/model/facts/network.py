@@ -35,6 +35,10 @@ class Tunnels(Value, frozen=True):
     other_nodes: int = 0  # that OVN knows of, with a tunnel or without
     untried_families: tuple[int, ...] = ()  # this node's own router did not answer in them
 
+    @property
+    def are_all_silent(self) -> bool:
+        return bool(self.peers) and not any(peer.answers for peer in self.peers)
+
 
 class NextHop(Value, frozen=True):
     """The gateway of a default route, asked for its MAC."""

@@ -6,6 +6,7 @@ from nodeagent.model.facts.ovs import Daemon
 OVNKUBE_NAMESPACES = ("openshift-ovn-kubernetes", "ovn-kubernetes")
 OVNKUBE_NODE_APPS = ("ovnkube-node", "ovnkube-node-smart-nic", "ovnkube-node-dpu-host", "ovnkube-node-dpu")
 OVNKUBE_MASTER_APP = "ovnkube-master"  # MicroShift's ovnkube. On OpenShift before 4.14 it serves the whole cluster
+IPSEC_APP = "ovn-ipsec"
 MULTUS_NAMESPACES = ("openshift-multus", "kube-system")
 MULTUS_APP = "multus"
 
@@ -36,7 +37,7 @@ class Container(Value, frozen=True):
 
 
 class NetworkPod(Value, frozen=True):
-    """A pod of ovnkube or Multus."""
+    """A pod of ovnkube, IPsec or Multus."""
 
     namespace: str
     name: str

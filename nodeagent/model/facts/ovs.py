@@ -47,6 +47,8 @@ class Switch(Value, frozen=True, cache_hash=True):
     named_uplinks: tuple[tuple[str, str], ...] = ()  # each bridge that has `bridge-uplink`, with its value
     lacks_transit_switch: bool = False  # each node has its own OVN databases, and no logical switch joins them
     dpu_host_name: str | None = None  # on a DPU, the Node that it serves
+    geneve_port: int | None = None  # the tunnels' UDP port. None: there is no tunnel
+    has_ipsec: bool = False  # the tunnels are to be encrypted
 
 
 class OvnNetwork(Value, frozen=True):

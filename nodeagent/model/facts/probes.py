@@ -20,6 +20,7 @@ class Probe(Value, frozen=True):
     vantage: Vantage = "host"  # whose network the packets left from
     rejected: bool = False  # it failed on an answer from the far end, such as a refusal, and not on silence
     stalled_servers: tuple[str, ...] = ()  # of a VIP that stalled: its servers that did too, while others answered
+    filtered: bool = False  # the host itself dropped the ping, or its answer
 
     @property
     def ok(self) -> bool:

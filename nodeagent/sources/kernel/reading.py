@@ -19,6 +19,7 @@ from nodeagent.model.facts import (
     TunnelEnd,
 )
 
+_DATAPATH = "ovs-system"
 MAX_UPLINKS = MAX_SOUGHT_ADDRESSES = 8
 
 
@@ -32,10 +33,12 @@ class Wanted(NamedTuple):
     gateway_ips: tuple[Address, ...] = ()  # these two as the Node records them
     gateway_mac: str = ""
     local_endpoints: tuple[Address, ...] = ()  # of the API
+    tunnel_device: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((MANAGEMENT_PORT, *self.bridges, *self.uplinks, *self.toward_vip)))
+        names = (MANAGEMENT_PORT, *self.bridges, *self.uplinks, *self.toward_vip, self.tunnel_device)
+        return tuple(dict.fromkeys(filter(None, names)))
 
     @property
     def masquerade_ips(self) -> tuple[Address, ...]:
@@ -64,6 +67,7 @@ def wanted_for(node: Node | None, switch: Switch | None, paths: ApiPaths | None)
         gateway_ips=_addresses(text.partition("/")[0] for text in gateway.ip_addresses or ()),
         gateway_mac=gateway.mac_address.lower(),
         local_endpoints=_hosts(probe for probe in backends if probe.interface == "lo"),
+        tunnel_device=topology.tunnel_device_name(switch),
     )
 
 
@@ -106,6 +110,7 @@ class Reading(ABC):
         gateway = self._gateway_interface(bridge)
         routed = {MANAGEMENT_PORT, *wanted.toward_vip, *(link.name for link in (bridge, gateway) if link)}
         routes = tuple(route for name in links if name in routed for route in self.routes_through(name))
+        tunnel_device = links.get(wanted.tunnel_device or "")
         return Kernel(
             management_port=port,
             gateway_bridge=bridge,
@@ -116,6 +121,8 @@ class Reading(ABC):
             tunnel_ends=tuple(map(self._tunnel_end, wanted.encap_ips)),
             gateway_interface=gateway,
             crowded_links=tuple(sorted(self.crowded)),
+            tunnel_device=tunnel_device,
+            has_datapath=bool(wanted.tunnel_device and (tunnel_device or self.link_named(_DATAPATH))),
             api_on_loopback=tuple(str(ip) for ip in wanted.local_endpoints if self._is_on_loopback(ip)),
         )
 

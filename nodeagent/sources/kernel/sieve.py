@@ -53,7 +53,7 @@ class Sieve:
             return "default route"
         if protocol not in _OWN_PROTOCOLS:
             return None
-        attributes = _attributes(message, _ROUTE.size)
+        attributes = attributes_of(message, _ROUTE.size)
         destination = attributes[_RTA_DST]
         host_bits = 8 * len(destination) - prefix_length
         prefix = int.from_bytes(destination) >> host_bits
@@ -65,14 +65,14 @@ class Sieve:
 
     def _rank_of_address(self, message: bytes) -> str:
         prefix_length, flags = _ADDRESS.unpack_from(message)
-        packed = _attributes(message, _ADDRESS.size)[_IFA_ADDRESS]
+        packed = attributes_of(message, _ADDRESS.size)[_IFA_ADDRESS]
         if packed in self._sought:
             return "sought address"
         is_extra = flags & _IFA_F_SECONDARY or prefix_length == ip_address(packed).max_prefixlen
         return "extra address" if is_extra else "other address"
 
 
-def _attributes(message: bytes, offset: int) -> dict[int, bytes]:
+def attributes_of(message: bytes, offset: int) -> dict[int, bytes]:
     found = {}
     while offset < len(message):
         length, kind = _ATTRIBUTE.unpack_from(message, offset)

@@ -25,8 +25,12 @@ class VswitchdSource(DaemonSource):
         super().__init__(settings, board, board.vswitchd)
         self._lost_upcalls: int | None = None
         self._count_at = 0.0
+        self._asked_on: Connection | None = None
 
     async def converse(self, connection: Connection) -> None:
+        if self._asked_on not in (None, connection):  # a new one loses upcalls until its flows are restored
+            self._lost_upcalls, self._count_at = None, time.monotonic() + BEATS_BETWEEN_COUNTS * self.beat
+        self._asked_on = connection
         with suppress(Refused):  # an error is an answer too
             if time.monotonic() < self._count_at:
                 await connection.ask(Command.VERSION)
