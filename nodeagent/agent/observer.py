@@ -41,7 +41,7 @@ class Observer:
         self.patience = 2 * settings.probe_timeout + 0.8
         self._clock = Clock()
         self._lacked_descriptors = False
-        self._doubtful_until = 0.0
+        self._rereading_until = 0.0
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -97,15 +97,15 @@ class Observer:
         facts, now = self.board.facts(), time.monotonic()
         lacked, self._lacked_descriptors = self._lacked_descriptors, lacks_descriptors()
         if lacked and not self._lacked_descriptors:
-            self._doubtful_until = now + self.patience
+            self._rereading_until = now + self.patience
             for source in self.sources:
                 source.wake(afresh=True)
-        if self._lacked_descriptors or (now < self._doubtful_until and not all(map(_is_done, self.sources))):
-            doubted = (
+        if self._lacked_descriptors or (now < self._rereading_until and not all(map(_is_done, self.sources))):
+            unread = (
                 replace(f, problem=NO_DESCRIPTORS, hint=NO_DESCRIPTORS_HINT, absent=False) for f in astuple(facts)
             )
-            return Facts(*doubted)
-        self._doubtful_until = 0.0
+            return Facts(*unread)
+        self._rereading_until = 0.0
         return facts
 
 

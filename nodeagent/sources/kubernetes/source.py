@@ -132,16 +132,16 @@ class ApiSource(Source):
     ) -> Connection:
         """Waits until there is a reason to start afresh."""
         while True:
-            doubted = await pause(about(RETRY_BEST_SECONDS), self._check)
+            was_woken = await pause(about(RETRY_BEST_SECONDS), self._check)
             if following.done():
                 following.result()
             error = view.node.error
             if error and _blames_server(error) and not view.node.has_read and self._addresses.several_ail:
                 raise _NoServerServes(str(error), error.hint)
-            if not doubted:
+            if not was_woken:
                 self._addresses.forgive()
-            if doubted or not current.best:
-                chosen = await self._connect(connector, hurried=doubted)
+            if was_woken or not current.best:
+                chosen = await self._connect(connector, hurried=was_woken)
                 if chosen != current or view.node.rolled_back:
                     return chosen
                 await asyncio.sleep(_REST)
