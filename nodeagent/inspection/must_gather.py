@@ -12,6 +12,7 @@ from nodeagent.archive.layouts import MUST_GATHER, MUST_GATHER_TIMES
 from nodeagent.archive.obfuscation import has_stand_in
 from nodeagent.checks.translations import CATCHING_UP
 from nodeagent.inspection import cluster_objects as objects
+from nodeagent.inspection.audits import audit_node
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.connectivity import SOURCE_NAMESPACE, CheckObject, Connection
 from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, read_northbound, read_southbound
@@ -21,6 +22,7 @@ from nodeagent.model.facts import (
     OVSDB_SERVER,
     VSWITCHD,
     ApiService,
+    Audited,
     Canary,
     CanaryPod,
     Fact,
@@ -35,6 +37,7 @@ from nodeagent.model.facts import (
     Translations,
 )
 from nodeagent.model.snapshot import Snapshot, Thresholds
+from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.saved_logs.places import Place, place_of
 
 OVN_NAMESPACE = "openshift-ovn-kubernetes"
@@ -223,6 +226,7 @@ class MustGather(Collected):
             networks=self._networks(name),
             **self.log_facts(self._logs, name, [pod.metadata.name for pod in self._ovnkube_pods(name)]),
         )
+        facts = replace(facts, audits=self._audits(name, facts))
         log = facts.ovn_controller_log.value
         if log and any(pod.has_own_database for pod in self._ovnkube_pods(name)):
             # The line that stands in for a central database is too weak to stand in for the node's own.
@@ -261,6 +265,22 @@ class MustGather(Collected):
     def _networks(self, name: str) -> Fact[tuple[OvnNetwork, ...]]:
         file = self._northbound_of(name)
         return Fact(file.networks) if file and file.is_usable(self.ended_at) else Fact(problem=self.cannot_tell())
+
+    def _audits(self, name: str, facts: Facts) -> Fact[dict[str, Audited]]:
+        own = (pod.metadata.name for pod in self._ovnkube_pods(name))
+        pod = next((pod for pod in own if pod in self._northbound and pod in self.databases), None)
+        if pod is None:
+            return self.lacks("this node's own two OVN databases")
+        files = {NORTHBOUND: self._northbound[pod], SOUTHBOUND: self.databases[pod]}
+        if not all(file.is_usable(self.ended_at) for file in files.values()):
+            return Fact(problem="one of this node's OVN databases is unreadable")
+        return audit_node(name, facts, {name: file.audited_rows for name, file in files.items()}, self._is_recent)
+
+    def _is_recent(self, changed_at: float) -> bool:
+        """The files were copied at different times, perhaps on either side of a change. Some give no time of ending."""
+        usual = Thresholds()
+        is_too_late = len(self.times) > 1 and changed_at > self.times[-1] + usual.log_window
+        return changed_at > self._started_at - usual.pod_grace and not is_too_late
 
     def _translations(self, name: str) -> Fact[Translations]:
         if not (file := self._northbound_of(name)):

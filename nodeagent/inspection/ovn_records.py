@@ -5,8 +5,9 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from nodeagent.inspection.audits import packed, with_audited_columns
 from nodeagent.inspection.collected import Member
-from nodeagent.inspection.ovsdb_file import NONSENSE, Columns, Database, read_database
+from nodeagent.inspection.ovsdb_file import NONSENSE, Database, read_database
 from nodeagent.model.facts import Fact, OvnNetwork, PortRecord, Southbound, Translations
 from nodeagent.model.snapshot import Thresholds
 from nodeagent.ovn import names, tables
@@ -24,6 +25,7 @@ _MOST_ROUTERS = 4
 class _File:
     written_at: float | None
     problem: str | None
+    audited_rows: bytes
 
     def is_usable(self, collected_at: float | None) -> bool:
         """A copy of a live file can end in half a record. Earlier damage leaves a state that may be long past."""
@@ -61,14 +63,14 @@ class SouthboundFile(_File):
 
 def read_southbound(member: Member) -> SouthboundFile:
     bindings = reader(PortBinding)
-    database = _read(member, tables.SOUTHBOUND, {PortBinding.table: bindings.columns})
+    database = _read(member, tables.SOUTHBOUND, {PortBinding.table: set(bindings.columns)})
     rows = database.rows(PortBinding.table)
     try:
         ports = [bindings.read(row) for row in rows if names.is_management_or_router_port(str(row.get("logical_port")))]
     except NONSENSE as error:
         raise ValueError("its rows make no sense") from error
     records = {port.logical_port: record for port in ports if (record := port_record(port))}
-    return SouthboundFile(database.written_at, database.problem, records)
+    return SouthboundFile(database.written_at, database.problem, packed(database, tables.SOUTHBOUND), records)
 
 
 def read_northbound(member: Member) -> NorthboundFile:
@@ -80,7 +82,8 @@ def read_northbound(member: Member) -> NorthboundFile:
     )
     try:
         by_node = {node: _translations(database, node) for node in islice(nodes, _MOST_ROUTERS)}
-        return NorthboundFile(database.written_at, database.problem, by_node, NetworksView().load(database.tables))
+        rows, networks = packed(database, tables.NORTHBOUND), NetworksView().load(database.tables)
+        return NorthboundFile(database.written_at, database.problem, rows, by_node, networks)
     except NONSENSE as error:
         raise ValueError("its rows make no sense") from error
 
@@ -92,8 +95,8 @@ def _translations(database: Database, node: str) -> Translations:
     return replace(found, changed_at=max(changes, default=None))
 
 
-def _read(member: Member, name: str, columns: Columns) -> Database:
-    database = read_database(member.content, name, columns)
+def _read(member: Member, name: str, columns: dict[str, set[str]]) -> Database:
+    database = read_database(member.content, name, with_audited_columns(name, columns))
     if not member.is_whole():
         database.problem = database.problem or "it is cut short"
     if database.problem:

@@ -27,6 +27,7 @@ class Database:
     written_at: float | None = None  # of the last transaction that was read
     problem: str | None = None  # why the rest of the file was not
     changed_at: dict[str, float] = field(default_factory=dict)  # of each row, by its UUID
+    deleted_at: dict[str, float] = field(default_factory=dict)  # when each table last lost a row
 
     def rows(self, table: str) -> Collection[dict[str, Any]]:
         return self.tables[table].values()
@@ -140,7 +141,7 @@ class _Replay:
             for uuid, change in changes.items():
                 self.database.changed_at[uuid] = transaction.time or 0.0
                 if change is None:
-                    del self.database.changed_at[uuid]
+                    self.database.deleted_at[table] = self.database.changed_at.pop(uuid)
                     rows.pop(uuid, None)
                 elif transaction.is_difference and uuid in rows:
                     row = rows[uuid]

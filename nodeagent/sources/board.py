@@ -161,6 +161,7 @@ class Board:
         self.traces = Slot[tuple[facts.ProbeTrace, ...]]()
         self.translations = Slot[facts.Translations]()
         self.networks = Slot[tuple[facts.OvnNetwork, ...]]()
+        self.audits = Slot[dict[str, facts.Audited]]()
         self.tunnels = Slot[facts.Tunnels](_tunnel_states)
         self.way_out = Slot[facts.WayOut]()
         self.api_wire = Slot[facts.ApiWire]()

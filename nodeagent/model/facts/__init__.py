@@ -3,6 +3,7 @@
 Times are seconds since the epoch, by the node's clock unless a field says that the cluster's clock applies.
 """
 
+from nodeagent.model.facts.audits import Audited as Audited
 from nodeagent.model.facts.canary import Canary as Canary
 from nodeagent.model.facts.canary import CanaryPod as CanaryPod
 from nodeagent.model.facts.counters import Bond as Bond
@@ -134,3 +135,4 @@ class Facts(Value, frozen=True):
     drops: Fact[Drops] = Fact(problem=NOT_READ)
     bonds: Fact[tuple[Bond, ...]] = Fact(problem=NOT_READ)  # the kernel's, beneath the uplink or the tunnels
     tunnel_intake: Fact[TunnelIntake] = Fact(problem=NOT_READ)
+    audits: Fact[dict[str, Audited]] = Fact(problem=NOT_READ)  # by name

@@ -6,6 +6,7 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
+from nodeagent.sources.ovs.audits import AuditSource
 from nodeagent.sources.ovs.control import ControllerSource, VswitchdSource
 from nodeagent.sources.ovs.switch import SwitchSource
 from nodeagent.sources.ovs.zone import NorthboundSource, NorthdSource, SouthboundSource
@@ -13,7 +14,7 @@ from nodeagent.sources.ovs.zone import NorthboundSource, NorthdSource, Southboun
 
 def ovs_sources(settings: Settings, board: Board) -> list[Source]:
     sources = VswitchdSource, SwitchSource, ControllerSource, NorthboundSource, SouthboundSource, NorthdSource
-    return [source(settings, board) for source in sources]
+    return [source(settings, board) for source in (*sources, AuditSource)]
 
 
 def has_ovs_socket(settings: Settings) -> bool:

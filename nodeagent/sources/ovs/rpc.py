@@ -70,7 +70,7 @@ class _Selected(Struct):
 Reader = Callable[[Raw], None]
 
 _decode_message = msgspec.json.Decoder(_Message).decode
-_decode_selected = msgspec.json.Decoder(tuple[_Selected]).decode
+_decode_selected = msgspec.json.Decoder(list[_Selected | None]).decode  # null follows an error
 _decode_update = msgspec.json.Decoder(tuple[str, Raw]).decode
 
 
@@ -109,18 +109,27 @@ class Connection:
         await self._request(Command(command), params, read)
 
     async def select(self, database: str, row: type[R], *conditions: Condition, blank: bool = False) -> dict[str, R]:
-        """The rows that meet all conditions, by UUID. If they may be `blank`, no column is asked for.
+        """The rows that meet all conditions, by UUID. If they may be `blank`, no column is asked for."""
+        return await self.select_any(database, row, [conditions], blank=blank)
+
+    async def select_any(
+        self, database: str, row: type[R], wheres: Sequence[Sequence[Condition]], *, blank: bool = False
+    ) -> dict[str, R]:
+        """The rows that meet all conditions of any of `wheres`. The server finds a row by its UUID with no search.
 
         `transact` can write too, so it is no `Command`, and this is the one operation that is ever put in it.
         """
         columns = ("_uuid", *(() if blank else reader(row).columns))
-        operation = {"op": "select", "table": row.table, "where": conditions, "columns": columns}
-        results: list[_Selected] = []
-        await self._request("transact", (database, operation), lambda body: results.extend(_decode_selected(body)))
-        if results[0].error:
-            raise Refused(printable(results[0].error, 200))
+        operations = [{"op": "select", "table": row.table, "where": where, "columns": columns} for where in wheres]
+        results: list[_Selected | None] = []
+        await self._request("transact", (database, *operations), lambda body: results.extend(_decode_selected(body)))
+        if error := next((each.error for each in results if each and each.error), None):
+            raise Refused(printable(error, 200))
+        if len(results) != len(operations):
+            raise Nonsense("an answer to another number of questions")
         try:
-            return {str(each["_uuid"][1]): reader(row).read(each) for each in results[0].rows}
+            found = (each for result in results if result for each in result.rows)
+            return {str(each["_uuid"][1]): reader(row).read(each) for each in found}
         except (ValueError, LookupError, TypeError) as error:
             raise Nonsense(printable(str(error), 200)) from None
 

@@ -1,0 +1,32 @@
+"""What the audits found: counts, and a bounded list of differences between records that must agree."""
+
+from nodeagent.model.facts.fact import Value
+
+
+class Difference(Value, frozen=True):
+    """For as long as its first three fields and its network stay the same, it is the same difference."""
+
+    reason: str  # plain text, so that any release can read it
+    subject: str  # the pod, peer, router or object, as the summary names it
+    problem: str  # follows the subject: "has no port in OVS"
+    expected: str = ""
+    actual: str = ""
+    pods: tuple[str, ...] = ()  # namespace/name
+    ports: tuple[str, ...] = ()
+    peers: tuple[str, ...] = ()
+    families: tuple[int, ...] = ()
+    evidence: dict[str, str] = {}  # for the runbook's commands
+    is_total: bool = False  # it cuts off all pods of its network
+    network: str = ""  # if empty, the frame fills in the one that was audited
+    pod_scheduled_at: float | None = None  # cluster's clock. A look that cannot wait leaves out a young pod
+    rows: tuple[str, ...] = ()  # UUIDs, by which an archive dates it. With none, all that the audit read count
+
+
+class Audited(Value, frozen=True):
+    """One audit, over all networks."""
+
+    compared: int = 0
+    differences: tuple[Difference, ...] = ()  # those that have lasted, the worst first
+    more: int = 0  # that have lasted too
+    waiting: tuple[str, ...] = ()  # the reasons of those that are too new to count
+    untried: dict[str, str] = {}  # some of the networks that were left out, each with why

@@ -1,0 +1,53 @@
+"""Audits of saved databases, which cannot be read again a minute later."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from nodeagent.model.facts import Facts
+from nodeagent.model.facts.audits import Audited, Difference
+from nodeagent.ovn.audits.frame import Audit, Compared, Given, Untried
+from nodeagent.ovn.audits.tally import Result, result, tally, turns
+from nodeagent.ovn.rows import reader
+from nodeagent.ovn.views import SavedTables
+
+
+class Saved(NamedTuple):
+    tables: SavedTables
+    # Of each row by its UUID, and of the last deletion from each table by its name.
+    changed_at: Mapping[str, float] = {}
+
+
+def audit_saved(
+    audits: Iterable[Audit],
+    node: str,
+    facts: Facts,
+    databases: Mapping[str, Saved],
+    is_recent: Callable[[float], bool] = lambda _: False,
+) -> dict[str, Audited]:
+    """Raises ValueError for rows that make no sense."""
+    return tally(
+        (audit, network, _run(audit, Given(node, network, facts), databases, is_recent))
+        for audit, network in turns(tuple(audits), facts)
+    )
+
+
+def _run(audit: Audit, given: Given, databases: Mapping[str, Saved], is_recent: Callable[[float], bool]) -> Result:
+    reading, recent = audit.compare(given), set[str]()
+    rows: Any = None
+    try:
+        while True:
+            query = reading.send(rows)
+            tables, changed_at = databases[audit.rows[query.row]]
+            rows = {uuid: reader(query.row).read(row) for uuid, row in query.select(tables).items()}
+            recent.update(key for key in (*rows, query.row.table) if key in changed_at and is_recent(changed_at[key]))
+    except Untried as why:
+        return Result(untried=str(why))
+    except StopIteration as end:
+        found: Compared = end.value
+
+    def has_lasted(difference: Difference) -> bool:
+        if difference.pod_scheduled_at is not None and is_recent(difference.pod_scheduled_at):
+            return False
+        return recent.isdisjoint(difference.rows) if difference.rows else not recent
+
+    return result(given.network, found, [has_lasted(difference) for difference in found.differences])

@@ -1,0 +1,207 @@
+"""Runs each audit on each network: at the start, when something that it read has changed, and to confirm."""
+
+import asyncio
+import logging
+import time
+from array import array
+from dataclasses import dataclass, field
+from typing import Any
+
+from nodeagent.model.facts import Facts, OvnNetwork
+from nodeagent.model.facts.audits import Difference
+from nodeagent.model.text import printable
+from nodeagent.ovn.audits import AUDITS
+from nodeagent.ovn.audits.frame import Audit, Compared, Given, Untried, columns
+from nodeagent.ovn.audits.tally import Result, result, tally, turns
+from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
+from nodeagent.settings import Settings
+from nodeagent.sources.base import PollingSource
+from nodeagent.sources.board import Board
+from nodeagent.sources.ovs import sockets
+from nodeagent.sources.ovs.audit_rows import AuditedDatabase, marks_of
+from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
+
+# A difference counts once two readings this far apart, and all between them, have shown it: a minute, by default.
+# It is first seen up to a beat after the change, and confirmed up to a beat late.
+INTERVALS_TO_LAST = 12
+# Seconds of reading in one interval. That is 2% by default, and most of it is the agent's own decoding.
+READING_IN_A_BEAT = 0.1
+MOST_SAVED = 3 * READING_IN_A_BEAT  # and the most that is owed: a slower answer was slow for other reasons
+READ_AGAIN_AFTER = 0.5  # probe timeouts, in a one-shot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Turn:
+    """One audit on one network."""
+
+    audit: Audit
+    network: OvnNetwork
+    result: Result = field(default_factory=lambda: Result(untried="its turn has not come yet"))
+    due_at: float | None = 0.0  # 0 until it has been read once
+    facts: object = None  # as they were at the last reading
+    marks: "array[int]" = field(default_factory=lambda: array("I"))
+    first_seen: dict[int, float] = field(default_factory=dict)  # of each difference
+
+    def hasten(self, now: float) -> None:
+        self.due_at = now if self.due_at is None else min(self.due_at, now)
+
+
+class AuditSource(PollingSource):
+    reads = ("ovnkube",)
+    holds_up_reports = False
+    woken_by_findings = False
+
+    def __init__(self, settings: Settings, board: Board) -> None:
+        super().__init__(settings, board, board.audits)
+        self._databases = {
+            name: AuditedDatabase(name, place, columns(AUDITS, name))
+            for name, place in ((NORTHBOUND, sockets.NORTHBOUND), (SOUTHBOUND, sockets.SOUTHBOUND))
+        }
+        self._turns: dict[tuple[Audit, OvnNetwork], _Turn] = {}
+        self._must_last = INTERVALS_TO_LAST * settings.interval
+        if settings.one_shot:
+            self._must_last = READ_AGAIN_AFTER * settings.probe_timeout
+        self._credit, self._credited_at = MOST_SAVED, time.monotonic()
+        self._ovnkube: object = None
+        self._crashed: set[Audit] = set()
+        self._is_waiting = True
+        for slot in (board.networks, board.southbound_database, board.node, board.pods):
+            slot.on_change(self._wake_if_waiting)
+
+    def _wake_if_waiting(self) -> None:
+        if self._is_waiting:
+            self.wake()
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:
+            self._hang_up()
+
+    async def look(self) -> None:
+        board = self.board
+        self._is_waiting = True
+        if not (board.networks.settled and board.southbound_database.settled):
+            return
+        networks, south = board.networks.fact(), board.southbound_database.fact()
+        if networks.absent:
+            board.audits.mark_absent(str(networks.problem), networks.hint)
+        elif networks.problem or not (south.value and south.value.state == "answering"):
+            problem = networks.problem or south.problem or "the southbound database does not answer"
+            board.audits.fail(problem, networks.hint or south.hint)
+        else:
+            try:
+                await self._audit()
+                return
+            except (OSError, Closed, Nonsense, Refused) as error:
+                board.audits.fail(f"OVN's databases could not be read: {printable(str(error), 200) or 'closed'}")
+            except asyncio.CancelledError:  # an answer is still to come
+                self._hang_up()
+                raise
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        for database in self._databases.values():
+            database.close()
+
+    async def _audit(self) -> None:
+        are_new = [await database.connect(self.settings) for database in self._databases.values()]
+        facts = self.board.facts()
+        self._turns = {key: self._turns.get(key) or _Turn(*key) for key in turns(AUDITS, facts)}
+        ovnkube = self._run_of_ovnkube()
+        if any(are_new) or ovnkube != self._ovnkube:
+            self._ovnkube = ovnkube
+            self._start_afresh()
+        self._note_changes(facts)
+        await self._take_turns(facts)
+        if self.settings.one_shot and any(turn.result.waiting for turn in self._turns.values()):
+            await asyncio.sleep(self._must_last)
+            await self._take_turns(self.board.facts())
+
+    def _run_of_ovnkube(self) -> object:
+        """It changes when ovnkube stops, starts, or comes up."""
+        daemon, pods = self.board.ovnkube.value, self.board.pods.value
+        containers = (each for pod in (pods.network if pods else ()) for each in pod.containers)
+        starts = [each.running_since for each in containers if each.name.startswith("ovnkube")]
+        return None if self.settings.one_shot else (bool(daemon and daemon.state == "dead"), starts)
+
+    def _start_afresh(self) -> None:
+        """ovnkube and a restarted database get the whole minute to put things right."""
+        for turn in (turn for turn in self._turns.values() if turn.first_seen):
+            waiting = turn.result.waiting.union(each.reason for each in turn.result.lasting)
+            turn.result, turn.first_seen = Result(turn.result.compared, waiting=waiting), {}
+            turn.hasten(time.monotonic())
+
+    def _note_changes(self, facts: Facts) -> None:
+        changes, now = [database.take_changes() for database in self._databases.values()], time.monotonic()
+        for turn in self._turns.values():
+            is_touched = any(marks is None or (marks and not marks.isdisjoint(turn.marks)) for marks in changes)
+            if is_touched or turn.facts != _facts_of(turn.audit, facts):
+                turn.hasten(now)
+
+    async def _take_turns(self, facts: Facts) -> None:
+        """What has waited longest comes first, so that no network that keeps changing starves another."""
+        now = time.monotonic()
+        earned = READING_IN_A_BEAT * (now - self._credited_at) / self.settings.interval
+        self._credit, self._credited_at = min(self._credit + earned, MOST_SAVED), now
+        due = [turn for turn in self._turns.values() if turn.due_at is not None and turn.due_at <= now]
+        ready = [turn for turn in due if all(self.board.slots[name].settled for name in turn.audit.facts)]
+        for turn in sorted(ready, key=lambda turn: turn.due_at or 0):
+            if self._credit <= 0 and not self.settings.one_shot:
+                break
+            began = time.monotonic()
+            await self._take(turn, facts)
+            self._credit = max(self._credit - (time.monotonic() - began), -MOST_SAVED)
+            if self.settings.one_shot:  # it may not get to the end
+                self._post()
+        self._is_waiting = len(ready) < len(due)
+        self._post()
+
+    def _post(self) -> None:
+        results = ((turn.audit, turn.network, turn.result) for turn in self._turns.values())
+        self.board.audits.set(tally(results), valid_for=self.valid_for)
+
+    async def _take(self, turn: _Turn, facts: Facts) -> None:
+        marks = array("I")
+        found = await self._compare(turn, facts, marks)
+        turn.marks, turn.facts, now = marks, _facts_of(turn.audit, facts), time.monotonic()
+        if isinstance(found, str):
+            turn.result, turn.first_seen, turn.due_at = Result(untried=found), {}, None
+            return
+        keys = [hash((each.reason, each.subject, each.problem, each.network)) for each in found.differences]
+        turn.first_seen = {key: turn.first_seen.get(key, now) for key in keys}
+        counts_at = [turn.first_seen[key] + self._must_last for key in keys]
+        turn.due_at = min((at for at in counts_at if at > now), default=None)
+        have_lasted = [
+            at <= now and not self._is_young(each) for each, at in zip(found.differences, counts_at, strict=True)
+        ]
+        turn.result = result(turn.network, found, have_lasted)
+
+    def _is_young(self, difference: Difference) -> bool:
+        at = difference.pod_scheduled_at
+        return self.settings.one_shot and at is not None and self.board.cluster_time() - at < self.settings.pod_grace
+
+    async def _compare(self, turn: _Turn, facts: Facts, marks: "array[int]") -> Compared | str:
+        """Or why it was not tried."""
+        reading = turn.audit.compare(Given(self.settings.node_name, turn.network, facts))
+        rows: Any = None
+        while True:
+            try:
+                query = reading.send(rows)
+            except StopIteration as end:
+                return Compared(*end.value)
+            except Untried as why:
+                return str(why)
+            except Exception as error:  # rows that one audit cannot digest must not cost the rest
+                if turn.audit not in self._crashed:
+                    self._crashed.add(turn.audit)
+                    log.exception("The audit %s crashed, and is reported as not tried", turn.audit.name)
+                return printable(f"internal error: {error!r}")
+            rows = await self._databases[turn.audit.rows[query.row]].read(query)
+            marks.extend(marks_of(query, rows))
+
+
+def _facts_of(audit: Audit, facts: Facts) -> object:
+    return [(fact.value, fact.problem is None) for fact in (getattr(facts, name) for name in audit.facts)]
