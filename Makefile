@@ -47,9 +47,9 @@ lab: $(if $(filter --kernel,$(ARGS)),kernel-programs,programs)
 kernel-programs: programs
 	@$(BIN)/python -m lab.programs qemu kernel
 
-ALL_FAULTS := tests/kernel tests/scenarios/test_table.py tests/scenarios/test_whose_fault.py
+KERNEL_TESTS = $(if $(filter --all-faults,$(ARGS)),tests/kernel/all_faults.py $(OWN_ARGS),$(or $(OWN_ARGS),tests/kernel))
 test-kernel: kernel-programs
-	$(GUEST) -m pytest -v --durations=15 $(if $(filter --all-faults,$(ARGS)),$(ALL_FAULTS) $(OWN_ARGS),$(or $(OWN_ARGS),tests/kernel))
+	$(GUEST) -m pytest -v --color=no --durations=15 $(KERNEL_TESTS)
 
 .PHONY: test test-all test-slow test-alone test-deploy test-programs deploy-programs
 # Labs mostly wait, so there are more workers than cores. Each has its own network and sees only its own processes.

@@ -15,23 +15,11 @@ from tests.inspection.running import as_json
 from tests.scenarios.reading import causes, finding, symptoms
 
 
-@pytest.fixture(scope="module")
-def agents():
-    """An agent takes a quarter of a minute to start here. There is one, for as long as its lab lasts."""
-    running_agents = {}
-    yield running_agents
-    for agent in running_agents.values():
-        agent.__exit__()
-
-
 @pytest.fixture
-def agent(lab, agents):
-    if lab not in agents:
-        arguments = ("--interval", "2s", "--log-window", "15s", "--kubeconfig", lab.agent_kubeconfig)
-        agents[lab] = lab.node.agent(*arguments).__enter__()
-    agents[lab].wait_until_informed()
-    yield agents[lab]
-    agents[lab].wait_for(lambda report: report["status"] == "ok")
+def agent(lab, agent_of):
+    agent_of(lab).wait_until_informed()
+    yield agent_of(lab)
+    agent_of(lab).wait_for(lambda report: report["status"] == "ok")
 
 
 def named(agent, fault, severity):
