@@ -1,14 +1,18 @@
 """A snapshot as one versioned file."""
 
+import gzip
+import io
 import json
 import re
+import zlib
 from typing import IO
 
 import msgspec
 
 from nodeagent import __version__
 from nodeagent.errors import InputError
-from nodeagent.model.snapshot import Snapshot
+from nodeagent.model.report import Report
+from nodeagent.model.snapshot import Assessment, Snapshot
 
 KIND = "nodeagent-snapshot"
 FORMAT = 1
@@ -28,14 +32,34 @@ class _File(_Header):
     snapshot: Snapshot
 
 
+class _FileWithReport(_File):
+    report: Report
+
+
+def encode_assessment(assessment: Assessment) -> bytes:
+    """A snapshot that also has what the agent made of it."""
+    return msgspec.json.encode(_FileWithReport(KIND, FORMAT, __version__, assessment.snapshot, assessment.report))
+
+
 def encode_snapshot(snapshot: Snapshot) -> bytes:
     return msgspec.json.encode(_File(KIND, FORMAT, __version__, snapshot)) + b"\n"
 
 
-def read_snapshot(file: IO[bytes], name: str) -> Snapshot:
+def unpacked(file: IO[bytes], name: str) -> bytes:
+    """An incident's snapshot is packed with gzip."""
     data = file.read(MAX_BYTES + 1)
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{name} is truncated or damaged: {error}") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES >> 20} MiB, the limit for a snapshot")
+    return data
+
+
+def read_snapshot(file: IO[bytes], name: str) -> Snapshot:
+    data = unpacked(file, name)
     foreign = InputError(f"{name} is not a nodeagent snapshot; `diagnose --save` and /snapshot write one")
     try:
         text = data.decode("utf-8-sig")

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from nodeagent.agent.incidents import IncidentKeeper
 from nodeagent.agent.observer import Observer
 from nodeagent.agent.state import FORMAT, SAVE_AT_LEAST_EVERY, State, StateFile
 from nodeagent.kube.client import Client
@@ -36,6 +37,7 @@ class Agent:
         self.latest: Assessment | None = None
         self._on_assessment = on_assessment
         self._state_file = StateFile(settings)
+        self.incidents = IncidentKeeper(settings)
         self._observer = Observer(settings, self._state_file.peek())
         (self.tracer,) = (source.tracer for source in self._observer.sources if isinstance(source, TraceSource))
         (self._api,) = (source for source in self._observer.sources if isinstance(source, ApiSource))
@@ -115,7 +117,7 @@ class Agent:
         memory = replace(assessment.memory, revision=None, lost_upcalls=None)
         kept = memory, facts.node.value, facts.api_service.value, facts.canary_pod.value, dead_tunnels(facts.tunnels)
         before, self._worth_saving = self._worth_saving, kept
-        if self._worth_saving != before:
+        if self.incidents.note(assessment) or self._worth_saving != before:
             self._unsaved.set()
         self._on_assessment(assessment)
         return assessment
@@ -128,13 +130,18 @@ class Agent:
                     async with asyncio.timeout(SAVE_AT_LEAST_EVERY):
                         await self._unsaved.wait()
                 self._unsaved.clear()
-                saving = asyncio.ensure_future(asyncio.to_thread(self._state_file.save_if_ours, self._state()))
+                saving = asyncio.ensure_future(asyncio.to_thread(self._saving()))
                 await asyncio.shield(saving)
                 await asyncio.sleep(SAVE_AT_MOST_EVERY)
         finally:
             if saving:
                 await saving  # two writers must not share the one partial file
-            self._state_file.save_if_ours(self._state())
+            self._saving()()
+
+    def _saving(self) -> Callable[[], None]:
+        """A job for a thread. The state comes first, as the disk may have room for only one."""
+        state, save_incidents = self._state(), self.incidents.saving()
+        return lambda: save_incidents(self._state_file.save_if_ours(state))
 
     def _state(self) -> State:
         board, memory = self._observer.board, self._observer.memory

@@ -78,9 +78,11 @@ class StoredFile(Generic[T]):
             raise _Unusable("is another node's", "other-node")
         return state
 
-    def save_if_ours(self, state: T) -> None:
-        if self.is_ours():
+    def save_if_ours(self, state: T) -> bool:
+        """Returns whether it was, even if the disk then failed."""
+        if is_ours := self.is_ours():
             self.save(state)
+        return is_ours
 
     def is_ours(self) -> bool:
         """The folder is the first daemon's to write in, until that one ends."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -11,12 +12,16 @@ from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import node_options, node_settings
 from nodeagent.cli.options import NODE, option
 from nodeagent.cli.output import print_report
+from nodeagent.cli.times import TIME
 from nodeagent.errors import InputError
+from nodeagent.fleet.scope import Scope
+from nodeagent.model.incidents import Span
 from nodeagent.model.report import EXIT_STATUS, Report
 
 
 @click.command("diagnose")
 @option("--node", type=NODE, help="From a workstation: ask this node's agent. It needs only a kubeconfig.")
+@option("--at", type=TIME, help="The report of the incident that stood then: 02:10 (UTC), '2h ago', RFC 3339.")
 @option("--output", "-o", type=click.Choice(["text", "json", "npd"]), default="text", help="The report's form.")
 @option("--strict", is_flag=True, help="Exit 3, not 0, if some traffic was not tried.")
 @option("--save", metavar="FILE", help="Keep the snapshot. With -, print it instead of the report.")
@@ -24,7 +29,13 @@ from nodeagent.model.report import EXIT_STATUS, Report
 @node_options
 @one_agent_options
 def command(
-    node: str | None, output: str, strict: bool, save: str | None, saved: IO[bytes] | None, **options: Any
+    node: str | None,
+    at: Span | None,
+    output: str,
+    strict: bool,
+    save: str | None,
+    saved: IO[bytes] | None,
+    **options: Any,
 ) -> None:
     """Check a node once, and report what is wrong.
 
@@ -36,8 +47,12 @@ def command(
         raise click.UsageError("--strict does not go with -o npd, which has exit statuses of its own")
     if node and saved:
         raise click.UsageError("give either --node or --from")
+    if at and (saved or output == "npd"):
+        raise click.UsageError("--at goes with neither --from nor -o npd")
     scope = take_scope(options, leave=("kubeconfig", "api_server"))
-    if node:
+    if at:
+        report, snapshot = _report_at(at, node, options["state_dir"], scope)
+    elif node:
         from nodeagent.fleet.remote_report import fresh_report
 
         report, snapshot = asyncio.run(fresh_report(scope, node, with_snapshot=bool(save)))
@@ -57,6 +72,21 @@ def command(
     if save:
         _write(save, snapshot)  # after the report, which a full disk must not cost
     sys.exit(status)
+
+
+def _report_at(at: Span, node: str | None, state_dir: Path, scope: Scope) -> tuple[Report, bytes]:
+    from nodeagent.cli.own_incidents import own_incidents
+    from nodeagent.fleet.incidents import report_at
+    from nodeagent.render.incidents import describe_incident
+
+    if own := own_incidents(node, state_dir, scope):
+        past = own.report_at(at)
+    elif node:
+        past = asyncio.run(report_at(scope, node, at))
+    else:
+        raise click.UsageError("--at needs --node NAME; or, on a node, the agent's --state-dir")
+    click.echo(f"A past report, of this incident: {describe_incident(past.incident)}.", err=True)
+    return past.report, past.snapshot
 
 
 def _assess_here(saved: IO[bytes] | None, options: dict[str, Any], *, with_snapshot: bool) -> tuple[Report, bytes]:

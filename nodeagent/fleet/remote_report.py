@@ -1,6 +1,7 @@
 """One node's report, from its agent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,26 +19,41 @@ T = TypeVar("T")
 async def fresh_report(scope: Scope, node: str, *, with_snapshot: bool) -> tuple[Report, bytes]:
     """The agent's own judgement: another release's checks could miss what it has found."""
     async with connect(scope) as agents:
-        try:
+        with with_way_onto(node):
             snapshot = (await agents.ask(node, "/snapshot")).body if with_snapshot else b""
             report = await ask_for(agents, node, Report, "/diagnose", {"format": "json"})
-        except (AgentError, Unreachable, TimedOut) as error:
-            if isinstance(error, AgentError) and error.problem == NO_SUCH_NODE:
-                raise
-            raise InputError(f"{str(error).removesuffix('.')}. {way_onto(node)}") from None
-    if report.node != node:
-        raise AgentError(node, "the agent speaks for another node", f"it calls its node {report.node}")
+    require_node(node, report.node)
     return report, snapshot
+
+
+@contextmanager
+def with_way_onto(node: str) -> Iterator[None]:
+    try:
+        yield
+    except (AgentError, Unreachable, TimedOut) as error:
+        if isinstance(error, AgentError) and error.problem == NO_SUCH_NODE:
+            raise
+        raise InputError(f"{str(error).removesuffix('.')}. {way_onto(node)}") from None
+
+
+def require_node(asked: str, answered: str) -> None:
+    if answered != asked:
+        raise AgentError(asked, "the agent speaks for another node", f"it calls its node {answered}")
 
 
 async def ask_for(agents: Agents, node: str, kind: type[T], path: str, parameters: Mapping[str, str]) -> T:
     """A route's JSON as `kind`, with no text in it that a terminal would act on."""
     reply = await agents.ask(node, path, parameters)
     try:
-        return msgspec.convert(_harmless(msgspec.json.decode(reply.body)), kind)
+        return decode_harmless(reply.body, kind)
     except (ValueError, RecursionError) as error:
         detail = f"if the agent is newer than this command, update the command ({error})"
         raise AgentError(node, "the agent's answer cannot be read", detail) from None
+
+
+def decode_harmless(data: bytes, kind: type[T]) -> T:
+    """Raises ValueError or RecursionError."""
+    return msgspec.convert(_harmless(msgspec.json.decode(data)), kind)
 
 
 def _harmless(value: Any) -> Any:

@@ -18,6 +18,7 @@ from nodeagent.errors import InputError
 from nodeagent.model.readers import NO_SUCH_PAGE, VERSION_HEADER
 from nodeagent.model.snapshot import Assessment
 from nodeagent.model.text import printable
+from nodeagent.render.incidents import render_timeline, timeline
 from nodeagent.render.json import render_json
 from nodeagent.render.metrics import MetricsPage
 from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, render_page
@@ -33,6 +34,7 @@ from nodeagent.web.tls import TLS
 HISTORY_SCHEMA = 1
 _ONE_PACKET = 1000
 _GZIP_LEVEL, _AS_GZIP = 4, 16 + zlib.MAX_WBITS
+_PACKED = "application/gzip"
 _MEDIA_TYPES = {"text": "text/plain", "json": "application/json", "html": "text/html"}
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -62,6 +64,8 @@ class Routes:
             "/healthz": _Route(self._healthz, is_public=True),
             "/diagnose": _Route(self._diagnose, is_public=False),
             "/history": _Route(self._history, is_public=False),
+            "/incidents": _Route(self._incidents, is_public=False),
+            "/incident": _Route(self._incident, is_public=False),
             "/snapshot": _Route(self._snapshot, is_public=False),
             "/trace": _Route(self._trace, is_public=False),
         }
@@ -123,9 +127,23 @@ class Routes:
         latest = await self._latest()
         entries = latest.memory.history
         if form == "json":
-            timeline = {"schema": HISTORY_SCHEMA, "node": latest.report.node, "history": entries}
-            return _document(form, render_json(timeline))
+            changes = {"schema": HISTORY_SCHEMA, "node": latest.report.node, "history": entries}
+            return _document(form, render_json(changes))
         return _document(form, render_history(entries))
+
+    async def _incidents(self, request: BaseRequest) -> Response:
+        form = _wanted_format(request, ("text", "json"))
+        await self._latest()
+        record = self._agent.incidents.listing()
+        return _document(form, render_json(record) if form == "json" else render_timeline(timeline([record], None)))
+
+    async def _incident(self, request: BaseRequest) -> Response:
+        number = request.query.get("id", "")
+        if not re.fullmatch("[0-9]{1,20}", number):
+            raise InputError("Ask for /incident?id=ID, with the id of a snapshot in /incidents?format=json.")
+        if packed := await self._agent.incidents.packed_snapshot(int(number)):
+            return Response(body=packed, content_type=_PACKED)
+        return _line(HTTPStatus.GONE, "That snapshot is no longer kept.")
 
     async def _snapshot(self, request: BaseRequest) -> Response:
         return _document("json", encode_snapshot((await self._agent.fresh()).snapshot))
@@ -169,7 +187,8 @@ def _compress_if_asked(request: BaseRequest, response: Response) -> None:
     """A node with a narrow or lossy port may get a few packets out, and not twenty."""
     accepted = request.headers.get("Accept-Encoding", "").lower().replace(" ", "").split(",")
     is_asked = any(re.fullmatch(r"gzip(;q=(1|0?\.0*[1-9])[\d.]*)?", item) for item in accepted)
-    if is_asked and isinstance(response.body, bytes) and len(response.body) > _ONE_PACKET:
+    is_wanted = is_asked and response.content_type != _PACKED
+    if is_wanted and isinstance(response.body, bytes) and len(response.body) > _ONE_PACKET:
         response.body = zlib.compress(response.body, _GZIP_LEVEL, _AS_GZIP)
         response.headers["Content-Encoding"] = "gzip"
 

@@ -88,8 +88,9 @@ AFTER = b"\nRemoving debug pod ...\nerror: non-zero exit code from debug contain
         (BEFORE + GOOD + AFTER).replace(b"\n", b"\r\n"),
         b'{"level": "warning"}\n\x1b[0m' + GOOD.strip() + AFTER.strip(),
         BEFORE + json.dumps(json.loads(GOOD), indent=2, sort_keys=True).encode() + AFTER,
+        gzip.compress(GOOD),
     ],
-    ids=["plain", "through a terminal", "on the same line", "laid out anew"],
+    ids=["plain", "through a terminal", "on the same line", "laid out anew", "as an incident is kept"],
 )
 def test_the_banners_of_oc_debug_do_not_matter(data):
     assert read(data) == read(GOOD)
@@ -104,7 +105,7 @@ def test_the_banners_of_oc_debug_do_not_matter(data):
         (render_json(made_up.report()), "not a nodeagent snapshot"),
         (GOOD.replace(b'"format":1', b'"format":2'), "from a newer nodeagent"),
         (GOOD + b" " * MAX_BYTES, "over 16 MiB"),
-        (gzip.compress(GOOD), "packed"),
+        (gzip.compress(GOOD)[:-20], "truncated"),
         (GOOD.decode().encode("utf-16"), "UTF-16"),
         (BEFORE + AFTER, "not a nodeagent snapshot"),
         (BEFORE + GOOD[:900] + AFTER, "truncated or damaged"),

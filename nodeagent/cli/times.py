@@ -1,0 +1,93 @@
+"""Times as people type them. Without a zone they are UTC, as every time that is printed."""
+
+import re
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from typing import Any
+
+import click
+
+from nodeagent.model.incidents import Span
+
+_FORMS = "02:10, 'yesterday 23:50', '02:10 local', '2h ago' or 2026-01-05T02:10:00+01:00"
+_UNITS = {"s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86400, "w|weeks?": 604800}
+_AMOUNT = rf"(\d{{1,6}}(?:\.\d{{1,9}})?) ?({'|'.join(_UNITS)})(?![a-z]),? ?"
+_MOMENT = re.compile(
+    r"(?P<day>\d{4}[-/]\d\d?[-/]\d\d?|today|yesterday)?(?:t|,? |^|$)"
+    r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d{1,9})?)?|(?= ?[ap]m)) ?(?P<half>[ap]m)?)?"
+    r" ?(?P<zone>[a-z][a-z_/]*?)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5})?)?",
+    re.ASCII,
+)
+_AHEAD = timedelta(minutes=5)  # a node's clock may be ahead of this one
+_LONGEST = 80
+
+
+def read_time(typed: str, now: datetime) -> tuple[Span, bool]:
+    """Also returns whether UTC was assumed. Raises ValueError, with words that follow the typed text."""
+    text = " ".join(typed[:_LONGEST].lower().split())
+    if text == "now":
+        return Span(now), False
+    if re.fullmatch(f"-?(?:{_AMOUNT}){{1,4}}(?:ago)?", text, re.ASCII):
+        parts = [(float(number), _seconds_in(unit)) for number, unit in re.findall(_AMOUNT, text)]
+        ago = timedelta(seconds=min(sum(number * unit for number, unit in parts), now.timestamp()))
+        return Span(now - ago, timedelta(seconds=min(60, *(unit for _, unit in parts)))), False
+    match = _MOMENT.fullmatch(text)
+    if not match or not (match["day"] or match["hour"]) or len(typed) > _LONGEST:
+        raise ValueError(f"is not a time such as {_FORMS}")
+    zone = _zone(match)
+    try:
+        start = _start(match, now.astimezone(zone).replace(tzinfo=None)).replace(tzinfo=zone).astimezone(UTC)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"is not a time: {error}") from None
+    if start > now + _AHEAD:
+        raise ValueError(f"is {start:%Y-%m-%dT%H:%M:%SZ}, which is in the future; without a zone a time is UTC")
+    seconds = 1 if match["second"] else 60 if match["minute"] else 3600 if match["hour"] else 86400
+    return Span(start, timedelta(seconds=seconds)), not (match["zone"] or match["sign"])
+
+
+def _seconds_in(unit: str) -> int:
+    return next(seconds for names, seconds in _UNITS.items() if re.fullmatch(names, unit))
+
+
+def _zone(match: re.Match[str]) -> tzinfo | None:
+    """None is this machine's, with the offset that it had at the time."""
+    if match["zone"] == "local" and not match["sign"]:
+        return None
+    if match["zone"] not in (None, "z", "utc", "gmt"):  # CST and IST each mean several
+        raise ValueError("has a zone that is not Z, UTC, local or an offset such as +01:00")
+    hours, minutes = int(match["hours"] or 0), int(match["minutes"] or 0)
+    if hours > 14 or minutes > 59:
+        raise ValueError("has an offset that no zone has; for a range of times, use `history --since`")
+    return timezone(timedelta(hours=hours, minutes=minutes) * (-1 if match["sign"] == "-" else 1))
+
+
+def _start(match: re.Match[str], now: datetime) -> datetime:
+    """On the zone's own clock. With no day, the last time that it showed this."""
+    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
+    if match["half"]:
+        if not 1 <= hour <= 12:
+            raise ValueError("with am or pm, the hour must be in 1..12")
+        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+    time = now.replace(hour=hour, minute=minute, second=second, microsecond=0)
+    if match["day"] in (None, "today", "yesterday"):
+        is_yesterday = match["day"] == "yesterday" or (match["day"] is None and time > now + _AHEAD)
+        return time - timedelta(days=is_yesterday)
+    year, month, day = map(int, re.split("[-/]", match["day"]))
+    return time.replace(year=year, month=month, day=day)
+
+
+class _Time(click.ParamType[Span]):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Span:
+        now = datetime.now(UTC)
+        try:
+            span, is_assumed = read_time(str(value), now)
+        except ValueError as error:
+            self.fail(f"{str(value)[:_LONGEST]!r} {error}", param, ctx)
+        if is_assumed and now.astimezone().utcoffset():
+            taken = f"{span.start:%Y-%m-%dT%H:%M:%SZ}"
+            click.echo(f"The time is taken as UTC: {taken}. For this machine's zone, add ` local` to it.", err=True)
+        return span
+
+
+TIME = _Time()
