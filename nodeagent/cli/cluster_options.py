@@ -1,5 +1,6 @@
 """The options that a workstation's commands share."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import click
 
 from nodeagent.cli.options import DURATION, F, option
 from nodeagent.fleet.scope import Scope
+from nodeagent.model.text import printable
 
 _KUBECONFIG = option("--kubeconfig", type=click.Path(path_type=Path), help="Default: KUBECONFIG, else ~/.kube/config.")
 _API_SERVER = option("--api-server", metavar="URL", help="Default: the kubeconfig's.")
@@ -52,6 +54,20 @@ def take_scope(options: dict[str, Any], *, leave: tuple[str, ...] = ()) -> Scope
     """Takes its options out, but for those that the node's settings need too."""
     names = [field.name for field in fields(Scope) if field.name in options]
     return Scope(**{name: options[name] if name in leave else options.pop(name) for name in names})
+
+
+def as_typed(scope: Scope) -> str:
+    """What a suggested command needs to reach the same agents. --api-server can hold a password, so it has no value."""
+    usual = Scope()
+    names = [
+        name
+        for name in ("kubeconfig", "context", "namespace", "via", "agent_port")
+        if getattr(scope, name) != getattr(usual, name)
+    ]
+    typed = "".join(
+        f" --{name.replace('_', '-')}={shlex.quote(printable(str(getattr(scope, name))))}" for name in names
+    )
+    return typed + " --api-server=URL" * bool(scope.api_server)
 
 
 @contextmanager

@@ -6,22 +6,27 @@ from typing import Any
 
 import click
 
-from nodeagent.cli.cluster_options import cluster_options, progress_bar, take_scope
-from nodeagent.cli.options import option
+from nodeagent.cli.cluster_options import as_typed, cluster_options, progress_bar, take_scope
+from nodeagent.cli.options import STRICT, examples, exit_status, option
 from nodeagent.cli.output import wants_colour
 from nodeagent.fleet.survey import survey
 from nodeagent.fleet.table import render_table
-from nodeagent.model.report import EXIT_STATUS
 from nodeagent.render.json import render_json
 
 
-@click.command("fleet")
+@click.command("fleet", epilog=examples("fleet", "fleet -l node-role.kubernetes.io/worker --strict", "fleet -o json"))
 @option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
 @option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
+@STRICT
 @cluster_options
-def command(output: str, selector: str | None, **options: Any) -> None:
-    """Every node's verdict in one table."""
-    report = asyncio.run(survey(take_scope(options), selector, progress_bar))
-    colour = wants_colour()
-    click.echo(render_json(report) if output == "json" else render_table(report, colour=colour), nl=False)
-    sys.exit(EXIT_STATUS[report.status])
+def command(output: str, selector: str | None, strict: bool, **options: Any) -> None:
+    """Every node's verdict in one table.
+
+    Exit status: 0 ok, 1 warning, 2 critical, 3 unknown.
+    """
+    scope = take_scope(options)
+    report = asyncio.run(survey(scope, selector, progress_bar))
+    table = render_table(report, colour=wants_colour(), options=as_typed(scope))
+    click.echo(render_json(report) if output == "json" else table, nl=False)
+    has_gaps = any(node.not_tried != () or node.status == "unknown" for node in report.nodes)
+    sys.exit(exit_status(report.status, incomplete=strict and has_gaps))

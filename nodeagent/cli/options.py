@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from nodeagent.model.addresses import split_host_port
+from nodeagent.model.report import EXIT_STATUS, Status
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,3 +72,14 @@ DURATION = _Duration()
 NODE = _Node()
 LISTEN_ADDRESS = _Address()
 TARGET = _Target()
+STRICT = option("--strict", is_flag=True, help="Exit 3 if anything was not tried: the gate before an uncordon.")
+
+
+def exit_status(status: Status, *, incomplete: bool) -> int:
+    """What was not tried could be worse than a warning, but cannot make a critical fault less certain."""
+    return EXIT_STATUS["unknown" if incomplete and status != "critical" else status]
+
+
+def examples(*lines: str) -> str:
+    """A command's epilog. click leaves a paragraph that starts so unwrapped."""
+    return "\b\nExamples:\n" + "\n".join(f"  nodeagent {line}" for line in lines)

@@ -38,7 +38,11 @@ def refusal_of(node: str, path: str, reply: Reply) -> AgentError:
     return AgentError(node, problems.get(reply.status, "the agent refuses the request"), said, reply.status, wait)
 
 
+def pastable(node: str) -> str:
+    return node if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", node) else "NODE"
+
+
 def way_onto(node: str) -> str:
     """`oc debug node` is no such way: it needs the API, and the node's kubelet to reach it."""
-    name = node if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", node) else "NODE"
-    return f"Without the API, run `ssh core@{name} curl -s localhost:9068/diagnose`, or use the node's console."
+    command = f"ssh core@{pastable(node)} curl -s localhost:9068/diagnose"
+    return f"If the API and the node are cut off, run `{command}`, or use its console."

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from nodeagent.fleet.blame import cut_off_from_api, settle_blame
 from nodeagent.fleet.conflicts import Conflict
+from nodeagent.fleet.silence import with_word_of_peers
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.report import Status
 
@@ -40,7 +41,7 @@ class FleetReport(Struct, frozen=True, kw_only=True):
 def fleet_report(
     verdicts: Iterable[Verdict], conflicts: Sequence[Conflict], notes: Sequence[str], time: datetime
 ) -> FleetReport:
-    by_node = {verdict.node: verdict for verdict in settle_blame(list(verdicts))}
+    by_node = {verdict.node: verdict for verdict in settle_blame(with_word_of_peers(list(verdicts)))}
     # A conflict comes first: it makes a node's own checks fail in ways that the node cannot explain.
     for conflict in reversed(conflicts):
         for name in by_node.keys() & conflict.nodes:
@@ -53,7 +54,7 @@ def fleet_report(
                 since=None,
                 findings=findings,
             )
-    nodes = sorted(by_node.values(), key=lambda verdict: (WORST_FIRST.index(verdict.status), verdict.node))
+    nodes = sorted(by_node.values(), key=lambda verdict: (_rank(verdict), verdict.node))
     return FleetReport(
         time=time,
         status=nodes[0].status if nodes else "unknown",
@@ -65,12 +66,17 @@ def fleet_report(
     )
 
 
+def _rank(verdict: Verdict) -> float:
+    """The worst of faults is the one that keeps its own news from getting out."""
+    return 0.5 if verdict.silent and verdict.status == "unknown" else WORST_FIRST.index(verdict.status)
+
+
 def _fold(verdicts: Iterable[Verdict]) -> tuple[Group, ...]:
     alike: dict[tuple[Status, str | None, str | None], list[Verdict]] = defaultdict(list)
     for verdict in verdicts:
         alike[verdict.status, verdict.reason, None if verdict.reason else verdict.problem].append(verdict)
     groups = []
-    for (status, reason, problem), members in alike.items():
+    for (status, reason, problem), members in sorted(alike.items(), key=lambda row: (_rank(row[1][0]), -len(row[1]))):
         since = min((member.since for member in members if member.since), default=None)
         groups.append(Group(status, reason, problem, since, tuple(member.node for member in members)))
-    return tuple(sorted(groups, key=lambda group: (WORST_FIRST.index(group.status), -len(group.nodes))))
+    return tuple(groups)

@@ -1,10 +1,11 @@
 """The fleet's report as text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import click
 
+from nodeagent.fleet.failures import pastable, way_onto
 from nodeagent.fleet.report import WORST_FIRST, FleetReport, Group
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.reasons import Reason
@@ -12,12 +13,16 @@ from nodeagent.model.text import counted, listed, printable
 
 MOST_NAMES = 5
 MOST_CONFLICTS = 10
-_ASK_THE_AGENT = "`curl localhost:9068/diagnose` on the node"
+MOST_KINDS = 16  # of traffic that was not tried
 _COLOURS = {"critical": "red", "warning": "yellow", "unknown": "yellow", "ok": "green"}
 
 
-def render_table(report: FleetReport, *, colour: bool = False, for_details: str = _ASK_THE_AGENT) -> str:
-    sections = [list(_headline(report)), list(_table(report, colour)), list(_remarks(report, for_details))]
+def render_table(
+    report: FleetReport, *, colour: bool = False, for_details: str | None = None, options: str = ""
+) -> str:
+    """`options` lead a pasted command to the same cluster. `for_details` is for a table that no agent gave."""
+    remarks = [*_remarks(report), *_next_steps(report, for_details, options)]
+    sections = [list(_headline(report)), list(_table(report, colour)), remarks]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -33,6 +38,7 @@ def _headline(report: FleetReport) -> Iterator[str]:
     elif reach[True]:
         yield f"{reach[True]} of {total} can reach the service VIP{silent}."
     yield from _other_traffic(report.nodes, total)
+    yield from _not_tried(report.nodes, total)
     yield from _blame(report, total)
 
 
@@ -45,17 +51,28 @@ def _other_traffic(nodes: Sequence[Verdict], total: str) -> Iterator[str]:
             node.reaches_peers is True and node.reaches_peers_at_full_size is False for node in nodes
         ),
     }
-    probing = [node for node in nodes if node.reaches_vip is not None]
-    failures["traffic from pods was not tried"] = sum(node.pods_reach_vip is None for node in probing)
-    if len(nodes) > 1:
-        failures["the tunnels were not tried"] = sum(node.reaches_peers is None for node in probing)
     yield from (f"On {number} of {total}, {what}." for what, number in failures.items() if number)
+
+
+def _not_tried(nodes: Sequence[Verdict], total: str) -> Iterator[str]:
+    places: dict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        for traffic in node.not_tried or ():
+            places[traffic].append(node.node)
+    for traffic, names in sorted(places.items(), key=lambda place: (-len(place[1]), place[0]))[:MOST_KINDS]:
+        yield f"Not tried on {len(names)} of {total}: {traffic} ({_names(sorted(names))})."
+    if old := sorted(node.node for node in nodes if node.not_tried is None):
+        yield f"On {len(old)} of {total}, the agent is too old to say what it has not tried ({_names(old)})."
+
+
+def _names(nodes: Sequence[str]) -> str:
+    return printable(listed(nodes, MOST_NAMES))
 
 
 def _blame(report: FleetReport, total: str) -> Iterator[str]:
     if report.cut_off_from_api:
         reaching = sum(node.reaches_api is True for node in report.nodes)
-        names = printable(listed(report.cut_off_from_api, MOST_NAMES))
+        names = _names(report.cut_off_from_api)
         yield f"The API is not down: {reaching} of {total} reach it. The fault is on {names}, or on the way from there."
     if sound := sum(node.node_status == "ok" and node.status in ("warning", "critical") for node in report.nodes):
         yield f"On {sound} of {total}, the fault is the control plane's and not the node's."
@@ -75,11 +92,11 @@ def _table(report: FleetReport, colour: bool) -> Iterator[str]:
 
 def _row(group: Group) -> tuple[str, str, str, str, str]:
     since = f"{group.since:%Y-%m-%dT%H:%M:%SZ}" if group.since else "-"
-    names = printable(listed(group.nodes, MOST_NAMES))
+    names = _names(group.nodes)
     return group.status, str(len(group.nodes)), group.reason or group.problem or "-", since, names
 
 
-def _remarks(report: FleetReport, for_details: str) -> Iterator[str]:
+def _remarks(report: FleetReport) -> Iterator[str]:
     for conflict in report.conflicts[:MOST_CONFLICTS]:
         yield f"{conflict.reason}: {conflict.summary}"
     if len(report.conflicts) > MOST_CONFLICTS:
@@ -88,7 +105,21 @@ def _remarks(report: FleetReport, for_details: str) -> Iterator[str]:
     for group in report.groups:
         if group.problem and (detail := details[group.nodes[0]]):
             yield printable(f"{group.nodes[0]}: {detail}.")
+    for verdict in [verdict for verdict in report.nodes if verdict.peers_say][:MOST_NAMES]:
+        yield printable(f"What its peers say of {verdict.node}: {verdict.peers_say}.")
     yield from map(printable, report.notes)
+
+
+def _next_steps(report: FleetReport, for_details: str | None, options: str) -> Iterator[str]:
     # Only a name of ours goes into a command that someone may paste.
-    if known := [group.reason for group in report.groups if group.reason in Reason.__members__]:
-        yield f"Next: `nodeagent explain {known[0]}`, and {for_details}."
+    known = [f"`nodeagent explain {group.reason}`" for group in report.groups if group.reason in Reason.__members__]
+    if for_details:
+        yield from (f"Next: {explain}, and {for_details}." for explain in known[:1])
+        return
+    answering = [node for node in report.nodes if node.node_status and (node.status != "ok" or node.not_tried)]
+    silent = [node for node in report.nodes if node.silent]
+    if answering:
+        diagnose = f"`nodeagent diagnose --node {pastable(answering[0].node)}{options}`"
+        yield f"Next: {', and '.join([diagnose, *known[:1]])}."
+    if troubled := silent or [node for node in answering if node.status != "ok"]:
+        yield way_onto(troubled[0].node)

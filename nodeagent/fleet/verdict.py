@@ -10,7 +10,7 @@ from msgspec import Struct
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
-from nodeagent.fleet.failures import NOT_AN_AGENT
+from nodeagent.fleet.failures import NOT_AN_AGENT, SILENT
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Status, moment
 from nodeagent.model.text import duration, listed, printable
@@ -18,6 +18,8 @@ from nodeagent.model.text import duration, listed, printable
 STALE_AFTER = 120.0
 MAX_SAMPLES = 1000
 _MAX_NAME = 64
+_MAX_NODE_NAME = 253
+_MOST_LISTED = 16  # kinds of traffic, and peers
 _MAX_LINE = 1000
 _LATEST_TIME = 2**33
 _WANTED = tuple(
@@ -32,8 +34,15 @@ _WANTED = tuple(
         "finding_since_timestamp_seconds",
         "probe_success",
         "check_status",
+        "not_tried",
+        "peer_unreachable",
     )
 )
+
+
+class UnreachedPeer(Struct, frozen=True):
+    peer: str
+    path: str  # such as underlay or tunnel
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -54,10 +63,16 @@ class Verdict(Struct, frozen=True, kw_only=True):
     pods_reach_dns: bool | None = None
     reaches_peers: bool | None = None
     reaches_peers_at_full_size: bool | None = None
+    not_tried: tuple[str, ...] | None = ()  # kinds of traffic. None: the agent is too old to say
+    unreached_peers: tuple[UnreachedPeer, ...] = ()  # a sample: an agent asks only some peers in a round
+    silent: bool = False  # no answer came, which a broken network would explain
+    peers_say: str | None = None  # of a silent node
 
 
 def no_verdict(node: str, problem: str, detail: str | None = None) -> Verdict:
-    return Verdict(node=node, status="unknown", problem=problem, detail=detail and printable(detail))
+    return Verdict(
+        node=node, status="unknown", problem=problem, detail=detail and printable(detail), silent=problem == SILENT
+    )
 
 
 def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
@@ -90,6 +105,8 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
     reason = next(iter(labels("diagnosis_info", "reason")), None)
     since = [s.value for s in samples["finding_since_timestamp_seconds"] if s.labels.get("reason") == reason]
     blind = [s.labels.get("check") for s in samples["check_status"] if s.value and s.labels.get("status") == "unknown"]
+    untried = tuple(printable(traffic, _MAX_NAME) for traffic in labels("not_tried", "traffic")[:_MOST_LISTED])
+    unreached = zip(labels("peer_unreachable", "peer"), labels("peer_unreachable", "path"), strict=True)
     return Verdict(
         node=node,
         status=statuses[0],
@@ -107,6 +124,10 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
         pods_reach_dns=pods_pass(any, "pod_dns", Reason.ClusterDNSUnreachable),
         reaches_peers=passes(all, "tunnel"),
         reaches_peers_at_full_size=passes(all, "tunnel_mtu"),
+        not_tried=untried if b"# TYPE nodeagent_not_tried " in metrics else None,
+        unreached_peers=tuple(
+            UnreachedPeer(printable(peer, _MAX_NODE_NAME), printable(path, _MAX_NAME)) for peer, path in unreached
+        )[: 2 * _MOST_LISTED],
     )
 
 

@@ -1,6 +1,8 @@
 """Three real nodes with real agents, the second with TLS."""
 
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
@@ -40,3 +42,35 @@ def add_node(fleet):
                 stack.callback(fleet.api.delete, fleet.add_pod(name, address, **pod))
 
         yield add
+
+
+@pytest.fixture
+def impostor(fleet):
+    """Starts a server that gives one answer to every request. Returns its port, and the headers that it gets."""
+    with ExitStack() as stack:
+
+        def serve(body, status=200, name=None):
+            heard = []
+
+            class Handler(BaseHTTPRequestHandler):
+                def handle(self):
+                    if self.rfile.peek(1).startswith(b"G"):
+                        with suppress(ConnectionError):
+                            super().handle()
+
+                def version_string(self):
+                    return name or "other"
+
+                def do_GET(self):
+                    heard.append(self.headers)
+                    self.send_response(status)
+                    self.end_headers()
+                    self.wfile.write(body())
+
+            server = fleet.lab.control_plane.call(lambda: ThreadingHTTPServer(("", 0), Handler))
+            stack.enter_context(server)
+            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+            stack.callback(server.shutdown)
+            return server.server_port, heard
+
+        yield serve

@@ -72,7 +72,7 @@ def test_a_control_plane_that_is_down_marks_only_the_node_with_a_fault_of_its_ow
     assert "On 2 of 3 nodes, the fault is the control plane's and not the node's." in table
 
 
-def test_pods_and_tunnels_are_counted_and_older_agents_did_not_try_them():
+def test_pods_and_tunnels_are_counted():
     probe = 'nodeagent_probe_success{{probe="{}",target="ipv4"}} {}\n'.format
     newer = page() + probe("from_a_later_release", 0) + 'nodeagent_status_of_tomorrow{status="odd"} 1\n'
     no_dns = edit("canary", dns=(from_pod("172.30.0.10:53", failed_phase="echo"),))
@@ -84,7 +84,6 @@ def test_pods_and_tunnels_are_counted_and_older_agents_did_not_try_them():
         "On 1 of 7 nodes, pods get no reply from cluster DNS.",
         "On 1 of 7 nodes, pings through the tunnels fail.",
         "On 1 of 7 nodes, only full-size pings through the tunnels fail.",
-        "On 3 of 7 nodes, traffic from pods was not tried.",
     }
     assert next(node.status for node in report.nodes if node.node == "w5") == "ok"
 
@@ -94,7 +93,7 @@ def test_a_page_that_the_first_release_wrote_is_read_beside_todays():
     old = report.nodes[0]
     assert (statuses, old.reason) == (["critical", "ok"], "ManagementPortSubnetMismatch")
     assert (old.reaches_api, old.pods_reach_vip, old.reaches_peers) == (True, None, None)
-    assert "On 1 of 2 nodes, the tunnels were not tried." in table
+    assert "On 1 of 2 nodes, the agent is too old to say what it has not tried (w0)." in table
 
 
 def test_what_a_policy_drops_was_not_tried():

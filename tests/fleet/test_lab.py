@@ -5,9 +5,7 @@ import os
 import pty
 import re
 import subprocess
-import threading
-from contextlib import ExitStack, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 
 import pytest
 
@@ -22,35 +20,6 @@ def rows(text):
     """The table without its SINCE column."""
     table = [re.split(" {2,}", line) for line in text.split("\n\n")[1].splitlines()[1:]]
     return [(status, int(count), cause, nodes) for status, count, cause, _, nodes in table]
-
-
-@pytest.fixture
-def impostor(fleet):
-    """Starts a server that gives one answer to every request. Returns its port, and the headers that it gets."""
-    with ExitStack() as stack:
-
-        def serve(body, status=200):
-            heard = []
-
-            class Handler(BaseHTTPRequestHandler):
-                def handle(self):
-                    if self.rfile.peek(1).startswith(b"G"):
-                        with suppress(ConnectionError):
-                            super().handle()
-
-                def do_GET(self):
-                    heard.append(self.headers)
-                    self.send_response(status)
-                    self.end_headers()
-                    self.wfile.write(body())
-
-            server = fleet.lab.control_plane.call(lambda: ThreadingHTTPServer(("", 0), Handler))
-            stack.enter_context(server)
-            threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-            stack.callback(server.shutdown)
-            return server.server_port, heard
-
-        yield serve
 
 
 @pytest.mark.parametrize("via", ["proxy", "direct"])
@@ -74,7 +43,7 @@ def test_broken_nodes_come_first_and_clear(fleet):
         ("critical", 1, "APIServerUnreachable", "w0"),
     ]
     assert "1 of 3 nodes cannot reach the service VIP." in result.stdout
-    assert "nodeagent explain ManagementPortDown" in result.stdout
+    assert "`nodeagent diagnose --node w0`, and `nodeagent explain ManagementPortDown`" in result.stdout
     assert (report["schema"], report["nodes"][1]["since"]) == (1, since)
     for node in (w0, w1, w2):
         node.daemon.wait_for(lambda report: report["status"] == "ok")
@@ -176,7 +145,7 @@ def test_hostile_answers_stay_text_and_get_no_credentials(fleet, add_node, impos
     assert result.stderr == ""
     assert result.stdout.replace("\n", "").isprintable()
     assert "$(reboot)" in result.stdout
-    assert "$(reboot)" not in result.stdout.splitlines()[-1], "the command to paste"
+    assert "$(reboot)" not in result.stdout.partition("Next:")[2], "the commands to paste"
     assert ("unknown", 1, "what answers is not an agent", "website") in rows(result.stdout)
     for _, heard in servers.values():
         assert heard
