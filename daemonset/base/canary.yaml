@@ -25,7 +25,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: nodeagent-canary}
   updateStrategy:
     rollingUpdate:
-      maxUnavailable: 33% # no workload depends on the canary
+      maxUnavailable: 10%
   template:
     metadata:
       labels: {app.kubernetes.io/name: nodeagent-canary}

@@ -8,7 +8,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: nodeagent}
   updateStrategy:
     rollingUpdate:
-      maxUnavailable: 33% # no workload depends on the agent
+      maxUnavailable: 10% # a bad release stops there, and the other nodes are still watched
   template:
     metadata:
       labels: {app.kubernetes.io/name: nodeagent}
@@ -39,6 +39,10 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: NODEAGENT_CANARY_NAMESPACE
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.namespace
             - name: NODEAGENT_WEB_READER_NAMESPACE
               valueFrom:
                 fieldRef:
@@ -52,20 +56,11 @@ spec:
             - name: http
               containerPort: 9068
               hostPort: 9068
-          # /healthz is about the agent alone, and loopback works however broken the node's network is.
-          startupProbe:
-            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
-            periodSeconds: 2
-            timeoutSeconds: 10
-            failureThreshold: 60
-          livenessProbe:
-            httpGet: {host: 127.0.0.1, port: http, path: /healthz}
-            periodSeconds: 30
-            timeoutSeconds: 10
-            failureThreshold: 4
+          # No liveness or startup probe: with a full conntrack or neighbour table, even loopback takes no connection.
+          # The agent ends by itself when it has been stuck for two minutes. /healthz is about the agent alone.
           readinessProbe:
             httpGet: {host: 127.0.0.1, port: http, path: /healthz}
-            periodSeconds: 30
+            periodSeconds: 10
             timeoutSeconds: 10
           # No CPU limit: a throttled agent is too late to time a probe, and reports unknown.
           resources:

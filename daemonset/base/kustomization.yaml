@@ -1,10 +1,11 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+# The two settings. Change them here, or give the same two in a kustomization of your own: see docs/install.md.
+namespace: nodeagent
 images:
   - name: nodeagent
-    newName: registry.example.com/nodeagent # where you pushed the image
+    newName: nodeagent # where you pushed it, such as registry.example.com/nodeagent
     newTag: 0.2.0
-namespace: nodeagent
 resources:
   - namespace.yaml
   - rbac.yaml
@@ -12,3 +13,4 @@ resources:
   - reader-rbac.yaml
   - daemonset.yaml
   - canary.yaml
+  - optional

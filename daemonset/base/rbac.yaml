@@ -49,7 +49,6 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: nodeagent
-subjects:
+subjects: # with no namespace, so that kustomize gives it the account's
   - kind: ServiceAccount
     name: nodeagent
-    namespace: nodeagent

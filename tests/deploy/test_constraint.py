@@ -4,7 +4,7 @@ import yaml
 
 from lab.programs.wheels import CHECKOUT
 
-CONSTRAINT = yaml.safe_load((CHECKOUT / "daemonset/components/openshift/scc.yaml").read_text())
+CONSTRAINT = next(yaml.safe_load_all((CHECKOUT / "daemonset/base/optional/scc.yaml").read_text()))
 # Each field by which OpenShift's admission writes to a pod (sccmatching/provider.go in apiserver-library-go), with the
 # value at which it does not.
 WRITES_NOTHING = {

@@ -1,22 +1,44 @@
-"""What every overlay must ask for, and must never."""
+"""What every overlay and every combination of components must ask for, and must never."""
 
-import subprocess
+import itertools
+import re
+import shutil
 from pathlib import PurePosixPath
 
 import pytest
 import yaml
 
-from lab import programs
-from lab.programs.wheels import CHECKOUT
+from lab.deploy.kustomize import COMPONENTS, INSTALLS, MANIFESTS, for_site, kustomize
+from nodeagent import __version__
 
-FOLDERS = [CHECKOUT / "daemonset", *sorted((CHECKOUT / "daemonset/overlays").iterdir())]
 CANARY = "nodeagent-canary"
 SECRETS = ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig", "/run/crio/crio.sock")
+NAMESPACE, REPOSITORY = "net-watch", "mirror.example.com:5000/tools/agent"
+IMAGE = f"{REPOSITORY}:{__version__}"
+COMBINATIONS = [chosen for size in range(len(COMPONENTS) + 1) for chosen in itertools.combinations(COMPONENTS, size)]
+CONSTRAINT = "SecurityContextConstraints"
 
 
-def render(folder):
-    result = subprocess.run([programs.find("kubectl"), "kustomize", folder], capture_output=True, check=True)
-    return list(yaml.safe_load_all(result.stdout))
+def parsed(text):
+    return list(yaml.load_all(text, yaml.CSafeLoader))
+
+
+def with_components(*names):
+    return parsed(for_site(MANIFESTS, REPOSITORY, NAMESPACE, names))
+
+
+def values_of(key, tree):
+    """At any depth, so that a new kind of object is covered too."""
+    if isinstance(tree, dict):
+        yield from ([tree[key]] if key in tree else [])
+        tree = list(tree.values())
+    if isinstance(tree, list):
+        for branch in tree:
+            yield from values_of(key, branch)
+
+
+def kinds(objects):
+    return {item["kind"] for item in objects}
 
 
 def only(kind, objects, name="nodeagent"):
@@ -32,13 +54,14 @@ def host_paths(pod):
     return {volume["name"]: volume["hostPath"]["path"] for volume in pod["volumes"] if "hostPath" in volume}
 
 
-@pytest.fixture(scope="module", params=FOLDERS, ids=lambda folder: folder.name)
+@pytest.fixture(scope="module", params=INSTALLS)
 def objects(request):
-    return render(request.param)
+    return parsed(for_site(INSTALLS[request.param], REPOSITORY, NAMESPACE))
 
 
 def test_the_roles_only_read(objects):
     rules = [rule for item in objects if item["kind"] in ("Role", "ClusterRole") for rule in item["rules"]]
+    rules = [rule for rule in rules if (rule["verbs"], rule.get("resourceNames")) != (["use"], ["nodeagent"])]
     others = [rule for rule in rules if not {"get", "list", "watch"}.issuperset(rule["verbs"])]
     assert sorted((rule["resources"], rule["verbs"], rule.get("resourceNames")) for rule in others) == [
         (["serviceaccounts/token"], ["create"], ["nodeagent-reader"]),
@@ -84,7 +107,7 @@ def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
     assert (pod["automountServiceAccountToken"], pod["tolerations"]) == (False, [{"operator": "Exists"}])
     assert pod["serviceAccountName"] == only("ServiceAccount", objects, CANARY)["metadata"]["name"]
     assert CANARY not in {subject["name"] for item in objects for subject in item.get("subjects", ())}
-    on_openshift = any(item["kind"] == "SecurityContextConstraints" for item in objects)
+    on_openshift = CONSTRAINT in kinds(objects)
     assert ("runAsUser" in container["securityContext"]) != on_openshift
     selector = only("DaemonSet", objects, CANARY)["spec"]["selector"]
     policy = only("NetworkPolicy", objects, CANARY)["spec"]
@@ -96,26 +119,106 @@ def test_the_canary_is_an_ordinary_pod_that_nothing_may_call(objects):
     assert not egress
 
 
-def test_everything_but_the_cluster_wide_kinds_is_in_the_agents_namespace(objects):
-    cluster_wide = ("Namespace", "ClusterRole", "ClusterRoleBinding", "PriorityClass", "SecurityContextConstraints")
-    assert {item["metadata"].get("namespace") for item in objects if item["kind"] not in cluster_wide} == {"nodeagent"}
-    assert {item["metadata"].get("namespace") for item in objects if item["kind"] in cluster_wide} == {None}
+@pytest.mark.parametrize("name", ["nodeagent", CANARY])
+def test_a_rollout_takes_a_tenth_of_the_nodes_at_a_time(objects, name):
+    assert only("DaemonSet", objects, name)["spec"]["updateStrategy"] == {"rollingUpdate": {"maxUnavailable": "10%"}}
 
 
-def test_the_minimal_overlay_has_no_socket_pod_log_or_raw_packets():
-    pod = pod_of(render(CHECKOUT / "daemonset/overlays/minimal"))
+@pytest.mark.parametrize("install", ["minimal", "openshift-minimal"])
+def test_the_minimal_overlays_have_no_socket_pod_log_or_raw_packets(install):
+    objects = parsed(kustomize(INSTALLS[install]))
+    pod = pod_of(objects)
     assert set(host_paths(pod).values()) == {"/var/lib/nodeagent", "/var/log/openvswitch"}
     assert pod["containers"][0]["securityContext"]["capabilities"]["add"] == ["DAC_OVERRIDE"]
+    assert (CONSTRAINT in kinds(objects)) == ("openshift" in install)
 
 
-def test_the_security_context_constraint_allows_what_the_pod_asks_for():
-    objects = render(CHECKOUT / "daemonset/overlays/openshift")
-    constraint, pod = only("SecurityContextConstraints", objects), pod_of(objects)
+def check_the_two_settings(objects):
+    assert set(values_of("image", objects)) == {IMAGE}
+    assert set(values_of("namespace", objects)) == {NAMESPACE}
+    only("Namespace", objects, NAMESPACE)
+    cluster_wide = ("Namespace", "ClusterRole", "ClusterRoleBinding", "PriorityClass", CONSTRAINT)
+    assert all("namespace" in item["metadata"] for item in objects if item["kind"] not in cluster_wide)
+    for subject in itertools.chain(*values_of("subjects", objects)):
+        assert only("ServiceAccount", objects, subject["name"])["metadata"]["namespace"] == subject["namespace"]
+    # Inside a longer value: a user's name, a host's, an argument, or a variable that was not filled in.
+    inside = r"serviceaccount:nodeagent:|\.nodeagent\.svc|(-n|-namespace)(=| |', ')nodeagent\b|\$\(NODEAGENT_"
+    assert not re.search(inside, str(objects))
+    for variable in itertools.chain(*values_of("env", objects)):
+        if variable["name"].endswith("NAMESPACE"):
+            assert variable["valueFrom"] == {"fieldRef": {"fieldPath": "metadata.namespace"}}
+    assert "NODEAGENT_CANARY_NAMESPACE" in values_of("name", pod_of(objects))
+
+
+def check_the_constraint_allows_just_what_the_pod_asks_for(objects):
+    constraint, pod = only(CONSTRAINT, objects), pod_of(objects)
     annotations = only("DaemonSet", objects)["spec"]["template"]["metadata"]["annotations"]
     assert annotations["openshift.io/required-scc"] == constraint["metadata"]["name"]
-    assert constraint["users"] == [f"system:serviceaccount:nodeagent:{pod['serviceAccountName']}"]
+    binding = only("RoleBinding", objects, "nodeagent-scc")
+    assert [subject["name"] for subject in binding["subjects"]] == [pod["serviceAccountName"]]
+    (rule,) = only("Role", objects, binding["roleRef"]["name"])["rules"]
+    assert (rule["verbs"], rule["resourceNames"]) == (["use"], [constraint["metadata"]["name"]])
     assert constraint["allowedCapabilities"] == pod["containers"][0]["securityContext"]["capabilities"]["add"]
+    assert constraint["allowHostPID"] == pod.get("hostPID", False)
     # The service account's token arrives in a projected volume.
     assert set(constraint["volumes"]) == {key for volume in pod["volumes"] for key in volume} - {"name"} | {"projected"}
     assert constraint["allowHostNetwork"] and constraint["allowHostPorts"] and constraint["allowHostDirVolumePlugin"]
     assert not constraint["allowPrivilegedContainer"]
+    # The default constraint, which admits every other pod, refuses a fixed user.
+    assert list(values_of("runAsUser", [item for item in objects if item is not constraint])) == [0]
+
+
+def check_the_monitor_speaks_as_the_agent_does(objects):
+    (endpoint,) = only("PodMonitor", objects)["spec"]["podMetricsEndpoints"]
+    if "NODEAGENT_WEB_CONFIG_FILE" in values_of("name", pod_of(objects)):
+        only("Service", objects)
+        assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", f"nodeagent.{NAMESPACE}.svc")
+    else:
+        assert endpoint.keys().isdisjoint({"scheme", "tlsConfig"})
+
+
+@pytest.mark.parametrize("components", COMBINATIONS, ids=lambda names: "+".join(names) or "none")
+def test_every_combination_of_components_works(components):
+    objects = with_components(*components)
+    pod = pod_of(objects)
+    check_the_two_settings(objects)
+    assert {mount["name"] for mount in pod["containers"][0]["volumeMounts"]} == {one["name"] for one in pod["volumes"]}
+    assert pod.get("hostPID", False) == ("host-pid" in components)
+    assert ("ovs-run" in host_paths(pod)) != ("minimal" in components)
+    assert ("apiserver-url" in host_paths(pod)) == ("apiserver-url" in components)
+    assert pod["nodeSelector"] == pod_of(objects, CANARY)["nodeSelector"]
+    assert ("nodeagent" in pod["nodeSelector"]) == ("staged" in components)
+    for component, added, check in (
+        ("openshift", {CONSTRAINT, "Service"}, check_the_constraint_allows_just_what_the_pod_asks_for),
+        ("prometheus-operator", {"PodMonitor", "PrometheusRule"}, check_the_monitor_speaks_as_the_agent_does),
+    ):
+        assert kinds(objects) & added == (added if component in components else set())
+        if component in components:
+            check(objects)
+            for volume in pod["volumes"]:
+                assert "configMap" not in volume or only("ConfigMap", objects, volume["configMap"]["name"])
+
+
+def test_the_order_of_components_does_not_matter():
+    """Reversing the whole list reverses every pair."""
+
+    def lines(components):
+        return sorted(for_site(MANIFESTS, REPOSITORY, NAMESPACE, components).splitlines())
+
+    assert lines(COMPONENTS) == lines(COMPONENTS[::-1])
+
+
+def test_the_two_settings_work_on_top_of_an_overlay(objects):
+    check_the_two_settings(objects)
+
+
+def test_the_two_settings_work_in_the_base(tmp_path):
+    copy = shutil.copytree(MANIFESTS, tmp_path / "daemonset")
+    base = (copy / "base/kustomization.yaml").read_text()
+    base = base.replace("namespace: nodeagent", f"namespace: {NAMESPACE}")
+    (copy / "base/kustomization.yaml").write_text(base.replace("newName: nodeagent", f"newName: {REPOSITORY}"))
+    with (copy / "kustomization.yaml").open("a") as kustomization:
+        yaml.safe_dump({"components": [f"components/{name}" for name in COMPONENTS]}, kustomization)
+    objects = parsed(kustomize(copy))
+    check_the_two_settings(objects)
+    assert "namespace" not in only(CONSTRAINT, objects)["metadata"]

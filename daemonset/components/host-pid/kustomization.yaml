@@ -3,8 +3,6 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
   - path: daemonset.yaml
-  # Matches nothing outside OpenShift.
-  - target:
-      kind: SecurityContextConstraints
+  - target: {kind: SecurityContextConstraints, name: nodeagent}
     patch: |
       - {op: replace, path: /allowHostPID, value: true}

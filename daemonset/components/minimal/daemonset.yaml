@@ -2,7 +2,6 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: nodeagent
-  namespace: nodeagent
 spec:
   template:
     spec:

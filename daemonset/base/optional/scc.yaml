@@ -23,4 +23,26 @@ supplementalGroups:
   type: RunAsAny
 seccompProfiles: ["*"]
 volumes: [configMap, hostPath, projected, secret]
-users: ["system:serviceaccount:nodeagent:nodeagent"]
+---
+# A role, because kustomize cannot change the namespace in the constraint's own list of users.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nodeagent-scc
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [nodeagent]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nodeagent-scc
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: nodeagent-scc
+subjects:
+  - kind: ServiceAccount
+    name: nodeagent

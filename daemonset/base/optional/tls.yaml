@@ -3,7 +3,6 @@ apiVersion: v1
 kind: Service
 metadata:
   name: nodeagent
-  namespace: nodeagent
   annotations:
     service.beta.openshift.io/serving-cert-secret-name: nodeagent-tls
 spec:
@@ -19,7 +18,6 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: nodeagent-web
-  namespace: nodeagent
 data:
   web.yaml: |
     tls_server_config:

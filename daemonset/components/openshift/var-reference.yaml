@@ -1,0 +1,3 @@
+varReference:
+  - kind: PodMonitor
+    path: spec/podMetricsEndpoints/tlsConfig/serverName
