@@ -2,8 +2,10 @@
 
 import click
 
+from nodeagent.cli.options import examples
 
-@click.command("canary")
+
+@click.command("canary", epilog=examples("canary"))
 def command() -> None:
     """Probe the service VIP and cluster DNS from a pod, for the agent.
 

@@ -1,9 +1,10 @@
 """The options that a workstation's commands share."""
 
+import asyncio
 import shlex
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -12,9 +13,11 @@ from typing import Any
 import click
 
 from nodeagent.cli.options import DURATION, F, option
+from nodeagent.errors import InputError
 from nodeagent.fleet.scope import Scope
 from nodeagent.model.text import printable
 
+_COMPLETION_SECONDS = 3.0
 _KUBECONFIG = option("--kubeconfig", type=click.Path(path_type=Path), help="Default: KUBECONFIG, else ~/.kube/config.")
 _API_SERVER = option("--api-server", metavar="URL", help="Default: the kubeconfig's.")
 _OPTIONS = (
@@ -68,6 +71,21 @@ def as_typed(scope: Scope) -> str:
         f" --{name.replace('_', '-')}={shlex.quote(printable(str(getattr(scope, name))))}" for name in names
     )
     return typed + " --api-server=URL" * bool(scope.api_server)
+
+
+def node_names(options: dict[str, Any]) -> list[str]:
+    """For a shell's completion, which must neither hang nor complain."""
+    from nodeagent.fleet.agents import connect
+    from nodeagent.fleet.failures import pastable
+    from nodeagent.fleet.inventory import list_members
+
+    async def names() -> list[str]:
+        async with connect(take_scope(options)) as agents, asyncio.timeout(_COMPLETION_SECONDS):
+            return [member.name for member in await list_members(agents.api) if pastable(member.name) == member.name]
+
+    with suppress(InputError, TimeoutError):
+        return asyncio.run(names())
+    return []
 
 
 @contextmanager

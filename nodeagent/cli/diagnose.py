@@ -10,20 +10,29 @@ import click
 from nodeagent.cli.cluster_options import one_agent_options, take_scope
 from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import node_options, node_settings
-from nodeagent.cli.options import NODE, option
+from nodeagent.cli.options import NODE, STRICT, examples, exit_status, option
 from nodeagent.cli.output import print_report
 from nodeagent.cli.times import TIME
 from nodeagent.errors import InputError
 from nodeagent.fleet.scope import Scope
 from nodeagent.model.incidents import Span
-from nodeagent.model.report import EXIT_STATUS, Report
+from nodeagent.model.report import Report
 
 
-@click.command("diagnose")
+@click.command(
+    "diagnose",
+    epilog=examples(
+        "diagnose --node worker-1",
+        "diagnose --node worker-1 --at '2h ago'",
+        "diagnose --node worker-1 --strict && oc adm uncordon worker-1",
+        "diagnose --node worker-1 --save worker-1.json",
+        "diagnose --from worker-1.json",
+    ),
+)
 @option("--node", type=NODE, help="From a workstation: ask this node's agent. It needs only a kubeconfig.")
 @option("--at", type=TIME, help="The report of the incident that stood then: 02:10 (UTC), '2h ago', RFC 3339.")
 @option("--output", "-o", type=click.Choice(["text", "json", "npd"]), default="text", help="The report's form.")
-@option("--strict", is_flag=True, help="Exit 3, not 0, if some traffic was not tried.")
+@STRICT
 @option("--save", metavar="FILE", help="Keep the snapshot. With -, print it instead of the report.")
 @option("--from", "saved", type=click.File("rb"), metavar="FILE", help="Diagnose a saved snapshot, not this machine.")
 @node_options
@@ -58,7 +67,7 @@ def command(
         report, snapshot = asyncio.run(fresh_report(scope, node, with_snapshot=bool(save)))
     else:
         report, snapshot = _assess_here(saved, options, with_snapshot=bool(save))
-    status = EXIT_STATUS["unknown" if strict and report.status == "ok" and report.not_tried else report.status]
+    status = exit_status(report.status, incomplete=strict and bool(report.not_tried))
     if save == "-":
         click.echo(snapshot, nl=False)
         sys.exit(status)

@@ -4,14 +4,19 @@ import difflib
 
 import click
 
+from nodeagent.cli.options import examples
 from nodeagent.errors import InputError
 from nodeagent.model.reasons import Reason
 from nodeagent.render.alerts import alert_runbooks
 from nodeagent.render.runbook import render_reason_list, render_runbook
 
 
-@click.command("explain")
-@click.argument("reason", metavar="[REASON|ALERT]", required=False)
+def _names(ctx: click.Context, param: click.Parameter, unfinished: str) -> list[str]:
+    return [str(name) for name in (*Reason, *alert_runbooks()) if name.lower().startswith(unfinished.lower())]
+
+
+@click.command("explain", epilog=examples("explain OVSTranslationLoop", "explain NodeAgentNodeFault"))
+@click.argument("reason", metavar="[REASON|ALERT]", required=False, shell_complete=_names)
 def command(reason: str | None) -> None:
     """Print the runbook of a reason or an alert, or list the reasons."""
     click.echo(_runbook_of(reason) if reason else render_reason_list(), nl=False)

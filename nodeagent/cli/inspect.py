@@ -10,7 +10,7 @@ import click
 
 from nodeagent.archive.limits import MIB
 from nodeagent.archive.walk import Walk
-from nodeagent.cli.options import option
+from nodeagent.cli.options import examples, option
 from nodeagent.cli.output import print_report, wants_colour
 from nodeagent.fleet.table import render_table
 from nodeagent.inspection.survey import survey
@@ -22,7 +22,7 @@ _PROGRESS_PERIOD = 0.1
 _CLEAR_LINE = "\r\x1b[K"
 
 
-@click.command("inspect")
+@click.command("inspect", epilog=examples("inspect must-gather.tar.gz", "inspect must-gather/ --node worker-1"))
 @option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
 @option("--node", metavar="NAME", help="Print this node's full report, in place of the table.")
 @click.argument("paths", metavar="ARCHIVE...", nargs=-1, required=True)

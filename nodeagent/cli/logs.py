@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from nodeagent.cli.options import TARGET, option
+from nodeagent.cli.options import TARGET, examples, option
 from nodeagent.cli.output import print_report
 from nodeagent.model.report import EXIT_STATUS
 from nodeagent.saved_logs.report import report_on_logs
@@ -30,7 +30,7 @@ class _Since(click.ParamType[datetime | timedelta]):
         raise click.BadParameter(f"{text!r} is not a duration such as 30m, nor a time such as 2026-01-05T10:00:00Z")
 
 
-@click.command("logs")
+@click.command("logs", epilog=examples("logs must-gather/ --since 30m", "logs ovs-vswitchd.log.gz"))
 @option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
 @option("--service-vip", "vips", type=TARGET, multiple=True, help="The API's service address, if not a usual one.")
 @option("--since", type=_Since(), help="Only errors from this time on (UTC), or from so long before the logs end.")

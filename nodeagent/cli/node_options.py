@@ -61,7 +61,7 @@ def socket_options(command: F) -> F:
 
 def node_settings(*, node_name: str | None, one_shot: bool, **options: Any) -> Settings:
     if sys.platform != "linux":
-        raise InputError("this command runs only on a Linux node; here, use `fleet`, `logs` or `diagnose --from`")
+        raise InputError("this command runs only on a Linux node; here, give --node NAME to ask that node's agent")
     name, origin = _node_name(node_name, options["host_root"], options["kubeconfig"])
     return Settings(node_name=name, name_origin=origin, one_shot=one_shot, **options)
 

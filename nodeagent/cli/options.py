@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.report import EXIT_STATUS, Status
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -66,6 +69,13 @@ class _Node(click.ParamType[str]):
         if not re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", text):
             self.fail(f"{str(value)[:80]!r} is not a node's name", param, ctx)
         return text
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list["CompletionItem"]:
+        from click.shell_completion import CompletionItem
+
+        from nodeagent.cli.cluster_options import node_names
+
+        return [CompletionItem(name) for name in node_names(dict(ctx.params)) if name.startswith(incomplete)]
 
 
 DURATION = _Duration()

@@ -9,12 +9,12 @@ import click
 
 from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import PATH, node_options, node_settings
-from nodeagent.cli.options import LISTEN_ADDRESS, option
+from nodeagent.cli.options import LISTEN_ADDRESS, examples, option
 from nodeagent.log_writer import log_without_waiting
 from nodeagent.settings import WebSettings
 
 
-@click.command("run")
+@click.command("run", epilog=examples("run", "run --web.listen-address 127.0.0.1:9068"))
 @node_options
 @option(
     "--web.listen-address",

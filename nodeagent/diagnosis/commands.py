@@ -17,6 +17,8 @@ def command_values(snapshot: Snapshot) -> dict[str, str]:
         values |= {"old_router": "", "subnet_in_doubt": "yes"}
     if values["old_router"] and _has_user_defined_networks(snapshot):
         values["has_user_defined_networks"] = "yes"
+    if snapshot.facts.api_session.problem:
+        values["has_lost_api"] = "yes"  # so its agent cannot check a workstation's token
     node = known_node(snapshot)
     if node and node.labels.get("node.kubernetes.io/instance-type") == "rhde":  # MicroShift
         values["ovnkube_app"] = OVNKUBE_MASTER_APP

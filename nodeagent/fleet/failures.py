@@ -1,6 +1,7 @@
 """Why one node's agent gave no answer, and the way onto the node that is left."""
 
 import re
+import shlex
 from contextlib import suppress
 
 from nodeagent.errors import InputError
@@ -12,6 +13,7 @@ NOT_AN_AGENT = "what answers is not an agent"
 NO_SUCH_NODE = "there is no such node"
 SILENT = "the agent does not answer"
 TOO_OLD = "the agent is too old"
+ASK_FOR_REPORT = "-s localhost:9068/diagnose"
 _MOST_WORDS = 240  # characters of the agent's own
 
 
@@ -42,7 +44,7 @@ def pastable(node: str) -> str:
     return node if re.fullmatch(r"[a-z0-9][a-z0-9.-]{0,252}", node) else "NODE"
 
 
-def way_onto(node: str) -> str:
+def way_onto(node: str, by_curl: str = ASK_FOR_REPORT) -> str:
     """`oc debug node` is no such way: it needs the API, and the node's kubelet to reach it."""
-    command = f"ssh core@{pastable(node)} curl -s localhost:9068/diagnose"
+    command = f"ssh core@{pastable(node)} {shlex.join(['curl', *by_curl.split()])}"
     return f"If the API and the node are cut off, run `{command}`, or use its console."

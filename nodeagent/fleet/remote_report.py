@@ -8,7 +8,7 @@ import msgspec
 
 from nodeagent.errors import InputError
 from nodeagent.fleet.agents import Agents, connect
-from nodeagent.fleet.failures import NO_SUCH_NODE, AgentError, way_onto
+from nodeagent.fleet.failures import ASK_FOR_REPORT, NO_SUCH_NODE, AgentError, way_onto
 from nodeagent.fleet.scope import Scope
 from nodeagent.kube.errors import TimedOut, Unreachable
 from nodeagent.model.report import Report
@@ -27,13 +27,13 @@ async def fresh_report(scope: Scope, node: str, *, with_snapshot: bool) -> tuple
 
 
 @contextmanager
-def with_way_onto(node: str) -> Iterator[None]:
+def with_way_onto(node: str, by_curl: str = ASK_FOR_REPORT) -> Iterator[None]:
     try:
         yield
     except (AgentError, Unreachable, TimedOut) as error:
-        if isinstance(error, AgentError) and error.problem == NO_SUCH_NODE:
+        if isinstance(error, AgentError) and (error.problem == NO_SUCH_NODE or error.status == 400):
             raise
-        raise InputError(f"{str(error).removesuffix('.')}. {way_onto(node)}") from None
+        raise InputError(f"{str(error).removesuffix('.')}. {way_onto(node, by_curl)}") from None
 
 
 def require_node(asked: str, answered: str) -> None:

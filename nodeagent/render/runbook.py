@@ -9,6 +9,10 @@ from nodeagent.runbooks.runbook import Step
 from nodeagent.runbooks.steps import fill_command
 
 WIDTH = 100
+_ASK_THE_AGENT = (
+    "`nodeagent diagnose --node NODE` gives the evidence, and these steps with the node's values. Without the API, run "
+    "`ssh core@NODE curl -s localhost:9068/diagnose`, or use the node's console."
+)
 _PLATFORM_NAMES = {"openshift": "OpenShift", "upstream": "upstream"}
 
 
@@ -17,7 +21,7 @@ def render_runbook(reason: Reason) -> str:
     sections = {
         "Meaning": textwrap.fill(runbook.meaning, WIDTH),
         "Impact": textwrap.fill(runbook.impact, WIDTH),
-        "Diagnosis": _steps(runbook.confirm),
+        "Diagnosis": f"{textwrap.fill(_ASK_THE_AGENT, WIDTH)}\n\n{_steps(runbook.confirm)}".rstrip(),
         "Mitigation": _steps(runbook.remedy),
     }
     body = "\n\n".join(f"## {heading}\n\n{text}" for heading, text in sections.items())

@@ -21,6 +21,7 @@ class Step(NamedTuple):
     disruptive: bool = False
     only: Platform | None = None
     needs: str | None = None  # a report has the step only where the evidence has this key
+    without_api: str | None = None  # the command for the node, in a report of one that has lost the API
 
 
 class Place(Enum):
@@ -72,10 +73,10 @@ def restart_ovs(text: str) -> tuple[Step, Step]:
 
 
 def trace_packet(text: str, source: str, *, udp: bool = False) -> Step:
-    """By the agent's port, since the DaemonSet puts no `nodeagent` command on the node."""
-    return Step(
-        text, f"curl -gsSG localhost:9068/trace -d source={source} -d dest={{target}}" + " -d protocol=udp" * udp
-    )
+    """On the node it goes by the agent's port, since the DaemonSet puts no `nodeagent` command there."""
+    by_curl = f"curl -gsSG localhost:9068/trace -d source={source} -d dest={{target}}" + " -d protocol=udp" * udp
+    command = f"nodeagent trace --node {{node}} {source} {{target}}" + " --udp" * udp
+    return Step(text, command, "cluster", without_api=by_curl)
 
 
 def list_ovnkube_pods(text: str) -> Step:

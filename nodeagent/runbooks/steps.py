@@ -27,6 +27,8 @@ _USUAL_VALUES = {"ovnkube_app": "ovnkube-node", "controller_app": "ovnkube-node"
 def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object]) -> tuple[NextStep, ...]:
     steps = [step for step in (*runbook.confirm, *runbook.remedy) if step.only in (None, platform)]
     steps = [step for step in steps if step.needs is None or step.needs in values]
+    if values.get("has_lost_api"):
+        steps = [step._replace(command=step.without_api, where="node") if step.without_api else step for step in steps]
     if values.get("subnet_in_doubt"):
         steps = [AWAIT_CURRENT_NODE if step == DELETE_OLD_PODS else step for step in _old_pods_first(steps)]
         steps = _without_old_pods(steps)

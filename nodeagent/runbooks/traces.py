@@ -3,7 +3,7 @@
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube, trace_packet
 
-_TRACE = trace_packet("Follow the packet step by step. For DNS, add -d protocol=udp.", "{source}")
+_TRACE = trace_packet("Follow the packet step by step. For DNS, add --udp, or to curl -d protocol=udp.", "{source}")
 
 RUNBOOKS = {
     Reason.ServiceLoadBalancerStale: Runbook(

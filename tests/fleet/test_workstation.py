@@ -2,13 +2,19 @@
 
 import gzip
 import json
+import os
+import re
+import shlex
+import sys
+import tomllib
 from contextlib import ExitStack
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 import yaml
 
-from lab import web
+from lab import programs, web
 from lab.faults import inject
 from lab.faults.firewall import drop_at_port
 from lab.waiting import wait_until
@@ -21,6 +27,7 @@ REFUSAL_OF_0_2_0 = b"To read /diagnose, run `curl localhost:9068/diagnose` on th
 # A line for each command: its arguments, with NODE for a node's name, and what it prints about a healthy node.
 COMMANDS = [
     ("diagnose --node NODE", "no fault found"),
+    ("trace --node NODE host 172.30.0.1:443", "DELIVERED"),
 ]
 
 
@@ -144,3 +151,27 @@ def test_an_agent_that_is_cut_off_from_the_api_gives_no_report_until_it_is_back(
     assert (result.returncode, result.stdout) == (3, "")
     assert "gets no answer from the API" in result.stderr and "`ssh core@w0 " in result.stderr
     wait_until(lambda: fleet.command("diagnose", "--node", "w0").returncode == 0, "a report", interval=2)
+
+
+def test_a_trace_that_cannot_be_asked_for_prints_one_that_runs_on_the_node(fleet):
+    failed = fleet.command("trace", "--node=w0", "host", "172.30.0.1:443", "--api-server", f"{SWITCH}:1")
+    ssh, login, *words = shlex.split(re.search("`(.*)`", failed.stderr)[1])
+    assert (ssh, login, words[0]) == ("ssh", "core@w0", "curl")
+    assert fleet.lab.node.run("sh", "-c", " ".join(words)).stdout.startswith("DELIVERED")
+
+
+def test_kubectl_runs_and_completes_the_plugin(fleet):
+    folder = fleet.lab.folder / "plugins"
+    folder.mkdir()
+    scripts = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]["scripts"]
+    for name, entry in scripts.items():  # as pip writes them
+        module, function = entry.split(":")
+        (folder / name).write_text(f"#!{sys.executable}\nfrom {module} import {function}\n{function}()\n")
+        (folder / name).chmod(0o755)
+    env = {"PATH": f"{folder}:{os.environ['PATH']}", "KUBECONFIG": str(fleet.reader)}
+
+    def kubectl(*words):
+        return fleet.lab.control_plane.run(programs.find("kubectl"), *words, env=env).stdout
+
+    assert kubectl("nodeagent", "diagnose", "--node", "w1").startswith("OK w1 ")
+    assert kubectl("__complete", "nodeagent", "diagnose", "--node", "w").split() == ["w0", "w1", "w2", ":4"]

@@ -6,10 +6,13 @@ from pathlib import Path
 import pytest
 import yaml
 
+from nodeagent.diagnosis.commands import command_values
 from nodeagent.model.reasons import Reason
+from nodeagent.render.runbook import render_runbook
 from nodeagent.runbooks import RUNBOOKS
 from nodeagent.runbooks.runbook import Step, on_cluster
 from nodeagent.runbooks.steps import fill_command, next_steps
+from tests.made_up import made, unreadable
 from tests.runbooks.machines import KNOWN, faults, unknown_verbs
 
 ROOT = Path(__file__).parents[2]
@@ -25,7 +28,7 @@ def test_every_step_runs_where_it_says(platform):
     found = {
         f"{reason}: {fault}"
         for reason, runbook in RUNBOOKS.items()
-        for values in ({}, {"old_router": "10.40.2.1"}, {"subnet_in_doubt": "yes"})
+        for values in ({}, {"old_router": "10.40.2.1"}, {"subnet_in_doubt": "yes"}, {"has_lost_api": "yes"})
         for step in next_steps(runbook, platform, values)
         for command in (step.command or "", *quoted_commands(step.text))
         for fault in faults(command, platform, step.where)
@@ -50,6 +53,20 @@ def test_the_alerts_send_the_reader_only_to_what_a_node_has():
     text = " ".join((ROOT / "nodeagent/runbooks/alerts.md").read_text().split())
     (command,) = re.findall(r"log in with .*? and run `([^`]+)`", text)
     assert not list(faults(command, "openshift", "node"))
+
+
+def test_every_runbook_leads_to_the_report_with_the_api_and_without():
+    for reason in Reason:
+        text = " ".join(render_runbook(reason).split())
+        assert "`nodeagent diagnose --node NODE`" in text and "`ssh core@NODE curl " in text
+
+
+@pytest.mark.parametrize(
+    ("faults_too", "start"), [((), "nodeagent trace --node n7 "), ((unreadable("api_session"),), "curl ")]
+)
+def test_a_trace_is_asked_from_the_workstation_unless_the_node_has_lost_the_api(faults_too, start):
+    runbook = RUNBOOKS[Reason.PacketDroppedByFlow]
+    assert next_steps(runbook, "openshift", command_values(made(*faults_too)))[0].command.startswith(start)
 
 
 def test_every_alert_leads_to_a_command_for_the_workstation():
