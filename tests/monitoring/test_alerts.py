@@ -38,7 +38,7 @@ def among_healthy(*nodes, total=5, **keywords):
 
 def text(of, minute, annotations, **labels):
     labels |= {key: value for key, value in of.items() if key != "alertname"}
-    expected = [{"exp_labels": labels, "exp_annotations": annotations}]
+    expected = [{"exp_labels": labels, "exp_annotations": annotations | {"runbook_url": ""}}]
     return {"alertname": of["alertname"], "eval_time": f"{minute}m", "exp_alerts": expected}
 
 
