@@ -1,9 +1,11 @@
-"""`make generate`: writes the files that are derived from the alert rules, the source code and its version."""
+"""`make generate`: writes the files that are derived from the rules, the dashboard, the code and its version."""
 
+import json
 import re
 import textwrap
 from pathlib import Path
 
+from monitoring.console import console_config_map
 from monitoring.tables import checks_table, wakes_table
 from nodeagent import __version__
 from nodeagent.model.reasons import Reason
@@ -39,6 +41,7 @@ def generated_files() -> dict[Path, str]:
     return {
         **{path: _with_this_version(path.read_text()) for name in _NAME_THE_IMAGE for path in [HERE.parent / name]},
         HERE.parent / "daemonset/components/prometheus-operator/rules.yaml": _prometheus_rule(),
+        HERE / "openshift-dashboard.yaml": console_config_map(json.loads((HERE / "dashboard.json").read_text())),
         HERE.parent / "docs/runbooks.md": _runbooks(),
         **_with_table("docs/reference.md", "checks", checks_table()),
         **_with_table("docs/architecture.md", "wakes", wakes_table()),

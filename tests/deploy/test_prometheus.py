@@ -15,6 +15,7 @@ from lab.waiting import wait_until
 from monitoring.generate import HERE
 
 CAUSE = "ManagementPortSubnetMismatch"
+RUNBOOKS = "https://git.example.com/runbooks.md"
 PROOF = "promtool query instant http://localhost:9090 'count by (node) (nodeagent_node_info)'"
 
 
@@ -31,7 +32,9 @@ def prometheus(host, target, folder):
     config = yaml.safe_load((HERE / "scrape-config.yaml").read_text())
     config["scrape_configs"][0] |= {"scrape_interval": "1s", "static_configs": [{"targets": [target]}]}
     (folder / "prometheus.yml").write_text(yaml.safe_dump({**config, "rule_files": ["alerts.yaml"]}))
-    (folder / "alerts.yaml").write_text(hastened((HERE / "alerts.yaml").read_text()))
+    (folder / "alerts.yaml").write_text(
+        hastened((HERE / "alerts.yaml").read_text()).replace('url: ""', f"url: {RUNBOOKS}")
+    )
 
     def ask(path, **parameters):
         connection = HTTPConnection("127.0.0.1", 9090, timeout=60)
@@ -57,8 +60,10 @@ def prometheus(host, target, folder):
 def dashboard_queries():
     dashboard = json.loads((HERE / "dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    console = json.loads(yaml.safe_load((HERE / "openshift-dashboard.yaml").read_text())["data"]["nodeagent.json"])
+    queries += [target["expr"] for row in console["rows"] for panel in row["panels"] for target in panel["targets"]]
     queries.append(re.fullmatch(r"label_values\((.*), node\)", dashboard["templating"]["list"][1]["query"])[1])
-    return [query.replace("$node", "w0").replace("$__rate_interval", "1m") for query in queries]
+    return [query.replace("$node", "w0").replace("$__rate_interval", "1m") for query in dict.fromkeys(queries)]
 
 
 def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
@@ -73,12 +78,17 @@ def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
         def unanswered():
             return [query for query in dashboard_queries() if not ask("query", query=query)["result"]]
 
+        def on_the_timeline():
+            (query,) = (query for query in dashboard_queries() if query.startswith("max by (node) (4 *"))
+            return [series["value"][1] for series in ask("query", query=query.replace("[1m]", "[3s]"))["result"]]
+
         # With no OVN folder some checks cannot look, which gives that panel something to show.
         with node.agent("--ovn-run-dir", "/run/lab/nowhere", "--interval", "1s"):
             wait_until(lambda: ask("query", query='nodeagent_status{status="ok"} == 1')["result"], "a healthy scrape")
             assert PROOF in (HERE.parent / "docs/monitoring.md").read_text()
             assert '{node="w0"} => 1' in lab.control_plane.run("sh", "-c", PROOF).stdout
             assert firing() == []
+            wait_until(lambda: on_the_timeline() == ["0"], "the timeline to show ok")
 
             with inject(node, "node-recreated"):
                 (alert,) = wait_until(firing, "the alert to fire", timeout=120)
@@ -91,6 +101,8 @@ def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
                     "severity": "warning",
                 }
                 assert alert["annotations"]["summary"] == f"w0 has a network fault: {CAUSE}"
+                assert alert["annotations"]["runbook_url"] == f"{RUNBOOKS}#{CAUSE.lower()}"
+                assert on_the_timeline() == ["4"]
                 assert ask("query", query='nodeagent_finding{reason="ServiceVIPUnreachable"} == 1')["result"]
                 with suppress(LabError):
                     wait_until(lambda: not unanswered(), "every panel to have data")
@@ -99,4 +111,6 @@ def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
 
         (alert,) = wait_until(firing, "the stopped agent to be noticed", timeout=180)
         assert alert["annotations"]["summary"] == "The agent on w0 is silent"
+        assert alert["annotations"]["runbook_url"] == f"{RUNBOOKS}#nodeagentunwatchednode"
+        assert on_the_timeline() == ["2"]
         assert {rule["health"] for group in ask("rules")["groups"] for rule in group["rules"]} == {"ok"}

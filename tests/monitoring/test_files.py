@@ -33,6 +33,25 @@ def test_every_alert_and_reason_has_a_runbook_and_every_link_leads_to_one():
     assert set(re.findall(r"\]\(#(\w+)\)", runbooks)) <= anchors
 
 
+def test_each_alert_links_to_the_runbook_that_it_names():
+    for rule in yaml.safe_load(RULES)["groups"][0]["rules"]:
+        if "alert" in rule:
+            name = rule["annotations"]["runbook"].removeprefix("nodeagent explain ")
+            anchor = name.replace("{{", "{{ toLower") if "{{" in name else name.lower()
+            assert rule["annotations"]["runbook_url"].endswith(f"#{anchor}{{{{ end }}}}")
+
+
+def test_the_console_gets_every_panel_in_a_form_that_it_draws():
+    grafana = json.loads((HERE / "dashboard.json").read_text())["panels"]
+    (text,) = yaml.safe_load((HERE / "openshift-dashboard.yaml").read_text())["data"].values()
+    panels = [panel for row in json.loads(text)["rows"] for panel in row["panels"]]
+    for source, panel in zip(grafana, panels, strict=True):
+        assert panel["type"] in ("singlestat", "table", "graph") and "datasource" not in panel
+        assert source["targets"][0]["expr"] in panel["targets"][0]["expr"]
+        assert panel["type"] != "table" or "node" in [style["pattern"] for style in panel["styles"]]
+    assert set(re.findall(r"\$\{?\w+", text)) == {"$node", "$__rate_interval"}
+
+
 def test_the_rules_name_only_real_reasons():
     named = {name for names in re.findall(r'reason(?:=|!=|=~)"(.*?)"', RULES) for name in names.split("|")}
     assert named and named <= set(Reason)
