@@ -100,6 +100,11 @@ test-lowest: $(LOWEST)/.ready test-programs
 generate: $(READY)
 	$(BIN)/python -m monitoring.generate
 
+.PHONY: release
+release: $(READY)
+	@$(BIN)/python -m lab.programs kubernetes
+	@$(BIN)/python -m lab.deploy.release $(IMAGE:%=--image=%) $(NAMESPACE:%=--namespace=%)
+
 .PHONY: soak
 soak: programs
 	@$(BIN)/python -m lab.programs faketime
