@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from lab import programs
+from lab.deploy import released
 from lab.deploy.cgroup import CONFINED, private_cgroup
 from lab.host import Host
 from lab.programs.base_system import ARCHIVE
@@ -63,16 +64,20 @@ class Podman:
 
 
 def build_images(archive: Path) -> None:
-    """Build the Containerfile, and a pause image for the kubelet, on a machine with no network."""
+    """Build the Containerfile, the last release and the kubelet's pause image, on a machine with no network."""
     programs.require("base-system", "wheels")
     with closing(Host("builder")) as host, private_cgroup(host):
         podman = Podman(host)
-        path = "ENV PATH=/usr/sbin:/usr/bin"
-        podman.run("import", "--change", path, programs.folder("base-system") / ARCHIVE, _BASE_IMAGE)
+        like_ubi = ("--change=ENV PATH=/usr/sbin:/usr/bin", "--change=USER 1001")
+        podman.run("import", *like_ubi, programs.folder("base-system") / ARCHIVE, _BASE_IMAGE)
         build = ("build", "--pull=never", "--network=host", "--layers=false")
         offline = ("--build-arg=PIP_NO_INDEX=1", "--build-arg=PIP_FIND_LINKS=/wheels")
         wheels = f"--volume={programs.folder('wheels')}:/wheels:ro"
         podman.run(*build, *offline, wheels, f"--build-arg=BASE={_BASE_IMAGE}", "--tag", IMAGE, CHECKOUT)
         host.write("/run/lab/pause/Containerfile", f'FROM {_BASE_IMAGE}\nENTRYPOINT ["sleep", "infinity"]\n')
         podman.run(*build, "--tag", PAUSE_IMAGE, "/run/lab/pause")
-        podman.run("save", "--multi-image-archive", "--output", archive, IMAGE, PAUSE_IMAGE)
+        # Its code on today's libraries, whose wheels are the only ones at hand.
+        old_image, context = f"{released.REPOSITORY}:{released.TAG}", released.extract("nodeagent", archive.parent)
+        (context / "Containerfile").write_text(f"FROM {IMAGE}\nCOPY . /released/nodeagent\nENV PYTHONPATH=/released\n")
+        podman.run(*build, "--tag", old_image, context)
+        podman.run("save", "--multi-image-archive", "--output", archive, IMAGE, PAUSE_IMAGE, old_image)

@@ -10,6 +10,13 @@ spec:
     - name: nodeagent
       interval: 30s
       rules:
+        # Where you publish docs/runbooks.md. Each alert's runbook_url leads there, and is empty while this is.
+        # It stays the first rule, because sites patch it by its place.
+        - record: :nodeagent_runbooks:info
+          expr: vector(1)
+          labels:
+            url: ""
+
         # Warnings (1) and critical findings (2) that stood for most of the last two minutes, which rides out a lost
         # scrape or a lucky probe. A node that has just booted is still setting its network up. Scrapes are counted on
         # another series, because a finding whose scope depends on the facts has a series only while it has that scope.
@@ -163,6 +170,9 @@ spec:
               {{ if eq $labels.reason "APIServerUnreachable" }}Most nodes reach the API, so the fault is on this node or
               on its way there. {{ end }}Run `nodeagent diagnose --node {{ $labels.node }}` for the evidence and the fix.
             runbook: nodeagent explain {{ $labels.reason }}
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#{{ toLower $labels.reason }}{{ end }}
 
         # Critical, where the finding is critical on most nodes.
         - alert: NodeAgentClusterFault
@@ -181,6 +191,9 @@ spec:
               | sortByLabel "node" }}{{ if lt $i 5 }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }}
               and more{{ end }}{{ end }}
             runbook: nodeagent explain {{ $labels.reason }}
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#{{ toLower $labels.reason }}{{ end }}
 
         - alert: NodeAgentClusterFault
           expr: |
@@ -212,6 +225,9 @@ spec:
               {{ range $i, $s := query "node:nodeagent_own_critical_cause:group" | sortByLabel "node" }}{{ if lt $i 5
               }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
             runbook: nodeagent explain NodeAgentManyNodesCritical
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentmanynodescritical{{ end }}
 
         - alert: NodeAgentControlPlaneFault
           expr: |
@@ -228,6 +244,9 @@ spec:
               {{ $value }} node(s) report {{ $labels.reason }}. Run `nodeagent diagnose --node NAME` for one of them.
             nodes: *nodes-with-cause
             runbook: nodeagent explain {{ $labels.reason }}
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#{{ toLower $labels.reason }}{{ end }}
 
         # In a rolling restart some API server is down for a long time, but no one of them is.
         - alert: NodeAgentAPIServerBackendDown
@@ -247,6 +266,9 @@ spec:
               connections to the service VIP will fail. Run `nodeagent diagnose --node NAME` for one of them.
             nodes: *nodes-with-cause
             runbook: nodeagent explain {{ $labels.reason }}
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#{{ toLower $labels.reason }}{{ end }}
 
         # Each moment at which a node has a cause of its own, with fresh evidence, that has no alert. While one API server
         # is down, an agent of an older release can fail a probe of the VIP by chance.
@@ -297,6 +319,9 @@ spec:
               `nodeagent history --node {{ $labels.node }}` for the incidents, and
               `nodeagent diagnose --node {{ $labels.node }} --at TIME` for the evidence of one.
             runbook: nodeagent explain NodeAgentRecurringFault
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentrecurringfault{{ end }}
 
         - alert: NodeAgentRecurringFault
           expr: |
@@ -305,12 +330,16 @@ spec:
           labels:
             severity: warning
             impact: *impact
+            node: "" # none. Without this, promtool takes the rule for a copy of the one above
           annotations:
             summary: "Most nodes keep having network faults"
             description: >-
               Most nodes have been at fault for a quarter of the last hour, though no one cause lasted. Run
               `nodeagent history` for the incidents, and `nodeagent diagnose --node NAME --at TIME` for the evidence of one.
             runbook: nodeagent explain NodeAgentRecurringFault
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentrecurringfault{{ end }}
 
         # One alert for each kind of traffic, as a missing canary or permission is usually the whole cluster's.
         - record: node_traffic:nodeagent_not_tried:group
@@ -333,6 +362,9 @@ spec:
               The status of {{ $value }} node(s) says nothing about {{ $labels.traffic }}. `nodeagent fleet` lists them,
               and `nodeagent diagnose --node NAME` says why.
             runbook: nodeagent explain NodeAgentTrafficNotTried
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagenttrafficnottried{{ end }}
 
         # Nodes that stopped within three minutes of each other. One that was cordoned is being rebooted on purpose.
         - record: node:nodeagent_newly_silent:group
@@ -366,6 +398,9 @@ spec:
               {{ range $i, $s := query "node:nodeagent_silent_together:group" | sortByLabel "node" }}{{ if lt $i 5
               }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
             runbook: nodeagent explain NodeAgentManyNodesSilent
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentmanynodessilent{{ end }}
 
         - record: node_why:nodeagent_unalerted_unwatched:group
           expr: |
@@ -391,6 +426,9 @@ spec:
               `nodeagent diagnose --node {{ $labels.node }}` says which, and how to let it.{{ else }}The Node exists, but
               Prometheus has no target for it.{{ end }}
             runbook: nodeagent explain NodeAgentUnwatchedNode
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentunwatchednode{{ end }}
 
         - alert: NodeAgentUnwatchedCluster
           expr: |
@@ -406,3 +444,6 @@ spec:
               A network fault on most nodes would raise no alert. `nodeagent fleet` asks the agents without Prometheus,
               which tells a fault in scraping from one in the agents. `nodeagent diagnose --node NAME` says what one lacks.
             runbook: nodeagent explain NodeAgentUnwatchedCluster
+            runbook_url: >-
+              {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
+              }}#nodeagentunwatchedcluster{{ end }}
