@@ -26,6 +26,7 @@ FROM ${BASE}
 # Runtimes give added capabilities to root alone, and Open vSwitch's files need one.
 USER 0
 COPY --from=build /opt/nodeagent /opt/nodeagent
+COPY must-gather/gather /usr/bin/gather
 ENV PATH=/opt/nodeagent/bin:${PATH}
 # A read-only root cannot cache bytecode, and slim images come without the standard library's.
 # Hashes keep it valid when a builder resets the files' times.

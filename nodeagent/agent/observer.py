@@ -1,6 +1,7 @@
 """Runs the sources, and turns what they have posted into an assessment."""
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -87,6 +88,7 @@ class Observer:
             booted_at=round(now - time.clock_gettime(time.CLOCK_BOOTTIME)),
             clock_steps=tuple(self._clock.steps),
             watched_for=self._clock.watched_for,
+            kernel_release=os.uname().release,
         )
         assessment = assess(snapshot)
         self.memory = assessment.memory

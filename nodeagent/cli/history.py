@@ -8,7 +8,7 @@ import click
 
 from nodeagent.cli.cluster_options import cluster_options, progress_bar, take_scope
 from nodeagent.cli.node_options import PATH
-from nodeagent.cli.options import NODE, option
+from nodeagent.cli.options import NODE, examples, option
 from nodeagent.cli.own_incidents import own_incidents
 from nodeagent.cli.times import TIME
 from nodeagent.fleet.incidents import timeline_of_all, timeline_of_node
@@ -19,7 +19,7 @@ from nodeagent.render.json import render_json
 from nodeagent.settings import Settings
 
 
-@click.command("history")
+@click.command("history", epilog=examples("history --since '12h ago'", "history --node worker-3 -o json"))
 @option("--node", type=NODE, help="Only this node. Default: on a node, that one; on a workstation, all.")
 @option("--since", type=TIME, help="Only incidents that lasted until then or later: 02:10 (UTC), 2h, RFC 3339.")
 @option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
@@ -42,5 +42,6 @@ def command(
         found = asyncio.run(timeline_of_node(scope, node, start))
     else:
         found = asyncio.run(timeline_of_all(scope, selector, start, progress_bar))
-    click.echo(render_json(found) if output == "json" else render_timeline(found, names_node=not own), nl=False)
+    for_report = "nodeagent diagnose" + ("" if own else f" --node {node or 'NODE'}")
+    click.echo(render_json(found) if output == "json" else render_timeline(found, for_report), nl=False)
     return EXIT_STATUS["unknown" if found.missed or found.since is None else "ok"]

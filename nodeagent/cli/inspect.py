@@ -27,7 +27,7 @@ _CLEAR_LINE = "\r\x1b[K"
 @option("--node", metavar="NAME", help="Print this node's full report, in place of the table.")
 @click.argument("paths", metavar="ARCHIVE...", nargs=-1, required=True)
 def command(output: str, node: str | None, paths: tuple[str, ...]) -> int:
-    """Every node's verdict from a must-gather or sosreports: folders, tar files or zip files."""
+    """Every node's verdict from a must-gather, sosreports or what `gather` wrote: folders, tar or zip files."""
     with _progress() as show:
         found = survey(paths, show)
     if node:

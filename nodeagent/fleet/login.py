@@ -12,10 +12,11 @@ import msgspec
 
 from nodeagent.errors import InputError
 from nodeagent.kube.credentials import Credentials
-from nodeagent.kube.discovery import kubeconfigs_in_environment
+from nodeagent.kube.discovery import SERVICE_ACCOUNT, kubeconfigs_in_environment, load_service_account
 from nodeagent.kube.errors import BadCredentials
 from nodeagent.kube.kubeconfig import load_kubeconfig
 from nodeagent.kube.server import Server
+from nodeagent.model.addresses import join_host_port
 from nodeagent.model.text import printable
 
 PLUGIN_SECONDS = 300  # it may wait for a login in a browser
@@ -51,7 +52,9 @@ def log_in(kubeconfig: Path | None, context: str | None, api_server: str | None)
         # The default file could be another cluster's.
         raise InputError(f"KUBECONFIG names no file that exists: {printable(listed)}")
     try:
-        credentials = load_kubeconfig(paths or [Path.home() / ".kube/config"], context=context)
+        default = Path.home() / ".kube/config"
+        in_a_pod = None if paths or context or os.path.exists(default) else _of_this_pod()
+        credentials = in_a_pod or load_kubeconfig(paths or [default], context=context)
         assert credentials.server
         server = _given_server(api_server, credentials.server) if api_server else credentials.server
         if credentials.plugin:
@@ -60,6 +63,17 @@ def log_in(kubeconfig: Path | None, context: str | None, api_server: str | None)
     except BadCredentials as error:
         raise InputError(str(error)) from None
     return server, replace(credentials, proxy=_proxy(server, credentials.proxy))
+
+
+def _of_this_pod() -> Credentials | None:
+    """As kubectl does where it finds no kubeconfig."""
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "")
+    if not (host and port.isdecimal() and os.path.exists(SERVICE_ACCOUNT / "token")):
+        return None
+    try:
+        return replace(load_service_account(), server=Server.parse(join_host_port(host.strip("[]"), int(port))))
+    except ValueError as error:
+        raise InputError(f"KUBERNETES_SERVICE_HOST {error}") from None
 
 
 def _given_server(url: str, configured: Server) -> Server:

@@ -11,6 +11,7 @@ from nodeagent.archive.limits import Limits, PastLimit
 from nodeagent.archive.obfuscation import Marks
 from nodeagent.archive.walk import Damage, File, Walk
 from nodeagent.inspection.collected import Collected, Member
+from nodeagent.inspection.gathers import PAST_SNAPSHOTS, Gather, read_if_gathered
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.sosreport import Sosreport
 
@@ -18,8 +19,8 @@ MAX_ROOTS = 2000
 MAX_LINKS = 10_000  # under the names of files that are needed
 _LINKS_IN_A_ROW = 8
 _KINDS: dict[Kind, type[Collected]] = {MustGather.kind: MustGather, Sosreport.kind: Sosreport}
-# A must-gather's own inner archives, which can be most of its size.
-_BULK = re.compile(r"/(?:insights-data|static-pods/[^/]+|audit_logs/[^/]+)/[^/]+$|/sysinfo\.tgz$")
+# Inner archives and past snapshots, which can be most of the size.
+_BULK = re.compile(PAST_SNAPSHOTS + r"|/(?:insights-data|static-pods/[^/]+|audit_logs/[^/]+)/[^/]+$|/sysinfo\.tgz$")
 
 
 @dataclass
@@ -29,6 +30,7 @@ class Contents:
     damage: list[Damage] = field(default_factory=list)
     damaged: int = 0  # of which `damage` has the first
     may_lack_nodes: bool = False  # an archive or a folder is damaged, and not only a file in it
+    gathers: list[Gather] = field(default_factory=list)  # oldest first
 
 
 def read_contents(paths: Sequence[str], limits: Limits, on_progress: Callable[[Walk], None]) -> Contents:
@@ -36,6 +38,7 @@ def read_contents(paths: Sequence[str], limits: Limits, on_progress: Callable[[W
     reading.read(paths)
     recognised = [archive for archive in reading.archives.values() if archive.is_recognised]
     damage = reading.walk.damage
+    gathers = sorted(reading.gathers.values(), key=lambda gather: gather.time)
     for archive in recognised:
         archive.is_obfuscated |= reading.marks.cover(archive.root)
     for location in filter(None, (locate(each.path) for each in damage)):
@@ -47,7 +50,9 @@ def read_contents(paths: Sequence[str], limits: Limits, on_progress: Callable[[W
         damage,
         reading.walk.damaged,
         may_lack_nodes=reading.walk.damaged > len(damage)
-        or any(_may_hold_nodes(each.path, recognised) for each in damage),
+        or any(_may_hold_nodes(each.path, recognised) for each in damage)
+        or any(gather.manifest is None for gather in gathers),
+        gathers=gathers,
     )
 
 
@@ -65,6 +70,7 @@ class _Reading:
     def __init__(self, limits: Limits, on_progress: Callable[[Walk], None]) -> None:
         self.walk = Walk(limits, lambda path: bool(_BULK.search(path)), self._note_link, on_progress)
         self.archives: dict[tuple[Kind, str], Collected] = {}
+        self.gathers: dict[str, Gather] = {}
         self.marks = Marks()
         self._links: dict[str, str] = {}
         self._read: set[str] = set()
@@ -72,7 +78,10 @@ class _Reading:
     def read(self, paths: Sequence[str]) -> None:
         for file in self.walk.files(paths):
             self.marks.notice(file.path)
-            self._take(file, file.path)
+            if not read_if_gathered(file, self.gathers, self.walk.note):
+                self._take(file, file.path)
+            elif len(self.gathers) > MAX_ROOTS:
+                raise PastLimit(file.path, f"more than {MAX_ROOTS} folders of `gather`")
         for archive in self.archives.values():
             root = archive.root
             self._links |= {f"{root}/{name}": f"{root}/{target}" for name, target in archive.stand_ins().items()}

@@ -25,6 +25,8 @@ def notes_on(contents: Contents, nodes: Sequence[ArchivedNode]) -> Iterator[str]
     if any(node.is_obfuscated for node in nodes):
         yield _OBFUSCATED
     yield from _damage(contents)
+    if not nodes:
+        return
     yield from _times(contents, nodes)
     if tried := [node.name for node in nodes if node.must_gather and node.name in node.must_gather.failures_to_vip]:
         yield printable(f"On {listed(tried)}, OpenShift's network-check-source pod stands in for the canary.")

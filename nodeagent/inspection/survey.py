@@ -14,6 +14,7 @@ from nodeagent.fleet.conflicts import Conflict, find_conflicts
 from nodeagent.fleet.inventory import Member, note_on_windows
 from nodeagent.fleet.report import FleetReport, fleet_report
 from nodeagent.inspection.contents import Contents, read_contents
+from nodeagent.inspection.gathers import Gather, joined
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.nodes import ArchivedNode, nodes_in
 from nodeagent.inspection.notes import notes_on
@@ -46,14 +47,14 @@ class Survey:
         return self.judgements[name].report, self._notes([name])
 
     def _notes(self, names: Sequence[str]) -> list[str]:
-        return list(notes_on(self.contents, [self.nodes[name] for name in names]))
+        archived = [self.nodes[name] for name in names if self.judgements[name].times]
+        gathered = (note for gather in self.contents.gathers for note in gather.notes(names))
+        return [*gathered, *notes_on(self.contents, archived)]
 
 
 def survey(paths: Sequence[str], on_progress: Callable[[Walk], None], limits: Limits | None = None) -> Survey:
     contents = read_contents(paths, limits or Limits(), on_progress)
     nodes = {node.name: node for node in nodes_in(contents)}
-    if not nodes:
-        raise InputError(_nothing_found(paths, contents))
     conflicts: list[Conflict] = []
     unreachable: dict[str, Doubt] = {}
     for must_gather in contents.must_gathers:
@@ -68,7 +69,29 @@ def survey(paths: Sequence[str], on_progress: Callable[[Walk], None], limits: Li
         for name in conflict.nodes:
             by_node[name].append(conflict)
     judgements = {name: judge(node, by_node[name], unreachable.get(name)) for name, node in nodes.items()}
-    return Survey(contents, nodes, judgements, conflicts)
+    result = Survey(contents, nodes, judgements, conflicts)
+    _add_gathered(result, contents.gathers)
+    if not nodes:
+        raise InputError(_nothing_found(paths, contents))
+    return result
+
+
+def _add_gathered(found: Survey, gathers: Sequence[Gather]) -> None:
+    """An agent sees more than an archive does, so its latest report leads. Where it gave none, the archive stands."""
+    archived = dict(found.judgements)
+    for gather in gathers:
+        for verdict, report in gather.missed():
+            known = archived.get(report.node)
+            if known is None or (known.report.status in ("ok", "unknown") and verdict.status != "unknown"):
+                found.judgements[report.node] = Judgement(report, None, [], by_metrics=verdict)
+        conflicts = gather.manifest.conflicts if gather.manifest else ()
+        found.conflicts += (conflict for conflict in conflicts if conflict not in found.conflicts)
+        for name, own in gather.reports.items():
+            known = archived.get(name)
+            report = joined(own, known.report if known else None, [each for each in conflicts if name in each.nodes])
+            doubt = Doubt("the agent cannot tell") if report.status == "unknown" else None
+            found.judgements[name] = Judgement(report, doubt, [])
+    found.nodes |= {name: ArchivedNode(name) for name in found.judgements.keys() - found.nodes.keys()}
 
 
 def _unreachable(must_gather: MustGather) -> Iterator[tuple[str, Doubt]]:
@@ -95,6 +118,8 @@ def _unreachable(must_gather: MustGather) -> Iterator[tuple[str, Doubt]]:
 def _nothing_found(paths: Sequence[str], contents: Contents) -> str:
     if contents.damage:
         return f"found no node, and could not read {contents.damage[0].path}: {contents.damage[0].problem}"
+    if contents.gathers:
+        return f"`gather` found no node for {contents.gathers[0].root}"
     if contents.must_gathers:
         return f"{contents.must_gathers[0].root} has neither Nodes nor pods; give the whole must-gather"
     return f"found no must-gather or sosreport in {listed(paths)}; `nodeagent logs` reads single logs"

@@ -44,9 +44,12 @@ class Judgement:
     report: Report
     doubt: Doubt | None
     times: list[datetime]  # of collection
+    by_metrics: Verdict | None = None  # all that `gather` got of the node
 
     @property
     def verdict(self) -> Verdict:
+        if self.by_metrics:
+            return self.by_metrics
         report = self.report
         faults = [finding for finding in report.findings if finding.severity != "info"]
         return Verdict(
@@ -59,6 +62,7 @@ class Judgement:
             findings=tuple(str(finding.reason) for finding in faults),
             problem=self.doubt and self.doubt.problem,
             detail=self.doubt and self.doubt.detail and printable(self.doubt.detail),
+            not_tried=report.not_tried if not self.times else (),  # an archive tries nothing, and a note says so
         )
 
 

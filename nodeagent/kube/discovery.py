@@ -35,7 +35,7 @@ def find_credentials(host_root: Path, kubeconfig: Path | None) -> list[Loader]:
     if listed := kubeconfigs_in_environment():
         loaders.append(partial(_load_for_node, listed))
     if os.path.exists(SERVICE_ACCOUNT / "token"):
-        loaders.append(_load_service_account)
+        loaders.append(load_service_account)
     return loaders + kubelet_kubeconfigs(host_root)
 
 
@@ -91,7 +91,7 @@ def _load_for_node(paths: list[Path], root: Path = Path("/")) -> Credentials:
     return credentials
 
 
-def _load_service_account() -> Credentials:
+def load_service_account() -> Credentials:
     return Credentials(
         origin="the pod's service account",
         authority=read_file(SERVICE_ACCOUNT / "ca.crt"),

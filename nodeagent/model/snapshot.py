@@ -74,6 +74,7 @@ class Snapshot(Value, frozen=True):
     booted_at: float | None = None
     clock_steps: tuple[ClockStep, ...] = ()  # oldest first
     watched_for: float | None = None  # seconds since the agent started. It knows of no step before that
+    kernel_release: str | None = None
 
     @property
     def cluster_time(self) -> float:

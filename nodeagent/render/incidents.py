@@ -78,8 +78,8 @@ def _notes(records: Sequence[NodeIncidents], since: datetime | None) -> Iterator
         yield f"Times are by each node's clock, which differs from the API's on {listed(skewed)}."
 
 
-def render_timeline(line: Timeline, *, names_node: bool = False) -> str:
-    """`names_node`: the command for a report needs --node."""
+def render_timeline(line: Timeline, for_report: str | None = "nodeagent diagnose") -> str:
+    """`for_report` is the command that takes --at."""
     lines = list(_table(line.incidents))
     if line.since and not line.incidents:
         by = " by the nodes that answered" if line.missed else ""
@@ -88,10 +88,9 @@ def render_timeline(line: Timeline, *, names_node: bool = False) -> str:
     if any(entry.state == "unwatched" for entry in line.incidents):
         after.append("A length with + is the least: the agent stopped before the incident ended.")
     after = [part for note in after for part in textwrap.wrap(printable(note), WIDTH, break_on_hyphens=False)]
-    if reported := [entry for entry in line.incidents if entry.has_report]:
+    if for_report and (reported := [entry for entry in line.incidents if entry.has_report]):
         longest = max(reported, key=lambda entry: (entry.severity == "critical", entry.seconds))
-        node = " --node NODE" if names_node else ""
-        after.append(f"For a whole report: nodeagent diagnose{node} --at START, such as {stamp(longest.start)}")
+        after.append(f"For a whole report: {for_report} --at START, such as {stamp(longest.start)}")
     return "\n\n".join("\n".join(part) for part in (lines, after) if part) + "\n"
 
 

@@ -5,6 +5,7 @@ import socket
 from contextlib import ExitStack
 
 import pytest
+from msgspec.structs import replace
 
 from nodeagent.model.facts import Daemon
 from nodeagent.settings import Settings
@@ -26,9 +27,9 @@ def revive(node, name):
 
 def test_a_healthy_node_answers(node, watch):
     sources = watch(node.path("/"))
-    assert sources.value("vswitchd") == Daemon("answering", lost_upcalls=0)
+    assert replace(sources.value("vswitchd"), version=None) == Daemon("answering", lost_upcalls=0)
     assert sources.value("ovsdb_server") == Daemon("answering")
-    assert sources.value("ovn_controller") == Daemon("answering", southbound_connected=True)
+    assert replace(sources.value("ovn_controller"), version=None) == Daemon("answering", southbound_connected=True)
 
 
 @each_daemon

@@ -17,6 +17,7 @@ class Daemon(Value, frozen=True):
     silent_for: float = 0.0  # seconds, while frozen
     lost_upcalls: int | None = None  # ovs-vswitchd
     southbound_connected: bool | None = None  # ovn-controller
+    version: str | None = None  # of ovs-vswitchd and ovn-controller, as they last gave it
 
 
 class Interface(Value, frozen=True, gc=False):
