@@ -13,7 +13,19 @@ from nodeagent.errors import InputError
 from nodeagent.model.redaction import redacted
 from nodeagent.model.text import printable
 
-COMMANDS = ("canary", "diagnose", "explain", "fleet", "gather", "history", "inspect", "logs", "run", "trace")
+COMMANDS = (
+    "canary",
+    "completion",
+    "diagnose",
+    "explain",
+    "fleet",
+    "gather",
+    "history",
+    "inspect",
+    "logs",
+    "run",
+    "trace",
+)
 EXIT_UNKNOWN = 3  # never 1 or 2, which would read as a verdict
 
 

@@ -47,4 +47,4 @@ def pastable(node: str) -> str:
 def way_onto(node: str, by_curl: str = ASK_FOR_REPORT) -> str:
     """`oc debug node` is no such way: it needs the API, and the node's kubelet to reach it."""
     command = f"ssh core@{pastable(node)} {shlex.join(['curl', *by_curl.split()])}"
-    return f"If the API and the node are cut off, run `{command}`, or use its console."
+    return f"To ask without the API, run `{command}`, or use the node's console."

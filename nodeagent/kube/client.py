@@ -79,7 +79,8 @@ class Client:
         is_relayed: Callable[[Mapping[str, str]], bool],
     ) -> Reply:
         """An error status is a reply too, if its headers show that it came from behind the server's proxy."""
-        request = self._request(path, parameters, "*/*", f"get {path}", extra_headers=headers, is_relayed=is_relayed)
+        action = f"get {path.rpartition('/proxy')[2]}"
+        request = self._request(path, parameters, "*/*", action, extra_headers=headers, is_relayed=is_relayed)
         async with request as response:
             return Reply(response.status, response.headers, bytes(await read_body(response, limit)), _time(response))
 

@@ -44,7 +44,10 @@ def test_the_readme_lists_every_page():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_described(command):
     described = set(
-        re.findall(r"--[\w.-]*\w", text_of(f"{command}.md" if command in ("fleet", "inspect") else "reference.md"))
+        re.findall(
+            r"--[\w.-]*\w",
+            text_of(f"{command}.md" if command in ("fleet", "inspect") else "reference.md", "workstation.md"),
+        )
     )
     options = [param for param in nodeagent.get_command(None, command).params if isinstance(param, click.Option)]
     assert {max(option.opts, key=len) for option in options} - described == set()

@@ -7,7 +7,7 @@ from pathlib import Path
 from lab.agent import reasons
 from lab.cluster import Lab
 from lab.faults import inject
-from tests.fleet.laptop import Fleet
+from tests.fleet.laptop import FOR_READERS, Fleet
 
 BEFORE_THE_FIX, AFTER_THE_FIX = (Path(__file__).parents[2] / "docs/walkthrough.md").read_text().split("Fix it\n")
 SYMPTOMS = ("PacketDroppedByFlow", "ServiceVIPUnreachable", "PodCannotReachVIP")
@@ -32,7 +32,7 @@ def test_every_command_prints_what_the_page_shows(tmp_path):
     def follow(text):
         for prompt, command, shown in steps(text):
             host = lab.nodes[1] if prompt == "w1#" else lab.control_plane
-            env = {} if prompt == "w1#" else {"KUBECONFIG": str(fleet.kubeconfig)}
+            env = {} if prompt == "w1#" else {"KUBECONFIG": str(fleet.reader)}
             result = host.run("sh", "-c", f"cd {tmp_path} && {command}", env=env, check=False)
             assert result.stderr == ""
             assert re.fullmatch(as_pattern(shown), result.stdout), f"{command}\n{result.stdout}"
@@ -41,7 +41,9 @@ def test_every_command_prints_what_the_page_shows(tmp_path):
     with ExitStack() as stack:
         lab = stack.enter_context(Lab(nodes=3, tunnels=True, canary=True))
         fleet = Fleet(lab)
-        agents = [stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)) for node in lab.nodes]
+        agents = [
+            stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig, FOR_READERS)) for node in lab.nodes
+        ]
         for node, agent in zip(lab.nodes, agents, strict=True):
             fleet.add_pod(node.name, str(node.plan.address))
             agent.wait_until_informed()

@@ -99,7 +99,7 @@ def test_only_the_readers_own_token_opens_a_report(fleet):
         ("--node twin", "it calls its node w0"),
         (
             f"--node w0 --api-server {SWITCH}:1",
-            "connection refused. If the API and the node are cut off, run `ssh core@w0",
+            "connection refused. To ask without the API, run `ssh core@w0",
         ),
     ],
 )
