@@ -53,6 +53,7 @@ def _need_audit(snapshot: Snapshot, audit: Audit) -> Audited:
 
 
 def _observation(group: Sequence[Difference], of_all_networks: int) -> Observation:
+    group = sorted(group, key=lambda each: (not each.is_total, -len(each.evidence)))  # the steps can do most with it
     first = group[0]
     is_default = first.network == DEFAULT_NETWORK
     summary = f"{first.subject} {first.problem}."

@@ -51,7 +51,8 @@ BREAKS = (
     Breaks((R.ForwardingDisabled,), P.FORWARDING),
     Breaks((R.ConntrackFull, R.NeighbourTableFull), P.KERNEL_TABLES, c.critical),
     Breaks((R.ServiceLoadBalancerStale,), P.LOAD_BALANCER, c.critical),
-    Breaks((R.PodSNATMissing,), P.EGRESS),
+    Breaks((R.PodSNATMissing, R.GatewayRouterRouteMissing), P.EGRESS),
+    Breaks((R.PodPortBroken, R.DuplicatePodAddress), P.POD_PORT),
     Breaks((R.PacketDroppedByFlow,), P.EGRESS, c.cuts_off_the_bridge),
     Breaks((R.TunnelsUnreachable,), P.OVERLAY, any_packet=True),
     Breaks((R.OVNKubeDown,), P.OVNKUBE),
@@ -69,6 +70,7 @@ _VIP, _POD_VIP, _DNS = (R.ServiceVIPUnreachable,), (R.PodCannotReachVIP,), (R.Cl
 _API_SILENT = (R.APIServerUnreachable, R.APIServerBackendDown)
 _API = (*_API_SILENT, R.APIServerRouteMissing, R.APIServerNameUnresolved)
 _PEERS = (R.TunnelsUnreachable, R.PeerUnreachable)
+_AUDITED = (R.PodPortBroken, R.DuplicatePodAddress, R.PeerRouteStale, R.GatewayRouterRouteMissing)
 _STUCK_PODS = (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound, R.CNIRequestFailed)
 
 NEEDS = (
@@ -100,6 +102,9 @@ NEEDS = (
     # With its Node, ovnkube deletes the gateway router and its patch port, which the bridge's flows go on naming.
     Needs((R.ServiceLoadBalancerStale, R.PodSNATMissing), P.SUBNET),
     Needs((R.ServiceLoadBalancerStale,), P.SYNC),
+    Needs(_AUDITED, P.SUBNET | P.SYNC | P.OVNKUBE | P.OVN_DATABASES),
+    Needs((R.PodPortBroken,), P.OVS | P.CONTROLLER | P.PORT_SETUP | P.BINDING | P.POD_PORT),
+    Needs((R.PeerRouteStale,), P.PORT_SETUP),
     # The host's probes
     Needs((R.ManagementPortUnreachable,), _THROUGH_OVN | P.CONTROLLER | P.MP0),
     Needs((R.LocalPodUnreachable,), _TO_A_POD | P.MP0 | P.POD_ROUTES),
@@ -155,6 +160,10 @@ EXCEPTIONS = (
         about=about_the_api,
     ),
     Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
+    Rule(_OLD_SUBNET, (R.PeerRouteStale,)),
+    # From a record to the probes that it breaks
+    Rule((R.PeerRouteStale,), _PEERS),
+    Rule((R.GatewayRouterRouteMissing, R.GatewayMACBindingStale), (*_VIP, *_POD_VIP)),
     # From one probe to the next
     Rule((R.ServiceRouteMissing,), _VIP),
     Rule(_VIP, _POD_VIP, c.pods_share_the_failure),

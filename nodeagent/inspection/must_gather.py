@@ -274,7 +274,12 @@ class MustGather(Collected):
         files = {NORTHBOUND: self._northbound[pod], SOUTHBOUND: self.databases[pod]}
         if not all(file.is_usable(self.ended_at) for file in files.values()):
             return Fact(problem="one of this node's OVN databases is unreadable")
+        facts = replace(facts, peer_ends=self._tunnel_ends)
         return audit_node(name, facts, {name: file.audited_rows for name, file in files.items()}, self._is_recent)
+
+    @cached_property
+    def _tunnel_ends(self) -> Fact[dict[str, tuple[str, ...]]]:
+        return Fact({name: tuple(annotations.encap_ips(node)) for name, node in self.nodes.items()})
 
     def _is_recent(self, changed_at: float) -> bool:
         """The files were copied at different times, perhaps on either side of a change. Some give no time of ending."""

@@ -12,8 +12,10 @@ from msgspec.structs import replace
 from nodeagent.kube.containers import ContainerStatus
 from nodeagent.kube.objects import Metadata, Object, Query, Time, Wire
 from nodeagent.model.facts import Container, NetworkPod, Pod, Pods, ovnkube
+from nodeagent.model.text import printable
 
 _CHECK_TARGET = ("openshift-network-diagnostics", "network-check-target")
+_MAX_ATTACHMENTS = 16
 _CANARY = "nodeagent-canary"
 _FINISHED = ("Succeeded", "Failed")
 _SANDBOX_CONDITIONS = ("PodReadyToStartContainers", "PodHasNetwork")  # the second is its earlier name
@@ -30,6 +32,7 @@ Entry = tuple[Pod, bool] | NetworkPod | Pod
 class _Annotations(Wire, frozen=True):
     networks: str | None = msgspec.field(default=None, name="k8s.ovn.org/pod-networks")
     legacy_network: str | None = msgspec.field(default=None, name="ovn")
+    default_network: str | None = msgspec.field(default=None, name="v1.multus-cni.io/default-network")
 
 
 class _Labels(Wire, frozen=True):
@@ -148,6 +151,8 @@ class PodObject(Object, frozen=True):
             check_target=is_check_target and network.role != "infrastructure-locked",
             prefix_length=int(length) if length.isdecimal() and len(length) < 4 else None,
             sandbox_lost_at=self.status.sandbox_lost_at(self.spec.restart_policy),
+            attachments=_attachments(metadata.annotations),
+            has_other_default_network=metadata.annotations.default_network is not None,
         )
         if metadata.deletion_timestamp:
             return pod
@@ -173,6 +178,15 @@ def _default_network(annotations: _Annotations) -> _Network | None:
         return msgspec.json.decode(annotations.legacy_network or "{}", type=_Network)
     except (msgspec.DecodeError, RecursionError):
         return None
+
+
+def _attachments(annotations: _Annotations) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    try:
+        networks = msgspec.json.decode(annotations.networks or "{}", type=dict[str, _Network])
+    except (msgspec.DecodeError, RecursionError):
+        return ()
+    others = [nad for nad in networks if "/" in nad][:_MAX_ATTACHMENTS]
+    return tuple((sys.intern(printable(nad)), _bare(networks[nad].ip_addresses or [])) for nad in others)
 
 
 def _bare(addresses: list[str]) -> tuple[str, ...]:

@@ -86,6 +86,11 @@ class Reason(StrEnum):
     # OVN's records, and traces
     ServiceLoadBalancerStale = auto()
     PodSNATMissing = auto()
+    GatewayRouterRouteMissing = auto()
+    GatewayMACBindingStale = auto()
+    PeerRouteStale = auto()
+    DuplicatePodAddress = auto()
+    PodPortBroken = auto()
     PacketDroppedByFlow = auto()
     PacketDroppedByPolicy = auto()
 

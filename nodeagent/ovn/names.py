@@ -14,7 +14,7 @@ NETWORK, TOPOLOGY, ROLE, NAD = (f"k8s.ovn.org/{key}" for key in ("network", "top
 OWNER, OWNER_TYPE, OWNER_NAME = (f"k8s.ovn.org/{key}" for key in ("owner", "owner-type", "name"))
 PEER = "ic-node"  # on a route to another node
 
-_GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT = "GR_", "k8s-", "rtos-"
+_GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT, _TRANSIT_PORT = "GR_", "k8s-", "rtos-", "tstor-"
 
 
 class Names(NamedTuple):
@@ -52,11 +52,19 @@ class Names(NamedTuple):
     @property
     def transit_port(self) -> str:
         """The transit switch's, towards the node's cluster router."""
-        return self._scoped(f"tstor-{self.node}")
+        return self._scoped(_TRANSIT_PORT + self.node)
 
     @property
     def transit_router_port(self) -> str:
         return self._scoped(f"rtots-{self.node}")
+
+    @property
+    def external_router_port(self) -> str:
+        """The gateway router's, towards the gateway bridge."""
+        return f"rtoe-{self.gateway_router}"
+
+    def pods_switch(self, topology: str) -> str:
+        return self.switch if topology == "layer3" else self._scoped(f"ovn_{topology}_switch")
 
     def patch_ports(self, bridge: str) -> tuple[str, str]:
         """The two ends of the link between the gateway bridge and br-int."""
@@ -81,6 +89,17 @@ def pod_of_port(port: str) -> str | None:
 def node_of_gateway_router(router: str) -> str | None:
     """On any network. A node's name has no underscore."""
     return router.rpartition("_")[2] if router.startswith(_GATEWAY_ROUTER) else None
+
+
+def node_of_transit_port(port: str) -> str | None:
+    """On any network."""
+    name = port.rpartition("_")[2]
+    return name.removeprefix(_TRANSIT_PORT) if name.startswith(_TRANSIT_PORT) else None
+
+
+def networks_of(nad: str) -> tuple[str, ...]:
+    """The names that its network has if it is a user-defined one, of a namespace or of the cluster."""
+    return nad.replace("/", "_"), f"cluster_udn_{nad.partition('/')[2]}"
 
 
 def is_management_or_router_port(port: str) -> bool:

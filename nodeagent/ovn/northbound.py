@@ -49,11 +49,11 @@ class PeerSubnetsView(View[list[tuple[str, str]]]):
     def fact(self) -> list[tuple[str, str]]:
         # Each peer has a second route, to its join address alone.
         return sorted(
-            (r.peer, r.ip_prefix) for r in self.rows(StaticRoute).values() if r.peer and _is_subnet(r.ip_prefix)
+            (r.peer, r.ip_prefix) for r in self.rows(StaticRoute).values() if r.peer and is_subnet(r.ip_prefix)
         )
 
 
-def _is_subnet(prefix: str) -> bool:
+def is_subnet(prefix: str) -> bool:
     return "/" in prefix and not prefix.endswith("/128" if ":" in prefix else "/32")
 
 

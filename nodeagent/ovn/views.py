@@ -63,7 +63,8 @@ class Query(NamedTuple):
 def _meets(row: Mapping[str, Any], column: str, function: str, value: Any) -> bool:
     if function == "includes":
         return column in row and all(pair in row[column][1] for pair in value[1])
-    return (atoms(row.get(column)) == atoms(value)) == {"==": True, "!=": False}[function]
+    sought = list(value) if isinstance(value, tuple) else value
+    return (atoms(row.get(column, "")) == atoms(sought)) == {"==": True, "!=": False}[function]
 
 
 class _RowUpdate(Struct):

@@ -162,6 +162,8 @@ class Board:
         self.translations = Slot[facts.Translations]()
         self.networks = Slot[tuple[facts.OvnNetwork, ...]]()
         self.audits = Slot[dict[str, facts.Audited]]()
+        self.peer_ends = Slot[dict[str, tuple[str, ...]]]()
+        self.learnt_macs = Slot[tuple[facts.LearntMac, ...]]()
         self.tunnels = Slot[facts.Tunnels](_tunnel_states)
         self.way_out = Slot[facts.WayOut]()
         self.api_wire = Slot[facts.ApiWire]()

@@ -4,6 +4,7 @@ Times are seconds since the epoch, by the node's clock unless a field says that 
 """
 
 from nodeagent.model.facts.audits import Audited as Audited
+from nodeagent.model.facts.audits import LearntMac as LearntMac
 from nodeagent.model.facts.canary import Canary as Canary
 from nodeagent.model.facts.canary import CanaryPod as CanaryPod
 from nodeagent.model.facts.counters import Bond as Bond
@@ -136,3 +137,5 @@ class Facts(Value, frozen=True):
     bonds: Fact[tuple[Bond, ...]] = Fact(problem=NOT_READ)  # the kernel's, beneath the uplink or the tunnels
     tunnel_intake: Fact[TunnelIntake] = Fact(problem=NOT_READ)
     audits: Fact[dict[str, Audited]] = Fact(problem=NOT_READ)  # by name
+    peer_ends: Fact[dict[str, tuple[str, ...]]] = Fact(problem=NOT_READ)  # of a few silent peers, by their Nodes
+    learnt_macs: Fact[tuple[LearntMac, ...]] = Fact(problem=NOT_READ)  # read only while the API's VIP fails

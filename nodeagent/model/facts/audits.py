@@ -30,3 +30,12 @@ class Audited(Value, frozen=True):
     more: int = 0  # that have lasted too
     waiting: tuple[str, ...] = ()  # the reasons of those that are too new to count
     untried: dict[str, str] = {}  # some of the networks that were left out, each with why
+
+
+class LearntMac(Value, frozen=True):
+    """A `MAC_Binding` of the gateway router, for an API server or the next hop."""
+
+    address: str
+    mac: str
+    working_mac: str  # by which the host reaches that address
+    uuid: str

@@ -65,6 +65,9 @@ class Pod(Value, frozen=True):
     prefix_length: int | None = None  # of its first address, from its annotation
     canary: Literal["running", "waiting"] | None = None  # None unless it has the canary's label
     sandbox_lost_at: float | None = None  # it has run, and needs a new sandbox, as after a reboot
+    # The other entries of its annotation: each NetworkAttachmentDefinition, with the pod's bare addresses on it.
+    attachments: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    has_other_default_network: bool = False  # Multus was told to give it one, so it may have no port for OVN's
 
     @property
     def key(self) -> str:

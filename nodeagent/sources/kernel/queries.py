@@ -66,6 +66,15 @@ def read_kernel(wanted: Wanted) -> tuple[Kernel, set[int]]:
         return reading.kernel(), set(reading.indexes.values())
 
 
+def neighbour_macs(link: str, addresses: list[str]) -> dict[str, str]:
+    """Of those that the kernel has one for. Raises OSError."""
+    macs, index = {}, socket.if_nametoindex(link)
+    with _netlink() as netlink:
+        for each in addresses:
+            macs[each] = (_neighbour(netlink, each, index) or Neighbour(each, None)).mac
+    return {each: mac for each, mac in macs.items() if mac}
+
+
 def interface_toward(destination: str) -> str:
     """Raises OSError if the kernel has no route."""
     with _netlink() as netlink:
@@ -142,13 +151,15 @@ class _Reading(Reading):
 
 def _router_neighbours(netlink: Any, port: Link, index: int) -> Iterator[Neighbour]:
     for subnet in dict.fromkeys(interface_address(text).network for text in port.addresses):
-        if subnet.num_addresses < 4:
-            continue
-        router = str(router_of(subnet))
-        try:
-            [entry] = netlink.neigh("get", dst=router, ifindex=index)
-        except NetlinkError as error:
-            if error.code != errno.ENOENT:
-                raise
-        else:
-            yield Neighbour(router, entry.get("lladdr"))
+        if subnet.num_addresses >= 4 and (router := _neighbour(netlink, str(router_of(subnet)), index)):
+            yield router
+
+
+def _neighbour(netlink: Any, ip: str, index: int) -> Neighbour | None:
+    try:
+        [entry] = netlink.neigh("get", dst=ip, ifindex=index)
+    except NetlinkError as error:
+        if error.code != errno.ENOENT:
+            raise
+        return None
+    return Neighbour(ip, entry.get("lladdr"))

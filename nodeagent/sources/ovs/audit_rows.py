@@ -57,7 +57,8 @@ class AuditedDatabase:
                 table: {"columns": sorted(columns), "select": {"initial": False}}
                 for table, columns in self._columns.items()
             }
-            await self._connection.monitor("changes", self._name, tables, self._note)
+            if tables:
+                await self._connection.monitor("changes", self._name, tables, self._note)
             return True
         raise problem
 

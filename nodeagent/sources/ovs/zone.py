@@ -84,6 +84,7 @@ class _OvnDatabaseSource(DatabaseSource):
 
 
 class NorthboundSource(_OvnDatabaseSource):
+    reads = ("peer_addresses",)
     name = "the northbound database"
     place = sockets.NORTHBOUND
     database = tables.NORTHBOUND
@@ -92,13 +93,23 @@ class NorthboundSource(_OvnDatabaseSource):
         monitors = (
             Monitor(TranslationsView(settings.node_name), board.translations, self._dated),
             Monitor(NetworksView(), board.networks),
-            Monitor(PeerSubnetsView(), board.peer_subnets),
+            Monitor(PeerSubnetsView(), board.peer_subnets, self._with_unrouted_peers),
         )
         heartbeat = HeartbeatView(tables.NorthboundGlobal)
         super().__init__(settings, board, board.northbound_database, heartbeat, own_zone=monitors)
         self._changed_at: float | None = None
         self._endpoints: tuple[str, ...] | None = None
         board.api_service.on_change(self._endpoints_changed)
+
+    def _with_unrouted_peers(self, routed: list[tuple[str, str]]) -> list[tuple[str, str]]:
+        """A peer whose route is lost is still pinged, for as long as it has a chassis."""
+        before, chassis = self.board.peer_subnets.value or [], self.board.peer_addresses.value or {}
+        if before is routed:
+            return routed
+        families = {(peer, ":" in subnet) for peer, subnet in routed}
+        lost = [(peer, subnet) for peer, subnet in before if peer in chassis and (peer, ":" in subnet) not in families]
+        listed = sorted(routed + lost) if lost else routed
+        return before if lost and listed == before else listed
 
     def _dated(self, found: Translations) -> Translations:
         before = self.board.translations.value

@@ -1,0 +1,73 @@
+"""A gateway router's two ways: out by the node's next hop, and back to the pods."""
+
+from collections.abc import Iterator
+
+from nodeagent.model import annotations
+from nodeagent.model.addresses import Address, InterfaceAddress
+from nodeagent.model.facts.audits import Difference
+from nodeagent.model.reasons import Reason
+from nodeagent.model.text import listed
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, held, holder
+from nodeagent.ovn.audits.rows import Binding, Route, RouterPort, RoutingRouter, addresses_of, bare, family, parsed
+from nodeagent.ovn.names import DEFAULT_NETWORK
+
+
+@audit(
+    north=(RoutingRouter, Route, RouterPort),
+    south=(Binding,),
+    facts=("node",),
+    on=lambda network: network.role != "secondary" and network.topology != "localnet",
+)
+def gateway_routes(given: Given) -> Reading[Compared]:
+    """The management port's address stands for the pods', and gives the network's families."""
+    node = given.facts.node.value.node if given.facts.node.value else None
+    gateway = annotations.gateway(node) if node else None
+    router = yield from holder(RoutingRouter, given.names.gateway_router, given.network)
+    if (router is None and not given.network.role) or (gateway and not gateway.mode):
+        return Compared()
+    pods = yield from addresses_of(given.names.management_port)
+    if router is None or not pods:
+        raise Untried("it has no gateway router, or no management port")
+    if gateway is None:
+        raise Untried("the Node's l3-gateway-config is not known")
+    routes = [row for row in (yield from held(Route, router.static_routes)).values() if row.is_by_destination]
+    ports = yield from held(RouterPort, router.ports)
+    connected = [ip for port in ports.values() for ip in map(parsed, port.networks) if ip]
+    is_default = given.network.name == DEFAULT_NETWORK
+    # A network can be given another bridge, whose next hop the annotation does not have.
+    is_on_the_bridge = is_default or any(parsed(text) in connected for text in gateway.ip_addresses or ())
+    found = []
+    for pod in pods:
+        hops = [bare(hop) for hop in gateway.next_hops or () if family(hop) == pod.version and is_on_the_bridge]
+        # A Node that the API has not confirmed may have an old next hop.
+        is_exact = is_default and given.facts.node.problem is None
+        for problem in (*_way_out(routes, hops, is_exact), *_way_back(routes, connected, pod.ip)):
+            difference = Difference(
+                Reason.GatewayRouterRouteMissing,
+                f"The gateway router {router.name}",
+                *problem,
+                families=(pod.version,),
+                evidence={"router": router.name},
+                is_total=gateway.mode == "shared",  # else pods leave by the host
+                rows=(Route.table, *router.static_routes),
+            )
+            found.append(difference)
+    return Compared(1, found)
+
+
+def _way_out(routes: list[Route], hops: list[str], is_exact: bool) -> Iterator[tuple[str, str, str]]:
+    for hop in hops[:1]:
+        prefix = "::/0" if family(hop) == 6 else "0.0.0.0/0"
+        actual = sorted(bare(route.nexthop) for route in routes if route.ip_prefix == prefix)
+        if not actual:
+            yield f"has no IPv{family(hop)} default route", f"{prefix} via {hop}", "none"
+        elif is_exact and set(hops).isdisjoint(actual):
+            problem = f"has no IPv{family(hop)} default route by the node's next hop"
+            yield problem, f"{prefix} via {hop}", f"via {listed(actual)}"
+
+
+def _way_back(routes: list[Route], connected: list[InterfaceAddress], pod: Address) -> Iterator[tuple[str, str, str]]:
+    """An older layer 2 network has none, as its router is on the pods' own switch."""
+    reached = (*connected, *(parsed(route.ip_prefix) for route in routes))
+    if not any(each and each.network.prefixlen and pod in each.network for each in reached):
+        yield f"has no IPv{pod.version} route back to the pods", f"a route that covers {pod}", "none"
