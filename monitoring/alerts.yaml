@@ -93,11 +93,20 @@ groups:
           unless on (node) node:nodeagent_reaches_api:group
           and on () count(node:nodeagent_reaches_api:group) >= scalar(:nodeagent_most_nodes:count)
 
+      # The same for the canary's outside targets.
+      - record: node_reason:nodeagent_cut_off_from_outside:severity
+        expr: |
+          2 * group by (node, reason) (node_reason:nodeagent_cause:severity{reason="OutsideUnreachable"})
+          and on () count(avg_over_time(nodeagent_probe_success{probe="pod_outside"}[2m]) > 0.5)
+            >= scalar(:nodeagent_most_nodes:count)
+
       # What the alerts go by. A cause that has stood for five minutes (11 evaluations) has not ended just because its
       # check is blind, nor because its agent is silent, until that silence has an alert of its own.
       - record: node_reason:nodeagent_standing_cause:severity
         expr: |
-          label_replace(node_reason:nodeagent_cut_off_from_api:severity, "scope", "node", "", "")
+          label_replace(
+            node_reason:nodeagent_cut_off_from_api:severity or node_reason:nodeagent_cut_off_from_outside:severity,
+            "scope", "node", "", "")
           or on (node, reason) node_reason:nodeagent_cause:severity
           or on (node, reason) (
             node_reason:nodeagent_standing_cause:severity

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 
 def main() -> NoReturn:
-    if sys.argv[1:] == ["canary"]:  # it has no options, and click would take it past its memory budget
+    if sys.argv[1:] == ["canary"]:  # click would take it past its memory budget
         from nodeagent.canary.process import main as run
     else:
         from nodeagent.cli.main import main as run

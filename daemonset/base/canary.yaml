@@ -45,6 +45,11 @@ spec:
           image: nodeagent
           imagePullPolicy: IfNotPresent
           args: [canary]
+          # Targets outside the cluster, such as "proxy.example.com:3128 192.0.2.7:443". There are none by default.
+          env:
+            - name: NODEAGENT_OUTSIDE_TARGET
+              valueFrom:
+                configMapKeyRef: {name: nodeagent, key: NODEAGENT_OUTSIDE_TARGET, optional: true}
           ports:
             - name: canary
               containerPort: 9068
@@ -78,7 +83,7 @@ spec:
   # So that a default deny in this namespace leaves the canary working. A policy sees the port behind a Service's VIP.
   egress:
     - ports:
-        - {protocol: TCP, port: 443} # the API servers
+        - {protocol: TCP, port: 443} # the API servers. Add the port of each outside target too
         - {protocol: TCP, port: 6443}
         - {protocol: TCP, port: 8443}
         - {protocol: UDP, port: 53} # cluster DNS

@@ -48,7 +48,12 @@ class VipProbe:
         began, tries = time.monotonic(), 1 if api_down else VIP_TRIES
         timeout *= _PATIENCE_WHILE_DOWN if api_down else 1
         outcome = race(
-            self._target, socket.SOCK_STREAM, begin=self._connect, answered=_connected, tries=tries, timeout=timeout
+            self._target,
+            socket.SOCK_STREAM,
+            begin=lambda connection: connect(connection, self._target),
+            answered=is_connected,
+            tries=tries,
+            timeout=timeout,
         )
         if outcome.winner is None:
             return lost(self._target, began, outcome, "connect", timeout)
@@ -60,13 +65,6 @@ class VipProbe:
                 self._stall = (phase, detail) if phase else None
         phase, detail = self._stall or (None, detail)
         return result(self._target, began, outcome, phase, detail)
-
-    def _connect(self, connection: socket.socket) -> None:
-        # As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log.
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
-        with suppress(BlockingIOError):
-            connection.connect(self._target)
 
     def _request(self, connection: socket.socket, timeout: float) -> tuple[FailedPhase | None, str]:
         host = join_host_port(*self._target)
@@ -97,7 +95,15 @@ def _when_ready(channel: ssl.SSLSocket, operation: Callable[[], T], timeout: flo
     raise TimeoutError
 
 
-def _connected(connection: socket.socket) -> bool:
+def connect(connection: socket.socket, target: Endpoint) -> None:
+    # As a load balancer's health check: a reset takes the place of the last ACK, so the server has nothing to log.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _RESET_AT_CLOSE)
+    with suppress(BlockingIOError):
+        connection.connect(target)
+
+
+def is_connected(connection: socket.socket) -> bool:
     if number := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
         raise OSError(number, os.strerror(number))
     return True

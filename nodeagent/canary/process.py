@@ -41,6 +41,6 @@ def _run_until_stopped() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
     targets = find_targets(os.environ)
     start_serving(Rounds(targets))
-    shown = ", ".join(join_host_port(*target) for target in (targets.vip, *targets.name_servers))
+    shown = ", ".join(join_host_port(*target) for target in (targets.vip, *targets.name_servers, *targets.outside))
     log.info("nodeagent canary %s listens on port %d, and probes %s", __version__, protocol.PORT, shown)
     signal.sigwait(_STOP_SIGNALS)

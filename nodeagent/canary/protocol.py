@@ -9,6 +9,7 @@ PORT = CANARY_PORT
 VERSION = 1  # raised when an older agent would misread the answer
 PROBE_AT_MOST_EVERY = 1.0
 MAX_NAME_SERVERS = 3  # as many as the C library uses
+MAX_OUTSIDE_TARGETS = 4
 MAX_TIMEOUT = 10.0
 _PATH = re.compile(r"/probe(?:\?timeout_ms=([1-9][0-9]{1,8})(&api=down)?)?")
 
@@ -59,3 +60,5 @@ class Answer(TypedDict):
     round: int  # the same for all callers who share one round of probes
     vip: Result
     dns: list[DnsResult]
+    outside: list[Result]  # this and the next are unknown to 0.2
+    outside_targets: int

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 from nodeagent.canary import protocol
 from nodeagent.canary.dns import DnsProbe
+from nodeagent.canary.outside import OutsideProbe
 from nodeagent.canary.probes import VipProbe
 from nodeagent.canary.targets import Targets
 
@@ -19,7 +20,8 @@ class Rounds:
     def __init__(self, targets: Targets) -> None:
         self._vip = VipProbe(targets.vip)
         self._dns = [DnsProbe(each, targets.name, is_name_known=targets.is_name_known) for each in targets.name_servers]
-        self._helpers = ThreadPoolExecutor(protocol.MAX_NAME_SERVERS)
+        self._outside, self._outside_targets = OutsideProbe(targets.outside), len(targets.outside)
+        self._helpers = ThreadPoolExecutor(protocol.MAX_NAME_SERVERS + 1)
         self._turn = threading.Lock()
         self._began = self._ended = -math.inf
         self._answer: bytes | None = None
@@ -42,13 +44,22 @@ class Rounds:
 
     def _round(self, question: protocol.Question) -> protocol.Answer:
         queries = [self._helpers.submit(probe.run, question.timeout) for probe in self._dns]
+        outside = self._helpers.submit(self._outside.run, question.timeout) if self._outside_targets else None
         try:
             vip = self._vip.run(question)
         finally:
             wait(queries)
+            beyond = outside.result() if outside else []
         dns = [query.result() for query in queries]
-        self._log_changes([vip, *dns])
-        return protocol.Answer(protocol=protocol.VERSION, round=time.monotonic_ns() // 1000, vip=vip, dns=dns)
+        self._log_changes([vip, *dns, *beyond])
+        return protocol.Answer(
+            protocol=protocol.VERSION,
+            round=time.monotonic_ns() // 1000,
+            vip=vip,
+            dns=dns,
+            outside=beyond,
+            outside_targets=self._outside_targets,
+        )
 
     def _log_changes(self, results: list[protocol.Result]) -> None:
         before, self._failing = self._failing, {result["target"] for result in results if result["failed_phase"]}

@@ -25,14 +25,14 @@ FROM_PODS = "traffic from pods"
 @check(Layer.PROBES, Reason.LocalPodUnreachable, tries=FROM_PODS)
 def canary(snapshot: Snapshot) -> Outcome:
     """A connection to this node's canary pod, and its answer."""
-    seen = _need_canary(snapshot)
+    seen = need_canary(snapshot)
     if failed := [probe for probe in seen.reach if not probe.ok]:
         need_management_port(snapshot)
         probe = failed[0]
         summary = f"The canary pod at {probe.target} is unreachable through {MANAGEMENT_PORT}: {probe.detail}."
-        evidence = _evidence(seen, probe)
+        evidence = canary_evidence(seen, probe)
         return failing(
-            Observation(Reason.LocalPodUnreachable, "critical", summary, evidence, about=_about(seen, failed))
+            Observation(Reason.LocalPodUnreachable, "critical", summary, evidence, about=about_the_canary(seen, failed))
         )
     vip = _need_answer(seen)
     detail = f"{seen.pod.key} answers at {listed(probe.target for probe in seen.reach)}"
@@ -45,7 +45,7 @@ def canary(snapshot: Snapshot) -> Outcome:
 @check(Layer.PROBES, Reason.PodCannotReachVIP, tries=FROM_PODS)
 def pod_service_vip(snapshot: Snapshot) -> Outcome:
     """A connection from the canary pod to the service VIP, and each minute an HTTPS request."""
-    seen = _need_canary(snapshot)
+    seen = need_canary(snapshot)
     probe = _need_answer(seen)
     if probe.ok:
         return Outcome("ok", f"{probe.target} reached from the canary pod: {probe.detail}")
@@ -53,8 +53,10 @@ def pod_service_vip(snapshot: Snapshot) -> Outcome:
     if seen.api_was_down and (paths is None or any(each.ok for each in paths.all)):
         raise CannotLook("the canary last tried while no API server answered")
     summary = f"Pods on this node cannot reach the service VIP {probe.target}: {probe.detail}."
-    evidence = _evidence(seen, probe) | {"phase": str(probe.failed_phase), "from_the_host": _from_the_host(paths)}
-    return failing(Observation(Reason.PodCannotReachVIP, "critical", summary, evidence, about=_about(seen, [probe])))
+    evidence = canary_evidence(seen, probe) | {"phase": str(probe.failed_phase), "from_the_host": _from_the_host(paths)}
+    return failing(
+        Observation(Reason.PodCannotReachVIP, "critical", summary, evidence, about=about_the_canary(seen, [probe]))
+    )
 
 
 def _from_the_host(paths: ApiPaths | None) -> str:
@@ -68,7 +70,7 @@ def _from_the_host(paths: ApiPaths | None) -> str:
 @check(Layer.PROBES, Reason.ClusterDNSUnreachable, Reason.ClusterDNSDegraded, tries=FROM_PODS)
 def pod_dns(snapshot: Snapshot) -> Outcome:
     """Queries from the canary pod to cluster DNS, for the API's own name."""
-    seen = _need_canary(snapshot)
+    seen = need_canary(snapshot)
     _need_answer(seen)
     if not seen.dns:
         return Outcome("skipped", "the canary's /etc/resolv.conf has no name server", not_tried=("cluster DNS",))
@@ -82,15 +84,20 @@ def pod_dns(snapshot: Snapshot) -> Outcome:
 
 def _dns_unreachable(snapshot: Snapshot, seen: Canary) -> Observation:
     probe, shared = seen.dns[0], shared_dns_outage(snapshot)
-    evidence = _evidence(seen, probe) | dns_evidence(snapshot, probe.target)
+    evidence = canary_evidence(seen, probe) | dns_evidence(snapshot, probe.target)
     targets = listed(each.target for each in seen.dns)
     summary = f"Pods on this node get no reply from cluster DNS at {targets}: {shared or probe.detail}."
-    unreachable = Observation(Reason.ClusterDNSUnreachable, "critical", summary, evidence, about=_about(seen, seen.dns))
+    unreachable = Observation(
+        Reason.ClusterDNSUnreachable, "critical", summary, evidence, about=about_the_canary(seen, seen.dns)
+    )
     return replace(unreachable, scope="control-plane") if shared else unreachable
 
 
 def _dns_degraded(snapshot: Snapshot, seen: Canary, probe: Probe, failures: DnsFailures) -> Observation:
-    evidence, about = _evidence(seen, probe) | dns_evidence(snapshot, probe.target), _about(seen, [probe])
+    evidence, about = (
+        canary_evidence(seen, probe) | dns_evidence(snapshot, probe.target),
+        about_the_canary(seen, [probe]),
+    )
     if failures.loss and not failures.error:
         summary = f"{percent(failures.loss)} of pods' queries to cluster DNS at {probe.target} are lost, late or fail."
         evidence |= {"sent": failures.loss.sent, "lost": failures.loss.lost}
@@ -106,7 +113,7 @@ def _dns_degraded(snapshot: Snapshot, seen: Canary, probe: Probe, failures: DnsF
     return replace(degraded, scope="control-plane", may_be_ours=may_be_ours)
 
 
-def _need_canary(snapshot: Snapshot) -> Canary:
+def need_canary(snapshot: Snapshot) -> Canary:
     fact, pod = snapshot.facts.canary, snapshot.facts.canary_pod
     if fact.absent or pod.absent:
         raise NotTried(pod.problem if pod.absent else fact.problem)
@@ -124,7 +131,7 @@ def _need_answer(seen: Canary) -> Probe:
     return seen.vip
 
 
-def _evidence(seen: Canary, probe: Probe) -> Evidence:
+def canary_evidence(seen: Canary, probe: Probe) -> Evidence:
     address = literal_address(bare_address(probe))
     own = (text for text in seen.pod.addresses if address and (":" in text) == (address.version == 6))
     source = next(own, seen.pod.addresses[0])
@@ -136,5 +143,5 @@ def _evidence(seen: Canary, probe: Probe) -> Evidence:
     }
 
 
-def _about(seen: Canary, probes: Iterable[Probe]) -> Subject:
+def about_the_canary(seen: Canary, probes: Iterable[Probe]) -> Subject:
     return replace(about_probes(probes), pods=frozenset({seen.pod.key}), ports=frozenset({seen.pod.iface_id}))

@@ -20,11 +20,12 @@ SYMPTOMS: dict[str, Reason] = {
     "pod_service_vip": Reason.PodCannotReachVIP,
     "stand_in": Reason.PodCannotReachVIP,
     "pod_dns": Reason.ClusterDNSUnreachable,
+    "pod_outside": Reason.OutsideUnreachable,
     "tunnel": Reason.TunnelsUnreachable,
     "local_pod": Reason.LocalPodUnreachable,
 }
 # Those that an administrator may mean to block.
-SUBJECT_TO_POLICY: tuple[TracedProbe, ...] = ("pod_service_vip", "pod_dns", "local_pod")
+SUBJECT_TO_POLICY: tuple[TracedProbe, ...] = ("pod_service_vip", "pod_dns", "pod_outside", "local_pod")
 NOT_SENT = "No real packet was sent."
 
 

@@ -124,6 +124,9 @@ NEEDS = (
     Needs(_POD_VIP, _TO_A_POD | _TO_THE_VIP | P.EGRESS),
     Needs(_POD_VIP, P.MP0 | P.POD_ROUTES | P.FORWARDING | P.API_ROUTE, is_local_gateway),
     Needs(_POD_VIP, P.FULL_SIZE, c.canary_stalls),
+    Needs((R.OutsideUnreachable,), _TO_A_POD | _OFF_THE_NODE | P.PATCH_PORT | P.EGRESS),
+    Needs((R.OutsideUnreachable,), P.UNDERLAY, about=about_the_underlay),
+    Needs((R.OutsideUnreachable,), P.MP0 | P.POD_ROUTES | P.FORWARDING, is_local_gateway),
     Needs(_DNS, _TO_A_POD),
     Needs(_DNS, P.UPLINK | P.OVERLAY, c.dns_is_elsewhere),
     Needs(_DNS, P.UNDERLAY, c.dns_is_elsewhere, about_the_underlay),
@@ -168,6 +171,8 @@ EXCEPTIONS = (
     Rule((R.ServiceRouteMissing,), _VIP),
     Rule(_VIP, _POD_VIP, c.pods_share_the_failure),
     Rule(_POD_VIP, _DNS, where=c.only_pods_are_cut_off, any_packet=True),
+    Rule(_POD_VIP, (R.OutsideUnreachable,), any_packet=True, where=c.api_answers_the_host),
+    Rule((R.DefaultRouteMissing,), (R.OutsideUnreachable,)),
     # Traces. Whatever explains a probe also explains the drop of its packet.
     *(Rule(TRACED, (each,), c.stopped_the_probe_of(each), intended=True) for each in dict.fromkeys(SYMPTOMS.values())),
     Rule((R.ManagementPortSubnetMismatch,), (R.PacketDroppedByFlow,)),

@@ -111,3 +111,9 @@ def southbound_is_central(snapshot: Snapshot) -> bool:
     """Without interconnect it runs on the control plane's machines."""
     switch = snapshot.facts.switch.value
     return bool(switch and switch.southbound_remote and not switch.southbound_remote.startswith("unix:"))
+
+
+def api_answers_the_host(snapshot: Snapshot) -> bool:
+    """Only then does the canary's failure at the VIP show a fault of the pods' way off the node."""
+    paths = current(snapshot.facts.api_paths)
+    return paths is not None and any(probe.ok for probe in paths.all)

@@ -16,7 +16,14 @@ def trace_paths(snapshot: Snapshot, findings: Sequence[Finding], checks: Sequenc
     if not snapshot.in_cluster:
         return ()
     survey = _Survey(snapshot, findings, checks)
-    paths = (survey.services(), survey.pods(), survey.other_nodes(), survey.services_from_pods(), survey.dns())
+    paths = (
+        survey.services(),
+        survey.pods(),
+        survey.other_nodes(),
+        survey.services_from_pods(),
+        survey.dns(),
+        survey.outside(),
+    )
     causes = {finding.reason for finding in findings if finding.explained_by is None}
     return tuple(_broken_at_the_cause(path, causes) for path in paths if path)
 
@@ -97,6 +104,18 @@ class _Survey:
         )
         return Path("DNS from pods", hops)
 
+    def outside(self) -> Path | None:
+        if not self._ran("pod_outside"):
+            return None
+        crossed = self._passed("pod_outside")
+        hops = (
+            Hop("canary pod", "good"),
+            self._hop("OVN", False, Place.OVN, crossed=crossed),
+            self._bridge_hop(crossed),
+            self._hop("outside", False, Place.NETWORK, Place.OUTSIDE, crossed=crossed),
+        )
+        return Path("outside from pods", hops)
+
     def _passed(self, check: str) -> bool:
         return self._status[check] == "ok"
 
@@ -127,7 +146,7 @@ class _Survey:
         return Hop(name, "good" if proven or crossed else "unknown")
 
 
-_BETWEEN_MACHINES = (Place.NETWORK, Place.TUNNEL)
+_BETWEEN_MACHINES = (Place.NETWORK, Place.TUNNEL, Place.OUTSIDE)
 
 
 def _broken_at_the_cause(path: Path, causes: set[Reason]) -> Path:

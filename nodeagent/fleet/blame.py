@@ -1,4 +1,4 @@
-"""Whose fault a silent API is. One node cannot tell, but all of them together can."""
+"""Whose fault a silent API or outside target is. One node cannot tell, but all of them together can."""
 
 from collections.abc import Sequence
 
@@ -18,14 +18,18 @@ _OF_AN_OUTAGE = {
 
 def cut_off_from_api(verdicts: Sequence[Verdict]) -> list[str]:
     """An API that most nodes reach is not down, so the few that cannot are the fault."""
-    if not _most(verdicts, reach_api=True):
+    if not _most([verdict.reaches_api for verdict in verdicts]):
         return []
     return sorted(verdict.node for verdict in verdicts if _blames_the_api(verdict))
 
 
 def settle_blame(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """Corrects `node_status` by what the other nodes see."""
-    cut_off, outage = set(cut_off_from_api(verdicts)), _most(verdicts, reach_api=False)
+    cut_off, outage = set(cut_off_from_api(verdicts)), _most([verdict.reaches_api is False for verdict in verdicts])
+    if _most([verdict.pods_reach_outside for verdict in verdicts]):
+        cut_off |= {
+            v.node for v in verdicts if v.pods_reach_outside is False and Reason.OutsideUnreachable in v.findings
+        }
 
     def settled(verdict: Verdict) -> Verdict:
         if verdict.node in cut_off:
@@ -41,6 +45,6 @@ def _blames_the_api(verdict: Verdict) -> bool:
     return verdict.reaches_api is False and Reason.APIServerUnreachable in verdict.findings
 
 
-def _most(verdicts: Sequence[Verdict], *, reach_api: bool) -> bool:
+def _most(holds: Sequence[bool | None]) -> bool:
     """Over half, and at least two, as in the alerts."""
-    return sum(verdict.reaches_api is reach_api for verdict in verdicts) >= max(len(verdicts) // 2 + 1, 2)
+    return holds.count(True) >= max(len(holds) // 2 + 1, 2)

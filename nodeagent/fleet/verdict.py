@@ -67,6 +67,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     unreached_peers: tuple[UnreachedPeer, ...] = ()  # a sample: an agent asks only some peers in a round
     silent: bool = False  # no answer came, which a broken network would explain
     peers_say: str | None = None  # of a silent node
+    pods_reach_outside: bool | None = None
 
 
 def no_verdict(node: str, problem: str, detail: str | None = None) -> Verdict:
@@ -122,6 +123,7 @@ def read_verdict(node: str, metrics: bytes, agent_time: float) -> Verdict:
             pods_pass(all, "pod_service_vip", Reason.PodCannotReachVIP), Reason.PodCannotReachVIP
         ),
         pods_reach_dns=pods_pass(any, "pod_dns", Reason.ClusterDNSUnreachable),
+        pods_reach_outside=pods_pass(any, "pod_outside", Reason.OutsideUnreachable),
         reaches_peers=passes(all, "tunnel"),
         reaches_peers_at_full_size=passes(all, "tunnel_mtu"),
         not_tried=untried if b"# TYPE nodeagent_not_tried " in metrics else None,

@@ -104,6 +104,7 @@ class Reason(StrEnum):
     APIServerProxyDown = auto()
     ServiceVIPUnreachable = auto()
     PodCannotReachVIP = auto()
+    OutsideUnreachable = auto()
     ClusterDNSUnreachable = auto()
     ClusterDNSDegraded = auto()
 

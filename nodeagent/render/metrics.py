@@ -184,6 +184,8 @@ def _probes(facts: Facts) -> Iterator[Metric]:
     # Keyed, because the direct address can also be a backend, and a series may appear only once.
     probes = {(kind, probe.target): probe for kind, group in by_kind.items() for probe in group if probe}
     passed = {key: probe.ok for key, probe in probes.items()} | _tunnel_results(facts)
+    if canary and canary.outside:  # a name's address can change at every look
+        passed["pod_outside", "any"] = not canary.outside_fails
     yield _gauge(
         "probe_success",
         "1 if the latest probe, with its retry, got an answer.",

@@ -61,6 +61,26 @@ RUNBOOKS = {
         ),
         hop=Place.VIP_FROM_PODS,
     ),
+    Reason.OutsideUnreachable: Runbook(
+        "The canary pod gets no answer from any of its `--outside-target`s. If the host gets none either, the targets "
+        "may be down: the finding is then a warning with the scope `control-plane`, and `fleet` and the alerts blame "
+        "this node only if most nodes reach them.",
+        "Pods on this node probably reach nothing outside the cluster.",
+        (
+            _FLEET,
+            trace_packet("See what this node does with the packet.", "{namespace}/{pod}"),
+            Step(
+                "In local gateway mode, look for a rule that drops forwarded packets, or a missing masquerade rule.",
+                "nft list ruleset | grep -E 'hook forward|drop|reject|masquerade'",
+            ),
+        ),
+        (
+            Step("If every node has it, repair the targets, or the firewall between them and the cluster."),
+            Step("If the packet leaves this node, find the firewall or router that drops this node's packets."),
+            restart_ovnkube("If OVN drops it, restart ovnkube-node, which writes the routes and NAT again (untried)."),
+        ),
+        hop=Place.OUTSIDE,
+    ),
     Reason.ClusterDNSUnreachable: Runbook(
         "The canary pod gets no reply from any name server in its /etc/resolv.conf. When OVN's load balancer has no "
         "backends, the query is refused, or the DNS pods' nodes are down, the finding's scope is `control-plane`.",

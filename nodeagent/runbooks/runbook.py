@@ -37,6 +37,7 @@ class Place(Enum):
     VIP = auto()
     VIP_FROM_PODS = auto()
     DNS = auto()
+    OUTSIDE = auto()
     API_SERVER = auto()
     POD = auto()
 

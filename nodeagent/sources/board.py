@@ -100,7 +100,8 @@ def _outcomes(probes: tuple[Probe | None, ...]) -> object:
 
 
 def _canary_outcomes(canary: facts.Canary) -> object:
-    return _outcomes((*canary.reach, canary.vip, *canary.dns)), replace(canary, reach=(), vip=None, dns=())
+    probes = (*canary.reach, canary.vip, *canary.dns, *canary.outside, *canary.outside_from_host)
+    return _outcomes(probes), replace(canary, reach=(), vip=None, dns=(), outside=(), outside_from_host=())
 
 
 def _tunnel_states(tunnels: facts.Tunnels) -> object:

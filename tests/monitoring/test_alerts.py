@@ -399,3 +399,12 @@ def test_traffic_that_is_not_tried_for_an_hour_gives_one_alert(check):
 
 def test_traffic_that_nodes_leave_untried_in_turn_gives_none(check):
     check(among_healthy(Node(not_tried=(0, 40)), Node(not_tried=(30, 70))), ever=[], minutes=LONG)
+
+
+@pytest.mark.parametrize(
+    ("cut_off", "fired"),
+    [(1, node_fault("OutsideUnreachable")), (5, alert("ClusterFault", reason="OutsideUnreachable"))],
+)
+def test_an_outside_target_that_is_down_for_all_is_no_nodes_fault(check, cut_off, fired):
+    lost = Node([Fault("OutsideUnreachable", severity="warning", scope="control-plane")])
+    check(among_healthy(*[lost] * cut_off), ever=[fired])

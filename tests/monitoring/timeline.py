@@ -75,6 +75,7 @@ class Node:
         down = {fault.backend for fault in standing.values()}
         if any(fault.silences_api for fault in standing.values()):
             down = BACKENDS
+        yield "nodeagent_probe_success", 'probe="pod_outside",target="any"', int("OutsideUnreachable" not in standing)
         for backend in BACKENDS:
             yield "nodeagent_probe_success", f'probe="api_server",target="{backend}"', int(backend not in down)
         for reason in {fault.reason for fault in self.faults}:

@@ -43,6 +43,13 @@ class Canary(Value, frozen=True):
     dns_refused: bool = False
     was_silent: bool = False  # the last connection that it took got no answer
     dns_failures: tuple[DnsFailures, ...] = ()
+    outside_targets: int = 0  # how many it was given
+    outside: tuple[Probe, ...] = ()  # of one that answers, or of all whose address it knows
+    outside_from_host: tuple[Probe, ...] = ()  # only while all of those fail
+
+    @property
+    def outside_fails(self) -> bool:
+        return bool(self.outside) and not any(probe.ok for probe in self.outside)
 
     @property
     def dns_fails(self) -> bool:

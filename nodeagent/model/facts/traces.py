@@ -24,7 +24,9 @@ Ending = Literal[
     "unreadable",
 ]
 # Whose packet it is. `stand_in` is a local pod's, on a node with no canary.
-TracedProbe = Literal["service_vip", "api_server", "pod_service_vip", "pod_dns", "local_pod", "tunnel", "stand_in"]
+TracedProbe = Literal[
+    "service_vip", "api_server", "pod_service_vip", "pod_dns", "local_pod", "tunnel", "stand_in", "pod_outside"
+]
 
 
 class DroppingFlow(Value, frozen=True):

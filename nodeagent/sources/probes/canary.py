@@ -8,14 +8,18 @@ from functools import partial
 from msgspec.structs import replace
 
 from nodeagent.canary import protocol
+from nodeagent.canary.targets import is_outside
+from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import Canary, CanaryPod, Probe
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
 from nodeagent.sources.probes.api_schedule import has_failed
+from nodeagent.sources.probes.attempt import Attempt
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, answer_patience, call
 from nodeagent.sources.probes.canary_pod import find_canary
 from nodeagent.sources.probes.dns_meter import DnsMeter
+from nodeagent.sources.probes.local_pod import connect
 from nodeagent.sources.probes.pacing import CanaryRounds
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm
 
@@ -30,7 +34,7 @@ class CanarySource(Prober[Canary]):
         self._route = route
         self._timeout = min(settings.probe_timeout, protocol.MAX_TIMEOUT)
         visit = self._timeout + answer_patience(self._timeout) + protocol.PROBE_AT_MOST_EVERY
-        self.deadline = 2 * visit + 3 * settings.probe_timeout  # with a request to the API servers between them
+        self.deadline = 2 * visit + 5 * settings.probe_timeout  # with the host's own tries of what failed
         self._found: object = None
         self._rounds = CanaryRounds()
         self._dns = DnsMeter()
@@ -66,7 +70,10 @@ class CanarySource(Prober[Canary]):
         # The daemon waits for its next beats, so that a DNS pod's restart does not count as lasting loss.
         if self.settings.one_shot and first.dns and self._dns.is_undecided:
             self.wake()
-        return await confirm(first, lambda seen: _failures(seen) - known, partial(self._visit_again, known))
+        seen = await confirm(first, lambda seen: _failures(seen) - known, partial(self._visit_again, known))
+        if not seen.outside_fails:
+            return seen
+        return replace(seen, outside_from_host=await self.each(_FROM_THE_HOST, (each.target for each in seen.outside)))
 
     async def _visit_again(self, known: set[str], first: Canary) -> Canary:
         # The host may not have noticed yet that the API servers have just gone, so they are asked again.
@@ -113,6 +120,8 @@ class CanarySource(Prober[Canary]):
 
     def _count_tries(self, answer: Answer) -> None:
         self.count("pod_service_vip", answer.vip.tries, answer.vip.failures)
+        for result in answer.outside:
+            self.count("pod_outside", result.tries, result.failures)
         for result in answer.dns:
             self.count("pod_dns", result.tries, result.failures)
             if sample := result.sample:
@@ -121,11 +130,22 @@ class CanarySource(Prober[Canary]):
     def _digest(self, pod: CanaryPod, reach: tuple[Probe, ...], answer: Answer) -> Canary:
         dns = tuple(result.probe("echo") for result in answer.dns)
         canary = Canary(pod, reach, answer.vip.probe("connect"), dns, dns_failures=self._dns.failures)
+        outside = (result for result in answer.outside if is_outside(split_host_port(result.target)[0]))
+        canary = replace(
+            canary, outside_targets=answer.outside_targets, outside=tuple(r.probe("connect") for r in outside)
+        )
         if not canary.dns_fails:
             return canary
         southbound = self.board.southbound.fact()
         no_backends = bool(southbound.value and not southbound.problem and southbound.value.lacks_dns(canary.dns))
         return replace(canary, dns_had_no_backends=no_backends, dns_refused=all(each.refused for each in answer.dns))
+
+
+async def _connect(target: str, timeout: float) -> Probe:
+    return await Attempt(target, "route").run(partial(connect, *split_host_port(target)), timeout)
+
+
+_FROM_THE_HOST = ProbeKind("host_outside", "host", _connect)
 
 
 def _none_answers(servers: Sequence[Probe]) -> bool:
@@ -153,6 +173,8 @@ def _failures(canary: Canary) -> set[str]:
         failures.add("dns servers" if canary.dns_had_no_backends or canary.dns_refused else "dns")
     if any(each.error for each in canary.dns_failures):
         failures.add("dns errors")
+    if canary.outside_fails:
+        failures.add("outside")
     return failures
 
 
@@ -168,4 +190,6 @@ def _confirmed(first: Canary, second: Canary) -> Canary:
         second = replace(second, dns=first.dns, dns_refused=refused, dns_had_no_backends=no_backends)
     if "dns errors" in new:
         second = replace(second, dns_failures=first.dns_failures)
+    if "outside" in new:
+        second = replace(second, outside=first.outside)
     return second

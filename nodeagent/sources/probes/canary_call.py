@@ -60,6 +60,8 @@ class Answer(Struct):
     round: int
     vip: Result
     dns: Annotated[tuple[Result, ...], Meta(max_length=protocol.MAX_NAME_SERVERS)]
+    outside: Annotated[tuple[Result, ...], Meta(max_length=protocol.MAX_OUTSIDE_TARGETS)] = ()
+    outside_targets: _Count = 0
 
 
 class NoAnswer(NamedTuple):

@@ -45,19 +45,22 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
 
 
 async def _probe(address: str, timeout: float) -> Probe:
-    return await Attempt(join_host_port(address, PORT), "route").run(partial(_connect, address), timeout)
+    return await Attempt(join_host_port(address, PORT), "route").run(
+        partial(connect, address, PORT, by_mp0=True), timeout
+    )
 
 
 LOCAL_POD = ProbeKind("local_pod", "host", _probe)
 
 
-async def _connect(address: str, attempt: Attempt) -> str:
+async def connect(address: str, port: int, attempt: Attempt, *, by_mp0: bool = False) -> str:
     with open_socket(address) as connection:
-        bind_to_management_port(connection)
-        attempt.interface = MANAGEMENT_PORT
+        if by_mp0:
+            bind_to_management_port(connection)
+            attempt.interface = MANAGEMENT_PORT
         attempt.enter("connect")
         try:
-            await asyncio.get_running_loop().sock_connect(connection, (address, PORT))
+            await asyncio.get_running_loop().sock_connect(connection, (address, port))
         except ConnectionRefusedError:
             return "reached, though it is not listening"
     return "connected"

@@ -34,6 +34,7 @@ def failed_packets(board: Board) -> list[Wanted]:
         reach += canary.reach
         wanted += _failed("pod_service_vip", pod, filter(None, [canary.vip]))
         wanted += _failed("pod_dns", pod, canary.dns if canary.dns_fails else (), "udp")
+        wanted += _failed("pod_outside", pod, canary.outside if canary.outside_fails else ())
     wanted += _failed("local_pod", HOST, reach)
     return [*wanted, *_to_peers(board)]
 
