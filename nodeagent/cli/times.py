@@ -13,10 +13,12 @@ _UNITS = {"s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, 
 _AMOUNT = rf"(\d{{1,6}}(?:\.\d{{1,9}})?) ?({'|'.join(_UNITS)})(?![a-z]),? ?"
 _MOMENT = re.compile(
     r"(?P<day>\d{4}[-/]\d\d?[-/]\d\d?|today|yesterday)?(?:t|,? |^|$)"
-    r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d{1,9})?)?|(?= ?[ap]m)) ?(?P<half>[ap]m)?)?"
+    r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?|(?= ?[ap]m))"
+    r" ?(?P<half>[ap]m)?)?"
     r" ?(?P<zone>[a-z][a-z_/]*?)?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5})?)?",
     re.ASCII,
 )
+_LENGTHS = {"fraction": 0.001, "second": 1, "minute": 60, "hour": 3600}  # of a time, by its finest part
 _AHEAD = timedelta(minutes=5)  # a node's clock may be ahead of this one
 _LONGEST = 80
 
@@ -40,7 +42,7 @@ def read_time(typed: str, now: datetime) -> tuple[Span, bool]:
         raise ValueError(f"is not a time: {error}") from None
     if start > now + _AHEAD:
         raise ValueError(f"is {start:%Y-%m-%dT%H:%M:%SZ}, which is in the future; without a zone a time is UTC")
-    seconds = 1 if match["second"] else 60 if match["minute"] else 3600 if match["hour"] else 86400
+    seconds = next((length for part, length in _LENGTHS.items() if match[part]), 86400)
     return Span(start, timedelta(seconds=seconds)), not (match["zone"] or match["sign"])
 
 
@@ -67,7 +69,7 @@ def _start(match: re.Match[str], now: datetime) -> datetime:
         if not 1 <= hour <= 12:
             raise ValueError("with am or pm, the hour must be in 1..12")
         hour = hour % 12 + (12 if match["half"] == "pm" else 0)
-    time = now.replace(hour=hour, minute=minute, second=second, microsecond=0)
+    time = now.replace(hour=hour, minute=minute, second=second, microsecond=int(f"{match['fraction'] or 0:0<6}"[:6]))
     if match["day"] in (None, "today", "yesterday"):
         is_yesterday = match["day"] == "yesterday" or (match["day"] is None and time > now + _AHEAD)
         return time - timedelta(days=is_yesterday)

@@ -39,8 +39,8 @@ def in_central_europe():
         ("-1.5d", "03-27 21:30:00", 60),
         ("now", "03-29 09:30:00", 1),
         ("2026-03-01T02:10:07Z", "03-01 02:10:07", 1),
-        ("2026-03-01T02:10:07.123456789-05:00", "03-01 07:10:07", 1),
-        ("2026-03-01 02:10:07.5 +0530 IST", "02-28 20:40:07", 1),
+        ("2026-03-01T02:10:07.123456789-05:00", "03-01 07:10:07", 0.001),
+        ("2026-03-01 02:10:07.5 +0530 IST", "02-28 20:40:07", 0.001),
         ("2026-03-01\u00a002:10", "03-01 02:10:00", 60),
         ("2026/3/1", "03-01 00:00:00", 86400),
     ],
@@ -66,6 +66,10 @@ def test_times(typed, start, seconds):
 def test_what_is_no_time_is_told_why(typed, cause):
     with pytest.raises(ValueError, match=cause):
         read_time(typed, NOW)
+
+
+def test_a_start_from_the_json_is_read_to_the_millisecond():
+    assert read_time("2026-03-01T02:10:07.039Z", NOW)[0].start.microsecond == 39_000
 
 
 def test_any_mix_of_parts_is_read_or_refused():

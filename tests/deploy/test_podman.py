@@ -10,6 +10,7 @@ from lab.deploy.deployed import checks
 from lab.deploy.manual import documented
 from lab.deploy.podman import IMAGE, Podman
 from lab.faults import inject
+from nodeagent import __version__
 
 ONE_SHOT = shlex.split(documented("podman run"))[1:]
 
@@ -56,6 +57,15 @@ def test_the_image_compiles_nothing_at_start(podman):
     loaded = [line for line in imports if line.startswith("# code object from")]
     assert any("/nodeagent/" in line for line in loaded)
     assert [line for line in loaded if line.endswith(".py")] == []
+
+
+def test_the_image_has_what_must_gather_runs(podman):
+    """oc starts its script with bash, and copies the folder with tar where there is no rsync."""
+    script = "command -v tar sleep sync df awk sed; /usr/bin/gather; echo status $?; cat /must-gather/version"
+    result = podman.run("run", "--rm", "--network=none", "--entrypoint=/bin/bash", IMAGE, "-c", script)
+    *programs, status, product, version = result.stdout.splitlines()
+    assert (len(programs), status, product, version) == (6, "status 1", "nodeagent/must-gather", __version__)
+    assert ".kube/config" in result.stderr  # there is no cluster here
 
 
 def test_the_image_is_labelled_and_holds_no_build_tools(podman):

@@ -23,11 +23,14 @@ from lab.archives.must_gather import OVN_NAMESPACE, pod_name, write_must_gather
 from lab.archives.sosreport import write_sosreport
 from lab.cluster import Lab
 from nodeagent.errors import InputError
+from nodeagent.fleet.gathered import GatheredNode
 from nodeagent.inspection.survey import survey
 from nodeagent.saved_logs.report import report_on_logs
 from nodeagent.snapshot_file import read_snapshot
+from tests.diagnosis.test_incidents import DOWN
 from tests.inspection.obfuscating import STYLES, obfuscate
 from tests.inspection.running import as_json, run, verdicts
+from tests.inspection.test_gathers import write as write_gathered
 
 ALL_OK = {"w0": "ok", "w1": "ok", "w2": "ok"}
 SUBNETS = "k8s.ovn.org/node-subnets"
@@ -497,3 +500,9 @@ def test_progress_shows_on_a_terminal_and_nothing_needs_linux(case):
         errors.write(b"end")  # so that there is something to read
         assert b"Reading: " in screen.read(1000)
     assert json.loads(result.stdout)["status"] == "ok"
+
+
+def test_agents_reports_join_a_must_gather(case):
+    write_gathered(case / "nodeagent-image", {"w0": DOWN, "w3": DOWN}, GatheredNode("w1", problem="silent"))
+    assert verdicts(case) == ALL_OK | {"w0": "ManagementPortDown", "w3": "ManagementPortDown"}
+    assert "Missed w1: silent." in run(case).stdout

@@ -10,7 +10,7 @@ from nodeagent.diagnosis.assess import assess
 from nodeagent.snapshot_file import read_snapshot
 
 PUBLIC = ("/", "/metrics", "/healthz")
-PRIVATE = ("/diagnose", "/snapshot", "/history")
+PRIVATE = ("/diagnose", "/snapshot", "/history", "/incidents")
 BROWSER = "text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,*/*;q=0.8"
 
 
@@ -33,12 +33,13 @@ def test_others_get_only_the_public_routes(ask, address):
         assert refusal.status == 401
         assert f"curl localhost:9068{path}" in refusal.text
         assert refusal.headers["WWW-Authenticate"].startswith("Bearer")
+    assert ask(address, "/incident?id=1").status == 401
     assert ask(address, "/trace?source=host&dest=172.30.0.1:443").status == 401
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2", "::1"])
 def test_loopback_gets_every_route(ask, address):
-    assert [ask(address, path).status for path in (*PUBLIC, *PRIVATE)] == [200] * 6
+    assert [ask(address, path).status for path in (*PUBLIC, *PRIVATE)] == [200] * 7
 
 
 @pytest.mark.parametrize(
