@@ -148,7 +148,7 @@ async def test_a_token_that_the_server_repeats_reaches_no_fact_or_log(scripted, 
     scripted.answer("list", "services", "", 302, {"Location": f"/elsewhere?{scripted.token}"})
     scripted.answer("list", "endpoints", "junk", 200, {"Content-Encoding": "gzip", "Echo": scripted.token})
     board = await start("w0", scripted.kubeconfig, one_shot=True).settle()
-    assert "bad header: Bearer ***" in board.pods.problem
+    assert "bad header: Bearer <redacted>" in board.pods.problem
     assert board.api_service.problem
     assert board.tracked_objects.problem
     assert scripted.token not in board.describe() + caplog.text
