@@ -10,7 +10,13 @@ from lab.node.ovs import DATABASE_LOG, VSWITCHD_LOG
 
 _COMMANDS = {
     "date": ["date --utc"],
-    "networking": ["ip -d address", "ip route show table all", "ip -6 route show table all"],
+    "networking": [
+        "ip -d address",
+        "ip route show table all",
+        "ip -6 route show table all",
+        "ip -4 rule list",
+        "ip -6 rule list",
+    ],
     "openvswitch": [
         "ovs-vsctl -t 5 show",
         *(f"ovs-vsctl -t 5 list {table}" for table in ("Open_vSwitch", "bridge", "interface")),

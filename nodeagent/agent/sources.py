@@ -10,6 +10,7 @@ from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.cni_servers import MultusSource, OvnkubeSource
 from nodeagent.sources.kernel.drops import BondSource, DropSource
+from nodeagent.sources.kernel.host_networks import HostNetworksSource
 from nodeagent.sources.kernel.netlink import NetlinkSource
 from nodeagent.sources.kernel.processes import ProcessSource
 from nodeagent.sources.kernel.sysctls import SysctlSource
@@ -25,6 +26,7 @@ from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_wire import ApiWireSource
 from nodeagent.sources.probes.canary import CanarySource
 from nodeagent.sources.probes.local_pod import LocalPodSource
+from nodeagent.sources.probes.network_routers import NetworkRouterSource
 from nodeagent.sources.probes.readiness import ReadinessSource
 from nodeagent.sources.probes.router import RouterSource
 from nodeagent.sources.probes.way_out import WayOutSource
@@ -51,6 +53,8 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         ApiPathSource(settings, board, netlink.interface_toward),
         ReadinessSource(settings, board, netlink.interface_toward),
         RouterSource(settings, board),
+        HostNetworksSource(settings, board),
+        NetworkRouterSource(settings, board),
         LocalPodSource(settings, board),
         CanarySource(settings, board, netlink.interface_toward),
         WayOutSource(settings, board, netlink.interface_toward),

@@ -53,6 +53,7 @@ BREAKS = (
     Breaks((R.ServiceLoadBalancerStale,), P.LOAD_BALANCER, c.critical),
     Breaks((R.PodSNATMissing, R.GatewayRouterRouteMissing), P.EGRESS),
     Breaks((R.PodPortBroken, R.DuplicatePodAddress), P.POD_PORT),
+    Breaks((R.EgressIPStale,), P.EGRESS, c.is_critical_or_about_pods),
     Breaks((R.PacketDroppedByFlow,), P.EGRESS, c.cuts_off_the_bridge),
     Breaks((R.TunnelsUnreachable,), P.OVERLAY, any_packet=True),
     Breaks((R.OVNKubeDown,), P.OVNKUBE),
@@ -105,6 +106,8 @@ NEEDS = (
     Needs(_AUDITED, P.SUBNET | P.SYNC | P.OVNKUBE | P.OVN_DATABASES),
     Needs((R.PodPortBroken,), P.OVS | P.CONTROLLER | P.PORT_SETUP | P.BINDING | P.POD_PORT),
     Needs((R.PeerRouteStale,), P.PORT_SETUP),
+    Needs((R.UserDefinedNetworkBroken,), _THROUGH_OVN | P.CONTROLLER | P.OVN_DATABASES | P.OVNKUBE | P.BRIDGE),
+    Needs((R.EgressIPStale,), P.SUBNET | P.BRIDGE | P.OVNKUBE | P.SYNC),
     # The host's probes
     Needs((R.ManagementPortUnreachable,), _THROUGH_OVN | P.CONTROLLER | P.MP0),
     Needs((R.LocalPodUnreachable,), _TO_A_POD | P.MP0 | P.POD_ROUTES),
@@ -167,6 +170,7 @@ EXCEPTIONS = (
     # From a record to the probes that it breaks
     Rule((R.PeerRouteStale,), _PEERS),
     Rule((R.GatewayRouterRouteMissing, R.GatewayMACBindingStale), (*_VIP, *_POD_VIP)),
+    Rule((R.EgressIPStale,), (R.PodSNATMissing,), c.is_critical_or_about_pods),
     # From one probe to the next
     Rule((R.ServiceRouteMissing,), _VIP),
     Rule(_VIP, _POD_VIP, c.pods_share_the_failure),

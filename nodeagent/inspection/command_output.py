@@ -44,22 +44,28 @@ def links_in(text: str) -> dict[str, Link]:
 
 
 def routes_in(text: str, version: int) -> list[Route]:
-    """From `ip route show table all`, whose IPv4 form lists the IPv6 routes too."""
+    """From `ip route show table all`, whose IPv4 form lists the IPv6 routes too. A high table has any protocol."""
     routes = []
     for line in text.splitlines():
         destination, fields = line.partition(" ")[0], dict(_ROUTE_FIELD.findall(line))
-        is_own = fields.get("proto", "boot") in _OWN_PROTOCOLS and fields.get("table", "main") in _TABLES
+        table = _table(fields.get("table", "main"))
+        is_own = table and (table > MAIN_TABLE or fields.get("proto", "boot") in _OWN_PROTOCOLS)
         if not is_own or "dev" not in fields or destination in ("", *_ROUTE_TYPES) or line.startswith(("fe80:", "\t")):
             continue
         if destination == "default":
             destination = "::/0" if " pref " in line or version == 6 else "0.0.0.0/0"
         if (prefix := network(destination)).version == version:
-            table, mtu = _TABLES[fields.get("table", "main")], int(fields.get("mtu", 0))
+            mtu = int(fields.get("mtu", 0))
             routes.append(Route(str(prefix), fields["dev"], fields.get("via"), table, mtu or None))
     # The kernel lists its local table after the others.
     if version == 4 and " table local " not in text:
         raise ValueError("it is not the whole output of `ip route`")
     return routes
+
+
+def _table(name: str) -> int:
+    """0 for one that is of no concern. Those of networks and EgressIPs are above 255."""
+    return int(name) if name.isdecimal() and int(name[:11]) > 255 else _TABLES.get(name, 0)
 
 
 def sysctls_in(text: str) -> dict[str, int]:

@@ -11,7 +11,7 @@ from nodeagent.inspection.collected import LOGS
 from nodeagent.inspection.contents import Contents
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.sosreport import Sosreport
-from nodeagent.model.facts import Fact, Facts
+from nodeagent.model.facts import Audited, Fact, Facts
 from nodeagent.model.snapshot import Snapshot, Thresholds
 
 
@@ -75,6 +75,11 @@ def _worth(must_gather: MustGather, name: str) -> tuple[bool, float]:
     return name in must_gather.nodes and must_gather.has_ovnkube_pod(name), must_gather.ended_at or 0
 
 
+def _how_telling(audited: Audited) -> tuple[bool, int, int]:
+    """Only a must-gather has the pods, and only a sosreport the host's side."""
+    return bool(audited.differences), -len(audited.untried), audited.compared
+
+
 def _joined(host: Snapshot, cluster: Snapshot) -> Snapshot:
     facts: dict[str, Fact[Any]] = {}
     for name in Facts.__struct_fields__:
@@ -87,6 +92,9 @@ def _joined(host: Snapshot, cluster: Snapshot) -> Snapshot:
             facts[name] = clusters
         else:
             facts[name] = Fact(problem="neither a must-gather nor a sosreport can tell")
+    if (of_host := host.facts.audits.value) and (of_cluster := cluster.facts.audits.value):
+        both = {name: [each[name] for each in (of_cluster, of_host) if name in each] for name in of_cluster | of_host}
+        facts["audits"] = Fact({name: max(found, key=_how_telling) for name, found in both.items()})
     time = max(host.time, cluster.time)
     window = Thresholds(log_window=cluster.thresholds.log_window + abs(host.time - cluster.time))
     return Snapshot(host.node_name, time, Facts(**facts), window, cluster_clock_offset=cluster.cluster_time - time)

@@ -11,19 +11,24 @@ from msgspec.structs import replace
 from nodeagent.archive.identity import HOSTNAME, LINKS
 from nodeagent.archive.layouts import SOSREPORT, SOSREPORT_PROC_NET, SOSREPORT_TIMES
 from nodeagent.inspection import command_output
+from nodeagent.inspection.audits import audit_node
 from nodeagent.inspection.collected import Collected, Member, no_facts
 from nodeagent.inspection.host_records import kernel_from, switch_from, tables_from_listings
-from nodeagent.inspection.ovn_records import SouthboundFile, read_southbound
+from nodeagent.inspection.host_tables import SavedTables, rules_in, vrfs_in
+from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, read_northbound, read_southbound
 from nodeagent.inspection.ovsdb_file import Rows, read_database
 from nodeagent.logs.writers import OVNKUBE
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import interface_address
 from nodeagent.model.facts import (
+    MAIN_TABLE,
     MANAGEMENT_PORT,
     Bond,
     Count,
     Drops,
     Fact,
+    Facts,
+    HostNetworks,
     Kernel,
     Link,
     Log,
@@ -32,28 +37,33 @@ from nodeagent.model.facts import (
     Process,
     Processes,
     Route,
+    Rule,
     Southbound,
     Switch,
     Sysctls,
 )
 from nodeagent.model.snapshot import Snapshot, Thresholds
 from nodeagent.ovn.switch import SwitchView
-from nodeagent.ovn.tables import SWITCH_DATABASE
+from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND, SWITCH_DATABASE
 from nodeagent.ovn.views import columns
 from nodeagent.sources.kernel.proc_net import bonds_under, drop_totals
 from nodeagent.sources.kernel.sysctls import read_sysctls
+from nodeagent.sources.kernel.tables import sought_for
 
 NOT_OVN = "the node does not run OVN-Kubernetes"
 _ROUTES = {
     4: "sos_commands/networking/ip_route_show_table_all",
     6: "sos_commands/networking/ip_-6_route_show_table_all",
 }
+_RULES = r"sos_commands/networking/ip_-([46])_rule(?:_list)?"
 _SYSCTLS = "sos_commands/kernel/sysctl_-a"
 _VSCTL = r"sos_commands/openvswitch/(?:[\w-]+\.)?ovs-vsctl_(?:-t_5_)?"
 _SOUTHBOUND = "var/lib/ovn-ic/etc/ovnsb_db.db"
+_NORTHBOUND = "var/lib/ovn-ic/etc/ovnnb_db.db"
 _POD_LOGS = r"var/log/pods/(?:openshift-)?ovn-kubernetes_ovnkube-node-[^/]+"
 _CONTAINERS = "ovn-controller|ovnkube-controller|ovnkube-node|[ns]bdb"
 _SHORT_ID = 13
+_COLLECTING = 300.0  # seconds for which sos may have run before it noted the time
 _PROC_FILES = "stat/(?:nf_conntrack|arp_cache|ndisc_cache)|xfrm_stat|vlan/config|bonding/[^/]+"
 _MAX_PROC_FILE, _MAX_PROC_FILES = 1 << 18, 64
 
@@ -68,12 +78,15 @@ class Sosreport(Collected):
         self._zone = UTC
         self._links: dict[str, Link] = {}
         self._routes: dict[int, list[Route]] = {}
+        self._vrfs: dict[str, tuple[str, int]] = {}
+        self._rules: dict[int, list[Rule]] = {}
         self._sysctls: dict[str, int] = {}
         self._proc_net: dict[str, str] = {}
         self._processes: list[command_output.Listed] | None = None
         self._recorded_switch: Switch | None = None
         self._listings: dict[str, Rows] = {}
         self._bridges: dict[str, list[list[str]]] | None = None
+        self._northbound: NorthboundFile | None = None
         self._southbound: SouthboundFile | None = None
         self._containers: dict[str, str] = {}  # the ID of each of OVN's running containers, by its name
         self._container_logs: dict[str, str] = {}  # the names of their files, by ID
@@ -88,6 +101,10 @@ class Sosreport(Collected):
     def _read_links(self, member: Member) -> None:
         self.read(member.name, text := member.text())
         self._links = command_output.links_in(text)
+        self._vrfs = vrfs_in(text)
+
+    def _read_rules(self, member: Member, version: str) -> None:
+        self._rules[int(version)] = rules_in(member.text(), int(version))
 
     def _read_routes(self, member: Member) -> None:
         version = 6 if member.name == _ROUTES[6] else 4
@@ -122,6 +139,9 @@ class Sosreport(Collected):
     def _read_bridges(self, member: Member) -> None:
         self._bridges = command_output.bridges_in(member.text())
 
+    def _read_northbound(self, member: Member) -> None:
+        self._northbound = read_northbound(member)
+
     def _read_southbound(self, member: Member) -> None:
         self._southbound = read_southbound(member)
 
@@ -147,12 +167,14 @@ class Sosreport(Collected):
         (HOSTNAME, Collected.read_about_itself),
         (LINKS, _read_links),
         ("|".join(_ROUTES.values()), _read_routes),
+        (_RULES, _read_rules),
         (_SYSCTLS, _read_sysctls),
         (f"{SOSREPORT_PROC_NET}/({_PROC_FILES})", _read_proc_net),
         (r"sos_commands/process/ps_axo_[^/]*lstart[^/]*", _read_processes),
         (r"(?:etc|var/lib)/openvswitch/conf\.db", _read_switch_database),
         (rf"{_VSCTL}list_(?i:(Open_vSwitch|Bridge|Interface))", _read_listing),
         (rf"{_VSCTL}show", _read_bridges),
+        (_NORTHBOUND, _read_northbound),
         (_SOUTHBOUND, _read_southbound),
         (r"var/log/(?:openvswitch|ovn)/(?:ovs-vswitchd|ovsdb-server|ovn-controller)\.log[^/]*", Collected.read_log),
         (r"sos_commands/openvswitch/journalctl_[^/]*_(?:ovs-vswitchd|ovsdb-server)", Collected.read_log),
@@ -200,9 +222,26 @@ class Sosreport(Collected):
             processes=self._process_fact(),
             switch=ovs,
             southbound=southbound,
+            host_networks=self._host_networks(node.value.node if node.value else None, ovs.value, kernel),
             **self.log_facts(logs, name),
         )
-        return Snapshot(name, self.ended_at or time.time(), facts)
+        return Snapshot(name, self.ended_at or time.time(), self._with_audits(name, facts))
+
+    def _with_audits(self, name: str, facts: Facts) -> Facts:
+        north, south = self._northbound, self._southbound
+        if not (north and south and name in north.by_node and all(f.is_usable(self.ended_at) for f in (north, south))):
+            return replace(facts, audits=self.lacks("this node's own two OVN databases"))
+        since = min(self.times, default=0) - Thresholds().pod_grace - _COLLECTING
+        facts = replace(facts, networks=Fact(north.networks))
+        rows = {NORTHBOUND: north.audited_rows, SOUTHBOUND: south.audited_rows}
+        return replace(facts, audits=audit_node(name, facts, rows, lambda changed_at: changed_at > since))
+
+    def _host_networks(self, node: Node | None, ovs: Switch | None, kernel: Fact[Kernel]) -> Fact[HostNetworks]:
+        if not (ovs and kernel.value and self._rules.keys() >= self._routes.keys()) or self.is_obfuscated:
+            return self.lacks("the host's links, routes and rules")
+        routes = [route for routes in self._routes.values() for route in routes]
+        rules = [rule for rules in self._rules.values() for rule in rules]
+        return Fact(SavedTables(self._links, self._vrfs, routes, rules).host_networks(sought_for(node, ovs)))
 
     def _southbound_of(self, name: str) -> Fact[Southbound]:
         if self._southbound is None:
@@ -232,9 +271,8 @@ class Sosreport(Collected):
         for version in sorted({4, *(interface_address(text).version for text in (port.addresses if port else ()))}):
             if version not in self._routes or (version == 6 and not self._routes[6]):
                 return self.lacks(f"the list of IPv{version} routes", _ROUTES[version])
-        return Fact(
-            kernel_from(self._links, [route for routes in self._routes.values() for route in routes], node, ovs)
-        )
+        routes = [route for routes in self._routes.values() for route in routes if route.table <= MAIN_TABLE]
+        return Fact(kernel_from(self._links, routes, node, ovs))
 
     def _sysctl_fact(self) -> Fact[Sysctls]:
         return Fact(read_sysctls(self._sysctls.get)) if self._sysctls else self.lacks("the sysctls", _SYSCTLS)

@@ -59,6 +59,14 @@ def split_host_port(target: str) -> tuple[str, int]:
     return host.removeprefix("[").removesuffix("]"), int(port)
 
 
+def literal_network(text: str) -> Network | None:
+    """Also of an interface's address, or of a bare one."""
+    try:
+        return ipaddress.ip_network(text, strict=False)
+    except ValueError:
+        return None
+
+
 @lru_cache(maxsize=256)
 def literal_address(host: str) -> Address | None:
     try:

@@ -1,10 +1,11 @@
 """The Node's OVN annotations, in every form that releases have written."""
 
+from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
 
-from nodeagent.model.addresses import Network, network
+from nodeagent.model.addresses import Address, Network, literal_address, literal_network, network
 from nodeagent.model.facts import Node
 
 PREFIX = "k8s.ovn.org/"
@@ -13,6 +14,7 @@ SUBNETS = PREFIX + "node-subnets"
 LEGACY_SUBNET = "ovn_host_subnet"
 CHASSIS_ID = PREFIX + "node-chassis-id"
 DPU_HOST_ADDRESS = PREFIX + "primary-dpu-host-addr"
+MAX_EGRESS_IPS = 512
 
 
 class _Subnets(msgspec.Struct):
@@ -105,6 +107,24 @@ def encap_ips(node: Node) -> list[str]:
         return msgspec.json.decode(node.annotations.get(PREFIX + "node-encap-ips", "[]"), type=list[str])
     except msgspec.DecodeError:
         return []
+
+
+def egress_ips(node: Node) -> tuple[Address, ...]:
+    """Those that ovnkube has put on the gateway bridge or on a second NIC."""
+    listed: list[str] = []
+    for key in ("bridge-egress-ips", "secondary-host-egress-ips"):
+        with suppress(msgspec.DecodeError):
+            listed += msgspec.json.decode(node.annotations.get(PREFIX + key, "[]"), type=list[str])
+    return tuple(dict.fromkeys(filter(None, map(literal_address, listed[:MAX_EGRESS_IPS]))))
+
+
+def network_subnets(node: Node, name: str) -> list[Network]:
+    """The node's own on a layer 3 network."""
+    try:
+        listed = msgspec.json.decode(node.annotations.get(SUBNETS, "{}"), type=dict[str, str | list[str]]).get(name, [])
+    except msgspec.DecodeError:
+        return []
+    return list(filter(None, map(literal_network, [listed] if isinstance(listed, str) else listed)))
 
 
 def has_label(node: Node, name: str) -> bool:

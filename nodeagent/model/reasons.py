@@ -85,12 +85,15 @@ class Reason(StrEnum):
 
     # OVN's records, and traces
     ServiceLoadBalancerStale = auto()
+    EgressIPStale = auto()
     PodSNATMissing = auto()
     GatewayRouterRouteMissing = auto()
     GatewayMACBindingStale = auto()
     PeerRouteStale = auto()
     DuplicatePodAddress = auto()
     PodPortBroken = auto()
+    UserDefinedNetworkBroken = auto()
+    LocalnetMappingMissing = auto()
     PacketDroppedByFlow = auto()
     PacketDroppedByPolicy = auto()
 

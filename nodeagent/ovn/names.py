@@ -3,6 +3,7 @@
 It imports nothing of the agent's, so that `model` can use it.
 """
 
+import re
 from typing import NamedTuple
 
 DEFAULT_NETWORK = "default"
@@ -66,10 +67,48 @@ class Names(NamedTuple):
     def pods_switch(self, topology: str) -> str:
         return self.switch if topology == "layer3" else self._scoped(f"ovn_{topology}_switch")
 
+    @property
+    def join_port(self) -> str:
+        """The gateway router's, towards the cluster router."""
+        return f"rtoj-{self.gateway_router}"
+
+    @property
+    def external_switch(self) -> str:
+        """Between the gateway router and the gateway bridge."""
+        return f"ext_{self.switch}"
+
+    @property
+    def external_port(self) -> str:
+        """That switch's, towards the gateway router."""
+        return f"etor-{self.gateway_router}"
+
+    @property
+    def layer2_switch(self) -> str:
+        return self._scoped("ovn_layer2_switch")
+
+    @property
+    def layer2_router(self) -> str:
+        """It has the cluster router's role. Older releases have none."""
+        return self._scoped("transit_router")
+
+    @property
+    def layer2_router_port(self) -> str:
+        """That router's, towards the switch."""
+        return f"trtos-{self.layer2_switch}"
+
+    @property
+    def layer2_gateway_port(self) -> str:
+        """The gateway router's, towards that router."""
+        return f"rtotr-{self.gateway_router}"
+
+    @property
+    def localnet_switch(self) -> str:
+        return self._scoped("ovn_localnet_switch")
+
     def patch_ports(self, bridge: str) -> tuple[str, str]:
         """The two ends of the link between the gateway bridge and br-int."""
         localnet = f"{bridge}_{self.switch}"
-        return f"patch-{localnet}-to-br-int", f"patch-br-int-to-{localnet}"
+        return patch_port(localnet), f"patch-br-int-to-{localnet}"
 
     def _scoped(self, name: str) -> str:
         return _prefix(self.network) + name
@@ -78,6 +117,17 @@ class Names(NamedTuple):
 def pod_port(namespace: str, pod: str, nad: str = DEFAULT_NETWORK) -> str:
     """The prefix comes from the NetworkAttachmentDefinition's NAMESPACE/NAME, not from its network's name."""
     return f"{_prefix(nad)}{namespace}_{pod}"
+
+
+def patch_port(localnet: str) -> str:
+    """The gateway bridge's end of a localnet port."""
+    return f"patch-{localnet}-to-br-int"
+
+
+def network_number(interface: str) -> int | None:
+    """Of the user-defined network whose management port has this name on the host."""
+    found = re.fullmatch(r"ovn-k8s-mp([1-9]\d{0,4})", interface, re.ASCII)
+    return int(found[1]) if found else None
 
 
 def pod_of_port(port: str) -> str | None:

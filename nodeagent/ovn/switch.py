@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts import INTEGRATION_BRIDGE, Interface, Switch
+from nodeagent.model.text import CLIPPED
 from nodeagent.ovn import tables
 from nodeagent.ovn.tables import Bridge, Identity, Port
 from nodeagent.ovn.views import Query, View
@@ -26,7 +27,7 @@ class SwitchView(View[Switch]):
 
     def fact(self) -> Switch:
         identity, bridges = next(iter(self.rows(Identity).values()), Identity()), self.rows(Bridge).values()
-        mappings = (mapping.strip().partition(":") for mapping in (identity.bridge_mappings or "").split(","))
+        mappings = bridge_mappings(identity.bridge_mappings or "")
         encap_ips = (literal_address(text.strip()) for text in (identity.encap_ips or "").split(","))
         br_int = next((bridge for bridge in bridges if bridge.name == INTEGRATION_BRIDGE), Bridge())
         has_no_transit_zone = br_int.router_zone is not None and br_int.transit_zone is None
@@ -34,7 +35,7 @@ class SwitchView(View[Switch]):
         return Switch(
             system_id=identity.system_id,
             southbound_remote=identity.southbound_remote,
-            physical_bridge=next((bridge for network, _, bridge in mappings if network == "physnet" and bridge), None),
+            physical_bridge=next((bridge for network, bridge in mappings if network == "physnet"), None),
             bridges=tuple(sorted(bridge.name for bridge in bridges)),
             interfaces=tuple(sorted(self._interfaces(), key=attrgetter("name"))),
             encap_ips=tuple(dict.fromkeys(str(ip) for ip in encap_ips if ip)),
@@ -43,6 +44,7 @@ class SwitchView(View[Switch]):
             dpu_host_name=identity.dpu_host_name,
             geneve_port=_udp_port(tunnels[0]) if tunnels else None,
             has_ipsec=any(row.ipsec_peer for row in tunnels),
+            bridge_mappings=None if (identity.bridge_mappings or "").endswith(CLIPPED) else mappings,
         )
 
     def _interfaces(self) -> Iterator[Interface]:
@@ -63,6 +65,12 @@ class SwitchView(View[Switch]):
                     network=row.network,
                     nad=row.nad,
                 )
+
+
+def bridge_mappings(text: str) -> tuple[tuple[str, str], ...]:
+    """Each physical network with its bridge."""
+    pairs = (mapping.strip().partition(":") for mapping in text.split(","))
+    return tuple((network, bridge) for network, _, bridge in pairs if bridge)
 
 
 def _udp_port(tunnel: tables.Interface) -> int:

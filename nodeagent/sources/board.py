@@ -165,6 +165,8 @@ class Board:
         self.audits = Slot[dict[str, facts.Audited]]()
         self.peer_ends = Slot[dict[str, tuple[str, ...]]]()
         self.learnt_macs = Slot[tuple[facts.LearntMac, ...]]()
+        self.host_networks = Slot[facts.HostNetworks]()
+        self.silent_routers = Slot[tuple[Probe, ...]]()
         self.tunnels = Slot[facts.Tunnels](_tunnel_states)
         self.way_out = Slot[facts.WayOut]()
         self.api_wire = Slot[facts.ApiWire]()

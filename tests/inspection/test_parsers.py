@@ -163,6 +163,7 @@ def test_routes_as_the_agent_keeps_them():
         "172.30.0.0/16 via 169.254.0.4 dev br-ex src 169.254.0.2 mtu lock 1400 \n"
         "10.9.0.0/24 via 10.0.0.9 dev br-ex proto bgp \n"
         "10.8.0.0/24 dev br-ex table 1007 \n"
+        "10.6.0.0/24 dev br-ex table 20 \n"
         "blackhole 10.7.0.0/24 \n"
         "local 10.0.0.3 dev br-ex table local proto kernel scope host src 10.0.0.3 \n"
         "default via fe80::1 dev br-ex proto ra metric 48 pref medium\n"
@@ -171,6 +172,7 @@ def test_routes_as_the_agent_keeps_them():
         ("0.0.0.0/0", None),
         ("169.254.0.3/32", None),
         ("172.30.0.0/16", 1400),
+        ("10.8.0.0/24", None),
     ]
 
 

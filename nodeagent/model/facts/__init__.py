@@ -78,6 +78,9 @@ from nodeagent.model.facts.traces import Trace as Trace
 from nodeagent.model.facts.traces import TracedProbe as TracedProbe
 from nodeagent.model.facts.traces import Translations as Translations
 from nodeagent.model.facts.traces import Verdict as Verdict
+from nodeagent.model.facts.user_networks import HostNetworks as HostNetworks
+from nodeagent.model.facts.user_networks import NetworkPort as NetworkPort
+from nodeagent.model.facts.user_networks import Rule as Rule
 
 
 class Facts(Value, frozen=True):
@@ -139,3 +142,5 @@ class Facts(Value, frozen=True):
     audits: Fact[dict[str, Audited]] = Fact(problem=NOT_READ)  # by name
     peer_ends: Fact[dict[str, tuple[str, ...]]] = Fact(problem=NOT_READ)  # of a few silent peers, by their Nodes
     learnt_macs: Fact[tuple[LearntMac, ...]] = Fact(problem=NOT_READ)  # read only while the API's VIP fails
+    host_networks: Fact[HostNetworks] = Fact(problem=NOT_READ)
+    silent_routers: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)  # the failed pings of other networks' routers

@@ -50,6 +50,7 @@ class Switch(Value, frozen=True, cache_hash=True):
     dpu_host_name: str | None = None  # on a DPU, the Node that it serves
     geneve_port: int | None = None  # the tunnels' UDP port. None: there is no tunnel
     has_ipsec: bool = False  # the tunnels are to be encrypted
+    bridge_mappings: tuple[tuple[str, str], ...] | None = None  # physical networks and their bridges, if known
 
 
 class OvnNetwork(Value, frozen=True):

@@ -15,15 +15,20 @@ _LINKS, _IPV4_ADDRESSES, _IPV4_ROUTES, _IPV4_RULES = 0x1, 0x10, 0x40, 0x80
 _IPV6_ADDRESSES, _IPV6_ROUTES, _IPV6_RULES = 0x100, 0x400, 0x40000
 _GROUPS = _LINKS | _IPV4_ADDRESSES | _IPV4_ROUTES | _IPV4_RULES | _IPV6_ADDRESSES | _IPV6_ROUTES | _IPV6_RULES
 _HEADER = struct.Struct("=4xH14xi")  # the message's type and, for a link or an address, the link's index
-_FIRST_ROUTE_TYPE = 24
+_FIRST_ROUTE_TYPE, _FIRST_RULE_TYPE = 24, 32
+_TABLE_AT, _HIGH_TABLE = 20, 252
 _IFA_ADDRESS, _IFLA_IFNAME, _RTA_OIF = 1, 3, 4
 _NOTICES_A_TURN = 200
 _ENOUGH_BYTES = 1024  # a link's name and a route's interface come early; the kernel drops the rest
 
 
 class Doorbell:
-    def __init__(self, on_notice: Callable[[bool], None]) -> None:
-        """`on_notice` is told whether the change may concern a watched link."""
+    def __init__(self, on_notice: Callable[[bool], None], *, other_tables: bool = False) -> None:
+        """`on_notice` is told whether the change may concern a watched link.
+
+        With `other_tables`, so does any rule, and any route of a table above 255.
+        """
+        self._other_tables = other_tables
         self._on_notice = on_notice
         self._indexes: set[int] = set()
         self._marks: list[bytes] = []
@@ -63,4 +68,7 @@ class Doorbell:
         if len(notice) < _HEADER.size:
             return True
         kind, index = _HEADER.unpack_from(notice)
+        is_of_other_table = kind >= _FIRST_RULE_TYPE or (kind >= _FIRST_ROUTE_TYPE and notice[_TABLE_AT] == _HIGH_TABLE)
+        if self._other_tables and is_of_other_table:
+            return True
         return (kind < _FIRST_ROUTE_TYPE and index in self._indexes) or any(mark in notice for mark in self._marks)

@@ -47,7 +47,7 @@ class _Skimmer(MarshalRtnl):  # type: ignore[misc]
 
 
 @contextmanager
-def _netlink() -> Iterator[Any]:
+def open_netlink() -> Iterator[Any]:
     if lacks_descriptors():  # pyroute2 opens four, and cannot clean up after getting only some
         raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
     try:
@@ -61,15 +61,15 @@ def _netlink() -> Iterator[Any]:
 
 def read_kernel(wanted: Wanted) -> tuple[Kernel, set[int]]:
     """The facts, and the indexes of the links that they are about. Raises OSError."""
-    with _netlink() as netlink:
-        reading = _Reading(netlink, wanted)
+    with open_netlink() as netlink:
+        reading = NetlinkReading(netlink, wanted)
         return reading.kernel(), set(reading.indexes.values())
 
 
 def neighbour_macs(link: str, addresses: list[str]) -> dict[str, str]:
     """Of those that the kernel has one for. Raises OSError."""
     macs, index = {}, socket.if_nametoindex(link)
-    with _netlink() as netlink:
+    with open_netlink() as netlink:
         for each in addresses:
             macs[each] = (_neighbour(netlink, each, index) or Neighbour(each, None)).mac
     return {each: mac for each, mac in macs.items() if mac}
@@ -77,12 +77,12 @@ def neighbour_macs(link: str, addresses: list[str]) -> dict[str, str]:
 
 def interface_toward(destination: str) -> str:
     """Raises OSError if the kernel has no route."""
-    with _netlink() as netlink:
+    with open_netlink() as netlink:
         [route] = netlink.route("get", dst=destination, dst_len=address(destination).max_prefixlen)
         return socket.if_indextoname(route.get("oif"))
 
 
-class _Reading(Reading):
+class NetlinkReading(Reading):
     def __init__(self, netlink: Any, wanted: Wanted) -> None:
         super().__init__(wanted)
         self.indexes: dict[str, int] = {}
@@ -95,13 +95,18 @@ class _Reading(Reading):
         return _router_neighbours(self._netlink, port, self.indexes[port.name])
 
     def link_holding(self, ip: Address) -> Link | None:
+        route = self.local_route(ip)
+        return self._find(index=route.get("oif")) if route else None
+
+    def local_route(self, ip: Address) -> Any:
+        """None unless a link outside any VRF has the address."""
         try:
             [route] = self._netlink.route("get", dst=str(ip), dst_len=ip.max_prefixlen, flags=_RTM_F_FIB_MATCH)
         except NetlinkError as error:
             if error.code not in _NO_WAY:
                 raise
             return None
-        return self._find(index=route.get("oif")) if route["type"] == _RTN_LOCAL else None
+        return route if route["type"] == _RTN_LOCAL else None
 
     def _find(self, **which: object) -> Link | None:
         try:

@@ -63,6 +63,6 @@ def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0)
     return socket.socket(family_of(address), kind | socket.SOCK_NONBLOCK, protocol)
 
 
-def bind_to_management_port(channel: socket.socket) -> None:
+def bind_to_management_port(channel: socket.socket, name: str = MANAGEMENT_PORT) -> None:
     """So that a missing route cannot send the packet out by the default one."""
-    channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, MANAGEMENT_PORT.encode())
+    channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, name.encode())

@@ -75,16 +75,16 @@ class _Pinger:
             self.answered.add(_HEADER.unpack_from(packet, start)[-1])
 
 
-async def ping(address: str, timeout: float) -> Probe:
-    """One echo through mp0."""
+async def ping(address: str, timeout: float, device: str = MANAGEMENT_PORT) -> Probe:
+    """One echo through a management port."""
     with _icmp_socket(address) as channel:
-        return await Attempt(address, "route").run(partial(_echo, channel, address), timeout)
+        return await Attempt(address, "route").run(partial(_echo, channel, address, device), timeout)
 
 
-async def _echo(channel: socket.socket, address: str, attempt: Attempt) -> str:
-    bind_to_management_port(channel)
+async def _echo(channel: socket.socket, address: str, device: str, attempt: Attempt) -> str:
+    bind_to_management_port(channel, device)
     channel.connect((address, 0))
-    attempt.interface = MANAGEMENT_PORT
+    attempt.interface = device
     attempt.enter("echo")
     pinger = _Pinger(channel, address)
     pinger.send(1)
