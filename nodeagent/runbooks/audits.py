@@ -67,7 +67,7 @@ RUNBOOKS = {
                 disruptive=True,
                 needs="stale_hop",
             ),
-            restart_ovnkube("Otherwise restart ovnkube-node on this node, which writes each node's records again."),
+            restart_ovnkube("If a record is still wrong, restart ovnkube-node on this node, which writes them again."),
         ),
         hop=None,
     ),

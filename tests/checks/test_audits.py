@@ -152,6 +152,7 @@ CASES = {
     "a dead pod's port": ([audited({(BINDING, "x"): binding("shop_x", "10.41.6.9")})], TWICE, "shop_cart, shop_x"),
     "two machines": ([audited(machine_port("a-11111", "10.41.6.3") | machine_port("b-11111", "10.41.6.3"))], TWICE, ""),
     "route lost": ([audited(gone(ROUTE, "cr n8"))], PEER, "n8 has no route to its IPv4 subnet"),
+    "while pods come and go": ([audited(gone(ROUTE, "cr n8"), changed_at={BINDING: NOW - 5})], PEER, "no route"),
     "all routes lost": ([audited(gone(ROUTE, "cr n8", "cr n8 join", "cr n9", "cr n9 join"))], PEER, "no route"),
     "join route lost": ([audited(gone(ROUTE, "cr n8 join"))], PEER, "join address"),
     "route lost on blue": ([HAS_BLUE, audited(gone(ROUTE, "blue cr n9"))], PEER, "On network shop_blue, node n9"),

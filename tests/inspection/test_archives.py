@@ -1,6 +1,7 @@
 """One healthy cluster's archives: repacked, changed, damaged and joined."""
 
 import gzip
+import hashlib
 import io
 import json
 import os
@@ -24,6 +25,7 @@ from lab.archives.sosreport import write_sosreport
 from lab.cluster import Lab
 from nodeagent.errors import InputError
 from nodeagent.fleet.gathered import GatheredNode
+from nodeagent.inspection.ovsdb_file import read_database
 from nodeagent.inspection.survey import survey
 from nodeagent.saved_logs.report import report_on_logs
 from nodeagent.snapshot_file import read_snapshot
@@ -506,3 +508,20 @@ def test_agents_reports_join_a_must_gather(case):
     write_gathered(case / "nodeagent-image", {"w0": DOWN, "w3": DOWN}, GatheredNode("w1", problem="silent"))
     assert verdicts(case) == ALL_OK | {"w0": "ManagementPortDown", "w3": "ManagementPortDown"}
     assert "Missed w1: silent." in run(case).stdout
+
+
+@pytest.mark.parametrize(("age", "cause"), [(600, "PeerRouteStale"), (0, "ok")])
+def test_an_audit_leaves_out_what_changed_while_it_was_collected(collected, must_gather, age, cause):
+    def with_peers_unbound(content):
+        bindings = read_database(io.BytesIO(content), "OVN_Southbound", {"Port_Binding": ["type"]}).tables
+        remote = [uuid for uuid, row in bindings["Port_Binding"].items() if row.get("type") == "remote"]
+        change = {"Port_Binding": {uuid: {"chassis": ["set", []]} for uuid in remote}, "_date": 1000 * int(then)}
+        record = json.dumps(change).encode() + b"\n"
+        return content + f"OVSDB JSON {len(record)} {hashlib.sha1(record).hexdigest()}\n".encode() + record
+
+    # The lab is minutes old, so the collection is moved to later.
+    collected_at = datetime.now(UTC) + timedelta(seconds=900)
+    then = collected_at.timestamp() - age
+    write(must_gather / "timestamp", f"{collected_at:%Y-%m-%d %H:%M:%S.%f} +0000 UTC\n")
+    change_database(must_gather, collected.pods["w1"], with_peers_unbound)
+    assert causes(must_gather) == ALL_OK | {"w1": cause}

@@ -7,6 +7,7 @@ import pytest
 
 from lab.agent import reasons, unknown_checks
 from lab.faults import inject
+from lab.faults.fault import WITH_PEERS
 
 CHURN_SECONDS = 120
 
@@ -43,3 +44,30 @@ def test_a_node_that_comes_back_unchanged_is_only_noted(lab, watched):
         with inject(lab.node, "node-recreated-unchanged"):
             report = agent.wait_for(lambda report: reasons(report) == ["NodeRecreated"])
     assert report["status"] == "ok"
+
+
+def test_records_that_are_soon_put_right_raise_no_alarm(labs, watched):
+    """As when a peer joins, or a pod starts."""
+
+    def is_waiting(report):
+        return all("too new" in check["detail"] for check in report["checks"] if check["name"] in audits)
+
+    lab, audits = labs(**WITH_PEERS), ("peer_routes", "pod_bindings")
+    with watched(lab) as agent:
+        agent.wait_until_informed()
+        with inject(lab.node, "peer-route-lost"), inject(lab.node, "running-pod-unbound"):
+            agent.wait_for(is_waiting)
+        agent.wait_for(lambda report: not any("too new" in check["detail"] for check in report["checks"]))
+        history = agent.get("/history?format=json").text
+    assert "PeerRouteStale" not in history
+    assert "PodPortBroken" not in history
+
+
+def test_a_one_shot_leaves_out_a_young_pod_but_not_an_old_one(lab):
+    def found(*options):
+        return reasons(
+            json.loads(lab.node.diagnose("-o", "json", "--kubeconfig", lab.agent_kubeconfig, *options).stdout)
+        )
+
+    with inject(lab.node, "running-pod-unbound"):
+        assert (found(), found("--pod-grace", "1h")) == (["PodPortBroken"], [])

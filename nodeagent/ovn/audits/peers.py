@@ -4,6 +4,7 @@ import ipaddress
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -29,7 +30,8 @@ def peer_routes(given: Given) -> Reading[Compared]:
     router = yield from holder(RoutingRouter, given.names.cluster_router, given.network)
     if router is None:
         raise Untried("it has no cluster router")
-    routes = [row for row in (yield from held(Route, router.static_routes)).values() if row.is_by_destination]
+    all_routes = yield from held(Route, router.static_routes)
+    routes = [row for row in all_routes.values() if row.is_by_destination]
     transit = yield from ports_of(given.names.transit_switch)
     ports = {names.node_of_transit_port(row.logical_port): row for row in transit.values() if row.type == "remote"}
     if None in ports or (ports and routes and _are_unnamed(routes, ports.values())):
@@ -57,7 +59,30 @@ def peer_routes(given: Given) -> Reading[Compared]:
     if is_default and (ends := current(given.facts.peer_ends)):
         bound = {peer: chassis[port.chassis] for peer, port in ports.items() if peer and port.chassis in chassis}
         found += _stale_ends(bound, (yield from select(Encap)).values(), ends)
-    return Compared(len(by_peer), [replace(d, evidence={"router": router.name, **d.evidence}) for d in found])
+    rows = _rows_by_peer(all_routes, transit, chassis) if found else {}
+    return Compared(len(by_peer), [_placed(each, router.name, rows, ports) for each in found])
+
+
+def _rows_by_peer(
+    routes: dict[str, Route], ports: dict[str, Binding], chassis: dict[str, Chassis]
+) -> dict[str | None, list[str]]:
+    rows: dict[str | None, list[str]] = defaultdict(list)
+    for peer, uuid in chain(
+        ((row.peer, uuid) for uuid, row in routes.items()),
+        ((names.node_of_transit_port(row.logical_port), uuid) for uuid, row in ports.items()),
+        ((row.hostname, uuid) for uuid, row in chassis.items()),
+    ):
+        rows[peer].append(uuid)
+    return rows
+
+
+def _placed(
+    difference: Difference, router: str, rows: dict[str | None, list[str]], ports: Collection[str | None]
+) -> Difference:
+    """Pods' bindings are deleted all the time, which says nothing of a peer that still has its own."""
+    lost = (Route.table, Chassis.table) + (Binding.table,) * any(peer not in ports for peer in difference.peers)
+    own = (uuid for peer in difference.peers for uuid in rows[peer])
+    return replace(difference, evidence={"router": router, **difference.evidence}, rows=(*lost, *own))
 
 
 def _are_unnamed(routes: list[Route], ports: Iterable[Binding]) -> bool:

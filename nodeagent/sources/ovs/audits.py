@@ -67,11 +67,12 @@ class AuditSource(PollingSource):
         self._ovnkube: object = None
         self._crashed: set[Audit] = set()
         self._is_waiting = True
-        for slot in (board.networks, board.southbound_database, board.node, board.pods):
+        awaited = {board.networks, board.southbound_database, board.pods}
+        for slot in awaited.union(board.slots[name] for audit in AUDITS for name in audit.facts):
             slot.on_change(self._wake_if_waiting)
 
     def _wake_if_waiting(self) -> None:
-        if self._is_waiting:
+        if self._is_waiting or self.board.networks.problem:
             self.wake()
 
     async def run(self) -> None:

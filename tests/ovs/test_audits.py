@@ -1,0 +1,77 @@
+"""When the daemon reads OVN's real databases, and when a difference counts."""
+
+import time
+
+import pytest
+
+from lab.waiting import wait_until
+from nodeagent.model.facts import Daemon
+from nodeagent.sources.ovs.audit_rows import AuditedDatabase
+from nodeagent.sources.ovs.audits import INTERVALS_TO_LAST
+from tests.ovs.test_monitors import add_network, peers_become, zone  # noqa: F401
+
+INTERVAL = 0.1
+
+
+def add_stray_route(host, router):
+    columns = 'ip_prefix="10.9.0.0/24"', 'nexthop="100.88.0.9"', "external_ids:ic-node=gone"
+    held = "add", "Logical_Router", router, "static_routes", "@route"
+    host.run("ovn-nbctl", "--id=@route", "create", "Logical_Router_Static_Route", *columns, "--", *held)
+
+
+def peer_routes(sources, condition):
+    return sources.value("audits", lambda audits: condition(audits["peer_routes"]))["peer_routes"]
+
+
+@pytest.fixture
+def audited(zone, watch):  # noqa: F811
+    for prefix in ("", "blue_"):
+        add_network(zone, prefix, 10, 0)
+    ids = 'external_ids:"k8s.ovn.org/network"=blue', 'external_ids:"k8s.ovn.org/topology"=layer3'
+    zone.run("ovn-nbctl", "create", "Logical_Switch", "name=blue_w0", *ids)
+    sources = watch(zone.path("/"), interval=INTERVAL)
+    sources.call(lambda: sources.board.peer_ends.set({}, valid_for=None))
+    peer_routes(sources, lambda found: not found.untried)
+    return zone, sources
+
+
+def test_only_the_network_that_changed_is_read_again(audited, monkeypatch):
+    (host, sources), asked, read = audited, [], AuditedDatabase.read
+    monkeypatch.setattr(AuditedDatabase, "read", lambda self, query: asked.append(query) or read(self, query))
+    time.sleep(5 * INTERVAL)
+    assert asked == []
+    add_stray_route(host, "blue_ovn_cluster_router")
+    [difference] = peer_routes(sources, lambda found: found.differences).differences
+    assert (difference.network, difference.peers) == ("blue", ("gone",))
+    assert {value for query in asked for column, _, value in query.any_of if column == "name"} == {
+        "blue_ovn_cluster_router"
+    }
+    host.run("ovn-nbctl", "lr-route-del", "blue_ovn_cluster_router")
+    peer_routes(sources, lambda found: not found.differences and not found.waiting)
+
+
+def test_a_difference_must_last_and_anew_once_ovnkube_has_come_up(audited):
+    host, sources = audited
+    sources.call(lambda: sources.board.ovnkube.set(Daemon("dead"), valid_for=None))
+    for change in (
+        lambda: add_stray_route(host, "ovn_cluster_router"),
+        lambda: sources.call(lambda: sources.board.ovnkube.set(Daemon("answering"), valid_for=None)),
+    ):
+        began = time.monotonic()
+        change()
+        peer_routes(sources, lambda found: found.waiting and not found.differences)
+        peer_routes(sources, lambda found: found.differences)
+        assert time.monotonic() - began >= INTERVALS_TO_LAST * INTERVAL
+
+
+def test_a_peer_whose_route_is_lost_is_listed_for_as_long_as_it_has_a_chassis(zone, watch):  # noqa: F811
+    peers = add_network(zone, "", 10, 2)
+    remote = "set", "Chassis", "c0", "hostname=w0", "other_config:is-remote=true"
+    zone.run("ovn-sbctl", "chassis-add", "c0", "geneve", "192.0.2.1", "--", *remote)
+    sources = watch(zone.path("/"), interval=INTERVAL)
+    wait_until(lambda: sources.board.peer_addresses.value, "the chassis to be known")
+    peers_become(sources, peers)
+    zone.run("ovn-nbctl", "lr-route-del", "ovn_cluster_router")
+    peers_become(sources, peers[:1])
+    zone.run("ovn-sbctl", "chassis-del", "c0")
+    peers_become(sources, [])
