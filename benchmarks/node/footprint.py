@@ -14,7 +14,9 @@ from benchmarks.node.peers import PingCounter, add_peers
 from lab import web
 from lab.cluster import Lab
 from lab.node import Node
+from lab.node.logical import Commands, add_snat
 from lab.node.ovs import VSWITCHD_LOG
+from lab.node.pod import Pod
 from lab.node.pods import port_commands
 from lab.waiting import wait_until
 
@@ -85,7 +87,7 @@ def _compared(name: str, cost: Cost, usual: Cost, *, more_mib: int, times_cpu: f
 
 
 def add_pods(node: Node, number: int) -> None:
-    """Each has its API object, a veth pair and an OVS port.
+    """Each has its API object, a veth pair, an OVS port and a port in OVN.
 
     The port is of type patch, as the userspace datapath would spend both cores polling thousands of links.
     """
@@ -97,7 +99,18 @@ def add_pods(node: Node, number: int) -> None:
             commands += port_commands(pod, pod.interface)
             commands.append(["set", "Interface", pod.interface, "type=patch", f"options:peer={peer.interface}"])
         node.ovs.vsctl(*commands)
+        node.ovn.nbctl(*(command for pod in pods for command in _logical_port(node, pod)))
     node.wait_until_healthy()
+
+
+def _logical_port(node: Node, pod: Pod) -> Commands:
+    addresses = f"{pod.mac} {pod.addresses[0]}"
+    return [
+        ["lsp-add", node.name, pod.logical_port],
+        ["lsp-set-addresses", pod.logical_port, addresses],
+        ["lsp-set-port-security", pod.logical_port, addresses],
+        *(add_snat(node.plan, pod.addresses) if node.plan.options.snat == "pod" else []),
+    ]
 
 
 def _write_large_log(node: Node) -> None:

@@ -5,13 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from benchmarks.node.footprint import USUAL_PODS, add_pods
+from benchmarks.node.networks import add_networks
 from benchmarks.node.peers import add_peers
 from lab.cluster import Lab
 from lab.node import Node, ovs
 from lab.node.logical import Commands
 from lab.node.pod import Pod
 
-PEERS, BALANCERS, ACLS = 500, 5000, 2000
+PEERS, BALANCERS, ACLS, NETWORKS = 500, 5000, 2000, 20
 _FIRST_VIP, _FIRST_PORT = 1000, 10000
 _AT_ONCE = 1000
 
@@ -27,8 +28,7 @@ def large_lab(**options: Any) -> Iterator[Lab]:
 def enlarge(node: Node) -> None:
     add_pods(node, USUAL_PODS)
     pods = [pod for pod in node.pods.all if not pod.wired]
-    _change(node, [_logical_port(node, pod) for pod in pods])
-    add_peers(node, PEERS - len(node.peers))
+    add_networks(node, NETWORKS, add_peers(node, PEERS - len(node.peers)))
     _add_acls(node, pods)
     _add_balancers(node)
     node.wait_until_healthy()
@@ -43,17 +43,6 @@ def denied_packet(node: Node) -> tuple[str, str]:
     """A source and a destination that one of the ACLs drops."""
     pod = [pod for pod in node.pods.all if not pod.wired][1]
     return f"{pod.namespace}/{pod.name}", f"198.51.100.9:{_FIRST_PORT + 1}"
-
-
-def _logical_port(node: Node, pod: Pod) -> Commands:
-    addresses = f"{pod.mac} {pod.addresses[0]}"
-    router = node.plan.families[0].gateway_router(node.plan.index)
-    return [
-        ["lsp-add", node.name, pod.logical_port],
-        ["lsp-set-addresses", pod.logical_port, addresses],
-        ["lsp-set-port-security", pod.logical_port, addresses],
-        ["lr-nat-add", node.plan.gateway_router, "snat", router, pod.addresses[0]],
-    ]
 
 
 def _add_acls(node: Node, pods: Sequence[Pod]) -> None:

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.node.large_node import denied_packet, large_lab, service
+from benchmarks.node.large_node import NETWORKS, denied_packet, large_lab, service
 from benchmarks.node.main_threads import watch
-from benchmarks.node.measuring import Figure, start_agent
+from benchmarks.node.measuring import Figure, cpu_seconds, resident_mib, start_agent
 from lab.agent import Agent
 from lab.cluster import Lab
 from lab.faults import FAULTS, inject
 from lab.node import Node
+from lab.node.logical import CLUSTER_ROUTER
 
 MOST_SHARE, LONGEST_HOLD = 0.03, 0.25
 CALLERS = 12
@@ -30,12 +31,41 @@ def measure(faults: Sequence[str] = ()) -> Iterator[Figure]:
     with large_lab() as lab:
         if not faults:
             yield measure_one(lab)
+            yield from measure_audits(lab)
             yield measure_one(lab, callers=True)
             yield measure_one(lab, "resubmit-limit", callers=True)
         if "all" in faults:
             faults = [name for name, fault in FAULTS.items() if fault.fits(lab.options)]
         for name in faults or USUAL_FAULTS:
             yield measure_one(lab, name)
+
+
+def measure_audits(lab: Lab) -> Iterator[Figure]:
+    """The agent on the second node, which has none of the large tables, is the one to compare with."""
+    node, router = lab.node, f"tenant{NETWORKS - 1}_net_{CLUSTER_ROUTER}"
+    with start_agent(lab) as agent, node.peers[0].agent("--kubeconfig", lab.agent_kubeconfig) as small:
+        began = time.monotonic()
+        agent.wait_for(lambda report: report["status"] == "ok" and not report["not_tried"], 300)
+        yield Figure(f"Large node, first audit of {NETWORKS + 1} networks", f"{time.monotonic() - began:.0f} s")
+        before = [cpu_seconds(each.pid) for each in (agent, small)]
+        time.sleep(_MINUTE)
+        own, usual = (1000 * (cpu_seconds(e.pid) - b) / _MINUTE for e, b in zip((agent, small), before, strict=True))
+        result = f"{own:.2f} millicores, {own / usual:.2f} times a small node's"
+        yield Figure("Large node, idle CPU", result, "twice", own <= 2 * usual)
+        route = node.run("ovn-nbctl", "get", "Logical_Router", router, "static_routes").stdout[1:].partition(",")[0]
+        began = time.monotonic()
+        node.run("ovn-nbctl", "set", "Logical_Router_Static_Route", route, "policy=src-ip")
+        while 'nodeagent_finding{reason="PeerRouteStale"' not in _raised(agent) and time.monotonic() - began < 150:
+            time.sleep(1)
+        took, mib = time.monotonic() - began, resident_mib(agent.pid)
+        node.ovn.nbctl(["clear", "Logical_Router_Static_Route", route, "policy"])
+    node.forget_history()
+    yield Figure("Large node, a changed route is reported", f"{took:.0f} s", "75 s", took <= 75)
+    yield Figure("Large node, RSS", f"{mib:.1f} MiB", "62 MiB", mib <= 62)
+
+
+def _raised(agent: Agent) -> str:
+    return " ".join(series for series, value in agent.metrics().items() if value == 1)
 
 
 def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, seconds: float = _MINUTE) -> Figure:

@@ -16,7 +16,7 @@ from nodeagent.ovn.audits.tally import Result, result, tally, turns
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
-from nodeagent.sources.board import Board
+from nodeagent.sources.board import Board, Slot
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.audit_rows import AuditedDatabase, marks_of
 from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
@@ -67,7 +67,7 @@ class AuditSource(PollingSource):
         self._ovnkube: object = None
         self._crashed: set[Audit] = set()
         self._is_waiting = True
-        awaited = {board.networks, board.southbound_database, board.pods}
+        awaited: set[Slot[Any]] = {board.networks, board.southbound_database, board.pods}
         for slot in awaited.union(board.slots[name] for audit in AUDITS for name in audit.facts):
             slot.on_change(self._wake_if_waiting)
 
