@@ -61,7 +61,7 @@ def nodes_in(contents: Contents) -> list[ArchivedNode]:
             earlier = nodes[name].must_gather if name in nodes else None
             if earlier is None or _worth(must_gather, name) > _worth(earlier, name):
                 nodes[name] = ArchivedNode(name, must_gather)
-    in_cluster = list(nodes)
+    in_cluster = {*nodes, *(name for gather in contents.gathers for name in gather.reports)}
     for sosreport in sorted(contents.sosreports, key=lambda sosreport: sosreport.ended_at or 0):
         names = sosreport.names
         name = next(filter(None, (matching_name(name, in_cluster) for name in names)), names[0])

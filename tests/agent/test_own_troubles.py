@@ -124,10 +124,10 @@ def test_the_log_says_how_many_lines_it_dropped():
 def test_a_second_run_that_cannot_listen_leaves_the_state_alone(machine, name):
     folder = machine.path("/var/lib/nodeagent")
     with Agent(machine, (), None, 9068):
-        wait_until((folder / "state.json").exists, "the state to be stored")
+        wait_until((folder / "incidents/index.json").exists, "the state to be stored")
         second = machine.run("nodeagent", "run", "--node-name", name, check=False)
         assert (second.returncode, "cannot listen" in second.stderr) == (3, True)
-        assert [path.name for path in folder.iterdir()] == ["state.json"]
+        assert {path.name for path in folder.iterdir()} - {"state.json.new"} == {"incidents", "state.json"}
         assert '"node_name":"w0"' in (folder / "state.json").read_text()
 
 

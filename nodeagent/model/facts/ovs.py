@@ -9,7 +9,13 @@ INTEGRATION_BRIDGE = "br-int"
 VSWITCHD, OVSDB_SERVER, OVN_CONTROLLER = OVS_PROCESSES = ("ovs-vswitchd", "ovsdb-server", "ovn-controller")
 
 
-class Daemon(Value, frozen=True):
+class _WithVersion(Value, frozen=True, kw_only=True):
+    """By name only, so that the released fields of Daemon's subclasses keep their places."""
+
+    version: str | None = None  # of ovs-vswitchd and ovn-controller, as they last gave it
+
+
+class Daemon(_WithVersion, frozen=True):
     """What a daemon's socket did when asked."""
 
     state: Literal["answering", "dead", "frozen", "paused"]  # only ovn-controller is ever `paused`
@@ -17,7 +23,6 @@ class Daemon(Value, frozen=True):
     silent_for: float = 0.0  # seconds, while frozen
     lost_upcalls: int | None = None  # ovs-vswitchd
     southbound_connected: bool | None = None  # ovn-controller
-    version: str | None = None  # of ovs-vswitchd and ovn-controller, as they last gave it
 
 
 class Interface(Value, frozen=True, gc=False):
