@@ -101,7 +101,7 @@ class PrimaryNetwork:
         ]
         for family, subnet, own_join in zip(plan.families, subnets, joins, strict=True):
             to_host = {"type": "snat", "logical_ip": subnet, "external_ip": self.masquerade(family)}
-            to_host |= {"logical_port": inner, "match": f"eth.dst == {self.mac}"}
+            to_host["logical_port"] = inner  # ovnkube adds a match on the port's MAC, which the lab's OVN cannot hold
             commands += [
                 ["--policy=src-ip", "lr-route-add", self.router, subnet, own_join[2]],
                 ["lr-route-add", self.router, own_join[2], own_join[2]],
@@ -192,7 +192,7 @@ def map_localnet(node: Node, bridge: str | None) -> None:
     node.ovs.vsctl(["set", "Open_vSwitch", ".", f'{_MAPPINGS}="{mappings}"'])
 
 
-_CURRENT = {"layout": "current"}
+_CURRENT: dict[str, object] = {"layout": "current", "tunnels": False}  # these networks have no transit switch
 FAULTS = {
     "primary-networks": Fault(
         "Primary networks of layer 3 and layer 2", None, add_primary_networks, _CURRENT, has_own_test=True

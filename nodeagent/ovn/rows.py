@@ -31,6 +31,7 @@ class Row(Struct, frozen=True, gc=False):
 
     table: ClassVar[str]
     is_optional: ClassVar[bool] = False  # an old schema has no such table
+    newer_columns: ClassVar[tuple[str, ...]] = ()  # that an old schema lacks. No request may name them
 
 
 R = TypeVar("R", bound=Row)

@@ -4,7 +4,7 @@ import pytest
 
 from nodeagent.model import facts as f
 from nodeagent.model.facts.audits import Audited, Difference
-from tests.made_up import CANARY, edit, facts, from_pod, report, story
+from tests.made_up import CANARY, absent, edit, facts, from_pod, report, story
 
 
 def found(audit, reason, network="default", **fields):
@@ -43,3 +43,9 @@ CASES = {
 def test_causes(name):
     steps, expected = CASES[name]
     assert sorted(story(report(*steps))) == expected
+
+
+def test_they_are_listed_as_not_tried_only_where_there_are_some():
+    unknown = facts(audits={"network_hosts": Audited(untried={"blue": "the host's side is not known"})})
+    assert "user-defined networks" in report(unknown).not_tried
+    assert "user-defined networks" not in report(absent("audits")).not_tried

@@ -63,7 +63,7 @@ def chassis(mappings):
 
 UNMAPPED = edit("switch", bridge_mappings=(("physnet", "br-ex"),))
 NO_ANSWER = facts(silent_routers=(silent("10.200.7.1", MP, "echo"),))
-ADVERTISED = changed("host", match="", allowed_ext_ips="nodes")
+ADVERTISED = changed("host", match="", logical_port="rtos-blue_n7", allowed_ext_ips="nodes")
 HEALTHY = {
     "as it should be": [],
     "layer 2": [as_layer_2, lacking_route(3)],

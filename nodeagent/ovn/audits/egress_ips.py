@@ -183,7 +183,11 @@ def _of_address(records: _Records, ip: Address) -> Iterator[Difference]:
         yield differs("has a NAT row for {} that contradicts another", "one NAT row", each)
     if astray := sorted(map(str, hops - records.known_hops)):
         expected = "this node's gateway router or management port, or another node's transit address"
-        yield differs(f"reroutes {{}} to {listed(astray)}, which is no node's address", expected, listed(sorted(hops)))
+        yield differs(
+            f"reroutes {{}} to {listed(astray)}, which is not the address of any node in its routes",
+            expected,
+            listed(sorted(hops)),
+        )
     if records.given.network is not THE_DEFAULT_NETWORK or ip not in records.owners:
         return
     gateway = listed(each for each in records.gateways if each.version == ip.version)
@@ -286,7 +290,7 @@ def _difference(
         told["namespace"], _, told["pod"] = pod.partition("/")
     return Difference(
         Reason.EgressIPStale,
-        f"EgressIP {row.egress_ip}",
+        f"The EgressIP {row.egress_ip}",
         problem,
         expected,
         actual,

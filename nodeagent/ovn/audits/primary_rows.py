@@ -22,6 +22,8 @@ class _Switch(Holder, frozen=True):
 
 class Snat(Row, frozen=True):
     table = Nat.table
+    newer_columns = ("match",)
+    logical_port: str = ""
     logical_ip: str = ""
     external_ip: str = ""
     match: str = ""
@@ -30,8 +32,8 @@ class Snat(Row, frozen=True):
 
     @property
     def is_towards_host(self) -> bool:
-        """By the management port's MAC or, on a network that BGP advertises, by the nodes' addresses."""
-        return "eth.dst" in self.match or bool(self.allowed_ext_ips)
+        """It is for packets that go back out to the network's own switch, where the management port is."""
+        return bool(self.logical_port) or "eth.dst" in self.match
 
 
 class Port(SwitchPort, frozen=True):

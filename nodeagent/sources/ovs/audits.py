@@ -56,7 +56,7 @@ class AuditSource(PollingSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.audits)
         self._databases = {
-            name: AuditedDatabase(name, place, columns(AUDITS, name))
+            name: AuditedDatabase(name, place, columns(AUDITS, name, of_any_schema=True))
             for name, place in ((NORTHBOUND, sockets.NORTHBOUND), (SOUTHBOUND, sockets.SOUTHBOUND))
         }
         self._turns: dict[tuple[Audit, OvnNetwork], _Turn] = {}

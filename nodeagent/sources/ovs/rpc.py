@@ -120,7 +120,8 @@ class Connection:
         `transact` can write too, so it is no `Command`, and this is the one operation that is ever put in it.
         """
         columns = ("_uuid", *(() if blank else reader(row).columns))
-        operations = [{"op": "select", "table": row.table, "where": where, "columns": columns} for where in wheres]
+        asked = {} if row.newer_columns else {"columns": columns}  # with none named, the server sends those it has
+        operations = [{"op": "select", "table": row.table, "where": where, **asked} for where in wheres]
         results: list[_Selected | None] = []
         await self._request("transact", (database, *operations), lambda body: results.extend(_decode_selected(body)))
         if error := next((each.error for each in results if each and each.error), None):
