@@ -28,10 +28,10 @@ def encrypt_tunnels(node: Node, undo: ExitStack) -> None:
     commands: dict[Node, list[str]] = {each: [] for each in nodes}
     for sender, receiver in permutations(nodes, 2):
         way = f"src {sender.plan.address} dst {receiver.plan.address}"
-        key = f"spi {0x100 + nodes.index(sender)} aead rfc4106(gcm(aes)) 0x{secrets.token_hex(20)} 128"
+        key = f"spi {0x100 + nodes.index(sender)} mode transport aead rfc4106(gcm(aes)) 0x{secrets.token_hex(20)} 128"
         for host, direction in ((sender, "out"), (receiver, "in")):
             commands[host] += [
-                f"xfrm state add {way} proto esp mode transport {key}",
+                f"xfrm state add {way} proto esp {key}",
                 f"xfrm policy add {way} proto udp dport {GENEVE_PORT} dir {direction} tmpl proto esp mode transport",
             ]
     for host, own in commands.items():

@@ -36,7 +36,7 @@ def conntrack(snapshot: Snapshot) -> Outcome:
         does_harm, remark = True, " The kernel is dropping new connections."
         evidence["dropped"] = dropped.recent
     else:
-        does_harm, remark = False, " The kernel drops nothing yet" + ": it evicts unanswered entries" * is_full + "."
+        does_harm, remark = False, " So far the kernel drops no packet for that."
     summary = f"The connection tracking table is {'full' if is_full else 'nearly full'}: {count} of {most} entries."
     return failing(Observation(Reason.ConntrackFull, _severity(does_harm), summary + remark, evidence))
 

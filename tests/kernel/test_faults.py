@@ -94,8 +94,8 @@ def _check(report, name):
 
 def test_a_table_full_of_connections_is_critical_and_not_ovnkubes_fault(lab, agent):
     with inject(lab.node, "conntrack-full-of-tcp"):
-        report = named(agent, "conntrack-full-of-tcp", "critical")
-        assert ("host", "ConntrackFull") in broken_hops(report)
+        named(agent, "conntrack-full-of-tcp", "critical")
+        agent.wait_for(lambda report: ("host", "ConntrackFull") in broken_hops(report))
         # What a liveness probe would get.
         assert lab.node.run("curl", "-sm1", f"127.0.0.1:{HEALTH_PORT}", check=False).returncode != 0
         deadline = time.monotonic() + 20  # ovnkube counts as frozen after 15 s
@@ -112,7 +112,8 @@ def test_a_table_full_of_unanswered_udp_is_a_warning(lab, agent):
 
 def test_a_full_neighbour_table(lab, agent):
     with inject(lab.node, "neighbour-table-full"):
-        assert ("host", "NeighbourTableFull") in broken_hops(named(agent, "neighbour-table-full", "critical"))
+        agent.wait_for(lambda report: ("host", "NeighbourTableFull") in broken_hops(report))
+        named(agent, "neighbour-table-full", "critical")
 
 
 def test_filtered_pings_are_no_fault(lab, agent):
