@@ -49,7 +49,7 @@ kernel-programs: programs
 
 KERNEL_TESTS = $(if $(filter --all-faults,$(ARGS)),tests/kernel/all_faults.py $(OWN_ARGS),$(or $(OWN_ARGS),tests/kernel))
 test-kernel: kernel-programs
-	$(GUEST) -m pytest -v --color=no --durations=15 $(KERNEL_TESTS)
+	$(GUEST) -m pytest -v --color=no --timeout=600 --durations=15 $(KERNEL_TESTS)
 
 .PHONY: test test-all test-slow test-alone test-deploy test-programs deploy-programs
 # Labs mostly wait, so there are more workers than cores. Each has its own network and sees only its own processes.
