@@ -72,11 +72,13 @@ class _Survey:
         if not self._ran("tunnels"):
             return None
         crossed = self._passed("tunnels")
+        # A silent peer is only a note, unless a fault of this node explains it.
+        lost_a_peer = self._roots.get(Reason.PeerUnreachable) not in (None, Reason.PeerUnreachable)
         hops = (
             self._hop("OVN", self._passed("router"), Place.OVN, crossed=crossed),
             self._bridge_hop(crossed),
             self._hop("network", self._passed("next_hop"), Place.NETWORK, crossed=crossed),
-            self._hop("tunnels", False, Place.TUNNEL, crossed=crossed),
+            self._hop("tunnels", crossed, Place.TUNNEL, crossed=crossed and not lost_a_peer),
         )
         return Path("other nodes", hops)
 

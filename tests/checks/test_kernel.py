@@ -123,3 +123,9 @@ def test_upcalls_that_were_lost_while_ovs_was_dead_do_not_count():
         assessment = assess(made(facts(vswitchd=daemon), start=snapshot))
         snapshot = replace(snapshot, memory=assessment.memory)
     assert story(assessment.report) == []
+
+
+@pytest.mark.parametrize(("case", "state"), [("one key lost", "broken"), ("it loops, and a peer is off", "good")])
+def test_the_path_shows_one_tunnel_that_this_node_broke(case, state):
+    (path,) = (path for path in report(*CASES[case][0]).paths if path.name == "other nodes")
+    assert path.hops[-1].state == state
