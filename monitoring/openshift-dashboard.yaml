@@ -133,7 +133,7 @@ data:
          "targets": [
           {
            "refId": "A",
-           "expr": "count(group by (node) (nodeagent_probe_success{probe=~\"tunnel|tunnel_mtu\", node=~\"$node\"} == 0)) or vector(0)"
+           "expr": "count(group by (node) (nodeagent_probe_success{probe=~\"tunnel|tunnel_mtu|tunnel_tcp\", node=~\"$node\"} == 0 or nodeagent_finding{reason=\"PeerTunnelDown\", node=~\"$node\"} == 1)) or vector(0)"
           }
          ]
         },
@@ -492,6 +492,32 @@ data:
          "yaxes": [
           {
            "format": "bytes"
+          }
+         ]
+        }
+       ]
+      },
+      {
+       "panels": [
+        {
+         "id": 40,
+         "type": "graph",
+         "title": "Peers that do not answer",
+         "span": 12,
+         "targets": [
+          {
+           "refId": "A",
+           "expr": "topk(10, count by (peer, path) (nodeagent_peer_unreachable{node=~\"$node\"}))",
+           "legendFormat": "{{peer}} {{path}}"
+          }
+         ],
+         "stack": false,
+         "legend": {
+          "show": true
+         },
+         "yaxes": [
+          {
+           "format": "none"
           }
          ]
         }

@@ -3,20 +3,34 @@
 import asyncio
 import logging
 import signal
+from contextlib import suppress
+from dataclasses import replace
 
 from nodeagent import __version__
 from nodeagent.agent.agent import Agent
 from nodeagent.agent.heap import keep_heap_small
+from nodeagent.model.addresses import split_host_port
 from nodeagent.render.text import verdict_line
 from nodeagent.settings import Settings, WebSettings
 from nodeagent.stale_mounts import wait_for_stale_mount
 from nodeagent.systemd_notify import Notifier
 from nodeagent.watchdog import end_if_stuck
+from nodeagent.web.access import is_loopback
 from nodeagent.web.server import serve
 
 EXIT_RESTART_ME = 75  # EX_TEMPFAIL
 
 log = logging.getLogger(__name__)
+
+
+def _public_port(settings: WebSettings) -> int | None:
+    """All nodes' agents are taken to share it."""
+    for address in settings.listen_addresses:
+        with suppress(ValueError):  # `serve` says what is wrong with it
+            host, port = split_host_port(address)
+            if host != "localhost" and not is_loopback(host):
+                return port
+    return None
 
 
 async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
@@ -25,6 +39,7 @@ async def run_daemon(settings: Settings, web_settings: WebSettings) -> int:
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     notifier = Notifier()
+    settings = replace(settings, peer_port=_public_port(web_settings) or settings.peer_port)
     agent = Agent(settings, lambda assessment: notifier.status(verdict_line(assessment.report, dated=False)))
     async with serve(agent, web_settings), asyncio.TaskGroup() as group:
         log.info("nodeagent %s watches node %s", __version__, settings.node_name)

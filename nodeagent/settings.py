@@ -27,6 +27,7 @@ class Settings:
     state_dir: Path = Path("/var/lib/nodeagent")
     one_shot: bool = False  # sources look once and need not set up watches
     canary_namespace: str = "nodeagent"
+    peer_port: int = 9068  # where the other nodes' agents listen
 
     def host_path(self, path: str | PurePosixPath) -> Path:
         return under_root(self.host_root, path)

@@ -111,7 +111,9 @@ def node():
             from_pod("172.30.0.1:443", "connected"),
             (from_pod("172.30.0.10:53", "DNS reply"),),
         ),
-        "tunnels": f.Tunnels((peer("n8", 8), peer("n9", 10)), known=5, other_nodes=5),
+        "tunnels": f.Tunnels(
+            (peer("n8", 8, tcp=answered("10.41.8.2:9068", MP0)), peer("n9", 10)), known=5, other_nodes=5
+        ),
         "way_out": f.WayOut(
             (f.NextHop(answered("198.51.100.1", detail="is at 52:54:00:00:00:01"), "52:54:00:00:00:01"),)
         ),

@@ -26,7 +26,14 @@ TRIALS = 11
 PATH_TRIALS = 5
 # By gateway mode.
 PATH_FAULTS = {
-    "shared": ("geneve-blocked", "underlay-narrow", "src-route-lost", "snat-lost", "canary-routes-lost"),
+    "shared": (
+        "geneve-blocked",
+        "underlay-narrow",
+        "tunnel-tcp-spoilt",
+        "src-route-lost",
+        "snat-lost",
+        "canary-routes-lost",
+    ),
     "local": ("masquerade-flushed", "forward-dropped"),
 }
 

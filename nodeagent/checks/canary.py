@@ -9,8 +9,8 @@ from nodeagent.checks.dns_servers import dns_evidence, dns_is_on_this_node, shar
 from nodeagent.checks.layout import bare_address
 from nodeagent.checks.management_port import need_management_port
 from nodeagent.checks.outcomes import CannotLook, NotTried, current, failing, need
+from nodeagent.checks.peers import percent
 from nodeagent.checks.subjects import about_probes
-from nodeagent.checks.tunnels import percent
 from nodeagent.model.addresses import CANARY_PORT, join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, NOT_READ, ApiPaths, Canary, Probe
 from nodeagent.model.facts.canary import DnsFailures

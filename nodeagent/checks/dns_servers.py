@@ -1,7 +1,7 @@
 """Where cluster DNS is served, and whether its servers are to blame for the canary's silence."""
 
 from nodeagent.checks.outcomes import current
-from nodeagent.checks.tunnels import is_up
+from nodeagent.checks.peers import is_up
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, InterfaceAddress, address, interface_address, literal_address, router_of
 from nodeagent.model.report import Evidence
@@ -78,8 +78,9 @@ def _silent_peers(snapshot: Snapshot) -> dict[Address, str]:
     peers = tunnels.peers if tunnels else ()
     others_answer = any(peer.small.ok for peer in peers)
     api_answers = paths is not None and any(probe.ok for probe in paths.all)
+    is_cut_off = len({peer.peer for peer in peers if is_up(peer)}) > 1
     return {
         address(peer.small.target): peer.peer
         for peer in peers
-        if not peer.small.ok and (others_answer or (api_answers and not is_up(peer)))
+        if not peer.small.ok and (others_answer or (api_answers and not (is_cut_off and is_up(peer))))
     }

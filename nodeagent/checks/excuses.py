@@ -67,6 +67,6 @@ def _unless_frozen(fact: Fact[Canary]) -> Fact[Canary]:
 
 
 def _tunnels(tunnels: Tunnels) -> Tunnels:
-    """A tunnel that carries a full-size ping carries small ones, so those were lost by chance."""
-    peers = (replace(peer, small=peer.full) if peer.full.ok and not peer.small.ok else peer for peer in tunnels.peers)
+    """A tunnel that carries a full-size ping, or TCP, is not dead. Its small pings were filtered, or lost by chance."""
+    peers = (replace(p, small=replace(p.small, failed_phase=None)) if p.answers else p for p in tunnels.peers)
     return replace(tunnels, peers=tuple(peers))

@@ -7,12 +7,13 @@ from msgspec.structs import replace
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import is_dpu_host, require_host_networking, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried, current, failing, need, verdict
+from nodeagent.checks.peers import about_peers, evidence_of, is_up, percent, towards_some, trouble
 from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import topology
 from nodeagent.model.addresses import address
-from nodeagent.model.facts import Loss, PeerProbe, Tunnels
+from nodeagent.model.facts import PeerProbe, Tunnels
 from nodeagent.model.reasons import Reason
-from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
+from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
@@ -31,13 +32,15 @@ def by_family(tunnels: Tunnels) -> dict[int, list[PeerProbe]]:
 @check(
     Layer.PROBES,
     Reason.TunnelsUnreachable,
+    Reason.TunnelsDropTCP,
+    Reason.PeerTunnelDown,
     Reason.PeerUnreachable,
     Reason.PathMTUBlackhole,
     Reason.PacketLoss,
     tries=TRAFFIC,
 )
 def tunnels(snapshot: Snapshot) -> Outcome:
-    """Pings of a few other nodes through the overlay, small and at full size."""
+    """Pings, small and at full size, and TCP connections to a few other nodes through the overlay."""
     require_host_networking(snapshot)
     if is_dpu_host(snapshot):
         raise NotTried("a DPU host has no OVN database that lists the other nodes")
@@ -54,111 +57,115 @@ def tunnels(snapshot: Snapshot) -> Outcome:
     if not families:
         raise NotTried("this node's own OVN router does not answer, so a ping cannot reach a tunnel")
     asked = [peer for peers in families.values() for peer in peers]
-    sound = sorted({peer.peer for peer in asked} - {peer.peer for peer in asked if _trouble(peer)})
-    detail = f"{listed(sound) or 'none'} of {counted(fact.known, 'other node')} answered at {asked[0].size} bytes"
-    found = [observation for family, peers in families.items() for observation in _judge(snapshot, family, peers)]
-    outcome = verdict(detail, *found)
-    untried |= {family for family, peers in families.items() if not any(p.small.ok or is_up(p) for p in peers)}
+    sound = sorted({peer.peer for peer in asked} - {peer.peer for peer in asked if trouble(peer)})
+    ways = [f"at {asked[0].size} bytes"] * any(p.full.ok for p in asked) + ["by TCP"] * any(p.passes_tcp for p in asked)
+    detail = f"{listed(sound) or 'none'} of {counted(fact.known, 'other node')} answered {' and '.join(ways)}".strip()
+    found = {family: list(_judge(snapshot, fact, family, peers)) for family, peers in families.items()}
+    outcome = verdict(detail, *(observation for each in found.values() for observation in each))
+    for family, peers in families.items():
+        if not any(peer.answers for peer in peers) and all(each.severity == "info" for each in found[family]):
+            untried.add(family)
     if untried >= families.keys():
-        return replace(outcome, status="skipped", detail="no other node is known to be up", not_tried=(TRAFFIC,))
-    return replace(outcome, not_tried=tuple(f"IPv{family} {TRAFFIC}" for family in sorted(untried)))
+        why = "the only node that is up may be booting" if any(map(is_up, asked)) else "no other node is known to be up"
+        return replace(outcome, status="skipped", detail=why, not_tried=(TRAFFIC,))
+    filtered = (kind for peers in families.values() for kind in _filtered(peers))
+    kinds = (*(f"IPv{family} {TRAFFIC}" for family in sorted(untried)), *dict.fromkeys(filtered))
+    return replace(outcome, not_tried=kinds)
 
 
-def _judge(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Iterator[Observation]:
-    answering = [peer for peer in peers if peer.small.ok]
+def tries_tcp(peers: list[PeerProbe]) -> bool:
+    """False where the peers' firewalls may be all that stops it."""
+    return any(peer.passes_tcp or peer.drops_tcp or peer.loses_connections for peer in peers)
+
+
+def filters_pings(peers: list[PeerProbe]) -> bool:
+    return any(peer.passes_tcp for peer in peers) and not any(peer.full.ok or peer.largest for peer in peers)
+
+
+def _filtered(peers: list[PeerProbe]) -> Iterator[str]:
+    if any(peer.answers for peer in peers) and not tries_tcp(peers):
+        yield "TCP to other nodes"
+    if filters_pings(peers):
+        yield "full-size packets to other nodes"
+
+
+def _judge(snapshot: Snapshot, fact: Tunnels, family: int, peers: list[PeerProbe]) -> Iterator[Observation]:
+    answering = [peer for peer in peers if peer.answers]
     up = [peer for peer in peers if is_up(peer)]
-    troubled = [peer for peer in peers if _trouble(peer)]
-    if up and not answering:
-        yield _cut_off(snapshot, family, up, peers)
+    if len(up) > 1 and not answering:
+        yield _cut_off(family, up, peers)
         return
+    ours = []
+    dropping = [peer for peer in answering if peer.drops_tcp]
+    if dropping and not any(peer.passes_tcp for peer in peers):
+        ours.append(_drops_tcp(snapshot, fact, family, dropping))
     if answering and all(peer.largest for peer in answering):
-        yield _narrow(snapshot, family, answering)
-        troubled = [peer for peer in troubled if not peer.small.ok]
-    if answering and all(peer.loss for peer in answering):
-        yield _lossy(snapshot, family, answering)
-        troubled = [peer for peer in troubled if not peer.small.ok]
-    if troubled:
-        # With no word of them from the API either, this node may as well be the one that is cut off.
-        may_be_ours = not answering and sum(peer.ready is None for peer in peers) > 1
-        yield _some_peers(family, troubled, len(peers), may_be_ours)
+        ours.append(_narrow(snapshot, family, answering))
+    # A peer that takes no connection cannot show that a share of them is lost.
+    by_tcp = any(peer.loses_connections for peer in answering)
+    witnesses = [peer for peer in answering if peer.passes_tcp or peer.loss or not by_tcp]
+    if witnesses and all(peer.loss for peer in witnesses):
+        ours.append(_lossy(snapshot, family, witnesses))
+    yield from ours
+    troubled = [peer for peer in peers if trouble(peer) and not (ours and peer.answers)]
+    yield from towards_some(snapshot, family, troubled, peers)
 
 
-def is_up(peer: PeerProbe) -> bool:
-    return bool(peer.ready or (peer.underlay and peer.underlay.ok))
-
-
-def _trouble(peer: PeerProbe) -> str | None:
-    if not peer.small.ok:
-        return "does not answer"
-    if peer.largest:
-        return f"gets no packet over {peer.largest} bytes"
-    return f"loses {percent(peer.loss)} of packets" if peer.loss else None
-
-
-def percent(*losses: Loss) -> str:
-    return f"{sum(loss.lost for loss in losses) / max(sum(loss.sent for loss in losses), 1):.0%}"
-
-
-def _evidence(family: int, peers: list[PeerProbe]) -> Evidence:
-    return {"family": f"IPv{family}", "peers": listed(p.peer for p in peers), "address": peers[0].small.target}
-
-
-def _ends(snapshot: Snapshot, peers: list[PeerProbe], which: str = "every") -> str:
+def _ends(snapshot: Snapshot, peers: list[PeerProbe]) -> str:
     """With one peer to go by, nothing says which end is at fault."""
-    return f"between {snapshot.node_name} and {peers[0].peer}" if len(peers) == 1 else f"to {which} node that was asked"
+    return f"between {snapshot.node_name} and {peers[0].peer}" if len(peers) == 1 else "to every node that was asked"
 
 
-def _about(family: int, peers: list[PeerProbe]) -> Subject:
-    names, targets = frozenset(peer.peer for peer in peers), frozenset(peer.small.target for peer in peers)
-    return Subject(peers=names, families=frozenset({family}), packets=targets)
-
-
-def _cut_off(snapshot: Snapshot, family: int, up: list[PeerProbe], asked: list[PeerProbe]) -> Observation:
-    beneath = [peer for peer in up if peer.underlay and peer.underlay.ok]
-    evidence = _evidence(family, up) | {"peer": up[0].peer}
-    if beneath:
-        sign = f"the machines' network carries pings, so something drops Geneve ({_GENEVE})"
-        evidence["underlay"] = f"answers at {listed(peer.underlay.target for peer in beneath if peer.underlay)}"
+def _cut_off(family: int, up: list[PeerProbe], asked: list[PeerProbe]) -> Observation:
+    evidence = evidence_of(family, up) | {"peer": up[0].peer}
+    if beneath := [peer.underlay.target for peer in up if peer.underlay and peer.answers_beneath]:
+        sign = f"the machines' network carries other packets, so something drops Geneve ({_GENEVE})"
+        evidence["underlay"] = f"answers at {listed(beneath)}"
     else:
         sign = f"the API has them Ready. Pings on the machines' network are lost too, not only Geneve ({_GENEVE})"
         evidence["underlay"] = "does not answer either"
-    severity: Severity = "critical" if len(up) > 1 else "warning"
-    summary = f"No packet gets through the tunnels {_ends(snapshot, up, 'any')}, though {sign}."
-    return Observation(Reason.TunnelsUnreachable, severity, summary, evidence, about=_about(family, asked))
+    summary = f"No packet gets through the tunnels to any node that was asked, though {sign}."
+    return Observation(Reason.TunnelsUnreachable, "critical", summary, evidence, about=about_peers(family, asked))
+
+
+def _drops_tcp(snapshot: Snapshot, fact: Tunnels, family: int, peers: list[PeerProbe]) -> Observation:
+    evidence = evidence_of(family, peers)
+    summary = (
+        f"TCP connections vanish in the tunnels {_ends(snapshot, peers)}, "
+        "though pings pass there and TCP passes on the machines' network."
+    )
+    if fact.nics:
+        evidence |= {"nic": fact.nics[0].name, "driver": fact.nics[0].driver or "unknown"}
+        cards = listed(f"{nic.name} (driver {nic.driver or 'unknown'})" for nic in fact.nics)
+        summary += f" Suspect the offloads of {cards}."
+    severity: Severity = "critical" if len(peers) > 1 else "warning"
+    return Observation(Reason.TunnelsDropTCP, severity, summary, evidence, about=about_peers(family, peers))
 
 
 def _narrow(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Observation:
     largest, size = max(peer.largest or 0 for peer in peers), peers[0].size
-    evidence: Evidence = {**_evidence(family, peers), "expected": size, "largest_passing": largest}
+    evidence: Evidence = {**evidence_of(family, peers), "expected": size, "largest_passing": largest}
     evidence["ping_size"] = size - PING_HEADERS[family]
     severity: Severity = "critical" if len(peers) > 1 else "warning"
     summary = (
         f"Packets over {largest} bytes vanish in the tunnels {_ends(snapshot, peers)}, and pods send up to {size}. "
         f"The network beneath is {size - largest} bytes too narrow."
     )
-    about = replace(_about(family, peers), packets=frozenset())
+    about = replace(about_peers(family, peers), packets=frozenset())
     return Observation(Reason.PathMTUBlackhole, severity, summary, evidence, about=about)
 
 
 def _lossy(snapshot: Snapshot, family: int, peers: list[PeerProbe]) -> Observation:
     losses = [peer.loss for peer in peers if peer.loss]
-    evidence = _evidence(family, peers) | {"sent": sum(n.sent for n in losses), "lost": sum(n.lost for n in losses)}
-    summary = f"{percent(*losses)} of pings are lost in the tunnels {_ends(snapshot, peers)}."
+    evidence = evidence_of(family, peers) | {"sent": sum(n.sent for n in losses), "lost": sum(n.lost for n in losses)}
+    if all(peer.loses_connections for peer in peers):
+        summary = (
+            f"{percent(*losses)} of new TCP connections are lost in the tunnels {_ends(snapshot, peers)}. "
+            "The loss goes by flow, as when one path of a bond or an ECMP group is dead."
+        )
+    else:
+        summary = f"{percent(*losses)} of probes are lost in the tunnels {_ends(snapshot, peers)}."
     return Observation(Reason.PacketLoss, "warning", summary, evidence, about=about_families(family))
-
-
-def _some_peers(family: int, peers: list[PeerProbe], asked: int, may_be_ours: bool) -> Observation:
-    evidence: Evidence = {**_evidence(family, peers), "peer": peers[0].peer, "asked": asked}
-    if peers[0].underlay:
-        evidence["underlay"] = f"{peers[0].underlay.target}: {peers[0].underlay.detail}"
-    if narrow := [peer.largest for peer in peers if peer.largest]:
-        evidence["largest_passing"] = min(narrow)
-    if losses := [peer.loss for peer in peers if peer.loss]:
-        evidence["loss"] = percent(*losses)
-    troubles = listed(f"{peer.peer} {_trouble(peer)}" for peer in peers)
-    side = "Either they are all off, or this node is cut off" if may_be_ours else "Nothing points at this node"
-    summary, about = f"Through the tunnels, {troubles}. {side}.", _about(family, peers)
-    return Observation(Reason.PeerUnreachable, "info", summary, evidence, about=about, may_be_ours=may_be_ours)
 
 
 @check(Layer.OVN, Reason.EncapAddressWrong)

@@ -3,8 +3,9 @@
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import bare_address, known_node, require_ovn
 from nodeagent.checks.outcomes import NotApplicable, current, failing, need, verdict
+from nodeagent.checks.peers import percent
 from nodeagent.checks.subjects import about_families, about_probes
-from nodeagent.checks.tunnels import PING_HEADERS, percent
+from nodeagent.checks.tunnels import PING_HEADERS
 from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Address, address, literal_address, network
 from nodeagent.model.facts import NextHop, Probe

@@ -1,5 +1,6 @@
 """The one table of which reason explains which: a cause that breaks a part explains the symptoms that need it."""
 
+from nodeagent.checks.dns_servers import some_dns_pod_is_cut_off
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.subjects import about_the_api, about_the_underlay
 from nodeagent.checks.traces import SYMPTOMS
@@ -70,7 +71,7 @@ _TO_THE_VIP = _THROUGH_OVN | _OFF_THE_NODE | P.CONTROLLER | P.LOAD_BALANCER | P.
 _VIP, _POD_VIP, _DNS = (R.ServiceVIPUnreachable,), (R.PodCannotReachVIP,), (R.ClusterDNSUnreachable,)
 _API_SILENT = (R.APIServerUnreachable, R.APIServerBackendDown)
 _API = (*_API_SILENT, R.APIServerRouteMissing, R.APIServerNameUnresolved)
-_PEERS = (R.TunnelsUnreachable, R.PeerUnreachable)
+_PEERS = (R.TunnelsUnreachable, R.TunnelsDropTCP, R.PeerTunnelDown, R.PeerUnreachable)
 _AUDITED = (R.PodPortBroken, R.DuplicatePodAddress, R.PeerRouteStale, R.GatewayRouterRouteMissing)
 _STUCK_PODS = (R.CNIServerDown, R.PodAnnotationMissing, R.PodPortNotBound, R.CNIRequestFailed)
 
@@ -177,6 +178,7 @@ EXCEPTIONS = (
     Rule(_POD_VIP, _DNS, where=c.only_pods_are_cut_off, any_packet=True),
     Rule(_POD_VIP, (R.OutsideUnreachable,), any_packet=True, where=c.api_answers_the_host),
     Rule((R.DefaultRouteMissing,), (R.OutsideUnreachable,)),
+    Rule((R.PeerTunnelDown,), (*_DNS, R.ClusterDNSDegraded), where=some_dns_pod_is_cut_off, any_packet=True),
     # Traces. Whatever explains a probe also explains the drop of its packet.
     *(Rule(TRACED, (each,), c.stopped_the_probe_of(each), intended=True) for each in dict.fromkeys(SYMPTOMS.values())),
     Rule((R.ManagementPortSubnetMismatch,), (R.PacketDroppedByFlow,)),

@@ -1,7 +1,7 @@
 """The fleet's report: verdicts and conflicts, worst first."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from nodeagent.fleet.blame import cut_off_from_api, settle_blame
 from nodeagent.fleet.conflicts import Conflict
 from nodeagent.fleet.silence import with_word_of_peers
+from nodeagent.fleet.splits import Split, find_splits
 from nodeagent.fleet.verdict import Verdict
+from nodeagent.model.facts import Node
 from nodeagent.model.report import Status
 
 FLEET_SCHEMA = 1
@@ -36,10 +38,15 @@ class FleetReport(Struct, frozen=True, kw_only=True):
     nodes: tuple[Verdict, ...]
     notes: tuple[str, ...]  # what limited the survey
     cut_off_from_api: tuple[str, ...] = ()  # nodes that cannot reach an API that most nodes do
+    splits: tuple[Split, ...] = ()
 
 
 def fleet_report(
-    verdicts: Iterable[Verdict], conflicts: Sequence[Conflict], notes: Sequence[str], time: datetime
+    verdicts: Iterable[Verdict],
+    conflicts: Sequence[Conflict],
+    notes: Sequence[str],
+    time: datetime,
+    node_objects: Mapping[str, Node] | None = None,
 ) -> FleetReport:
     by_node = {verdict.node: verdict for verdict in settle_blame(with_word_of_peers(list(verdicts)))}
     # A conflict comes first: it makes a node's own checks fail in ways that the node cannot explain.
@@ -63,6 +70,7 @@ def fleet_report(
         nodes=tuple(nodes),
         notes=tuple(notes),
         cut_off_from_api=tuple(cut_off_from_api(nodes)),
+        splits=find_splits(nodes, node_objects or {}),
     )
 
 

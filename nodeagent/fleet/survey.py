@@ -41,7 +41,8 @@ async def survey(scope: Scope, selector: str | None, progress: Progress) -> Flee
         with progress(len(members)) as advance:
             answers = await agents.each((member.name for member in members), read, advance)
     verdicts = (no_verdict(a.node, a.problem, a.detail) if isinstance(a, AgentError) else a for a in answers.values())
-    return fleet_report(verdicts, find_conflicts(everyone), agents.notes, moment(time.time()))
+    nodes = {member.name: member.node for member in everyone}
+    return fleet_report(verdicts, find_conflicts(everyone), agents.notes, moment(time.time()), nodes)
 
 
 async def _gives_a_short_answer(agents: Agents, node: str) -> bool:

@@ -7,12 +7,13 @@ import click
 
 from nodeagent.fleet.failures import pastable, way_onto
 from nodeagent.fleet.report import WORST_FIRST, FleetReport, Group
+from nodeagent.fleet.splits import Side, Split
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import counted, listed, printable
 
 MOST_NAMES = 5
-MOST_CONFLICTS = 10
+MOST_CONFLICTS = MOST_SPLITS = 10
 MOST_KINDS = 16  # of traffic that was not tried
 _COLOURS = {"critical": "red", "warning": "yellow", "unknown": "yellow", "ok": "green"}
 
@@ -38,6 +39,7 @@ def _headline(report: FleetReport) -> Iterator[str]:
     elif reach[True]:
         yield f"{reach[True]} of {total} can reach the service VIP{silent}."
     yield from _other_traffic(report.nodes, total)
+    yield from _splits(report.splits)
     yield from _not_tried(report.nodes, total)
     yield from _blame(report, total)
 
@@ -52,6 +54,19 @@ def _other_traffic(nodes: Sequence[Verdict], total: str) -> Iterator[str]:
         ),
     }
     yield from (f"On {number} of {total}, {what}." for what, number in failures.items() if number)
+
+
+def _splits(splits: Sequence[Split]) -> Iterator[str]:
+    for split in splits[:MOST_SPLITS]:
+        yield f"The tunnels fail between {' and '.join(map(_side, split.sides))}."
+    if len(splits) > MOST_SPLITS:
+        yield f"And between {len(splits) - MOST_SPLITS} more groups; -o json has them all."
+
+
+def _side(side: Side) -> str:
+    if side.name or len(side.nodes) > 1:
+        return f"{side.name or counted(len(side.nodes), 'node')} ({_names(side.nodes)})"
+    return _names(side.nodes)
 
 
 def _not_tried(nodes: Sequence[Verdict], total: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ _LABEL_PREFIXES = (
     "kubernetes.io/os",
     "node.openshift.io/os_id",
     "node.kubernetes.io/instance-type",
+    "topology.kubernetes.io/zone",
 )
 _LABEL_NAMES = ("dpu", "dpu-host")
 

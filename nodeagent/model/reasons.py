@@ -102,6 +102,8 @@ class Reason(StrEnum):
     PathMTUBlackhole = auto()
     PacketLoss = auto()
     TunnelsUnreachable = auto()
+    TunnelsDropTCP = auto()
+    PeerTunnelDown = auto()
     PeerUnreachable = auto()
     APIServerNameUnresolved = auto()
     APIServerProxyDown = auto()

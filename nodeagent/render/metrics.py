@@ -11,9 +11,9 @@ from prometheus_client.openmetrics import exposition as openmetrics
 
 from nodeagent import __version__
 from nodeagent.checks.outcomes import current
-from nodeagent.checks.tunnels import by_family
+from nodeagent.checks.tunnels import by_family, filters_pings, tries_tcp
 from nodeagent.diagnosis.history import unseen
-from nodeagent.model.facts import OVS_PROCESSES, Facts, Probe
+from nodeagent.model.facts import OVS_PROCESSES, Facts, PeerProbe, Probe
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, CheckStatus, Report, Status
 from nodeagent.model.snapshot import Assessment
@@ -23,6 +23,7 @@ Sample = tuple[dict[str, str], float]
 
 _OPENMETRICS_END = b"# EOF\n"
 _MOST_KINDS_OF_TRAFFIC = 16
+_MOST_PEERS, _STEADY_PEERS = 10, 3
 
 
 class MetricsPage:
@@ -200,6 +201,7 @@ def _probes(facts: Facts) -> Iterator[Metric]:
             for phase, seconds in probe.seconds.items()
         ),
     )
+    yield _gauge("peer_unreachable", "1 for a few peers that fail now, with what fails.", _unreached_peers(facts))
     counts = sorted((facts.probe_counts.value or {}).items())
     yield _counter("probes", "Attempts, retries included.", (({"probe": kind}, n.attempts) for kind, n in counts))
     yield _counter("probe_failures", "Attempts that failed.", (({"probe": kind}, n.failures) for kind, n in counts))
@@ -210,8 +212,27 @@ def _tunnel_results(facts: Facts) -> dict[tuple[str, str], bool]:
     tunnels, results = current(facts.tunnels), {}
     for family, peers in by_family(tunnels).items() if tunnels else ():
         results["tunnel", f"ipv{family}"] = any(peer.answers for peer in peers)
-        results["tunnel_mtu", f"ipv{family}"] = any(peer.full.ok for peer in peers)
+        if not filters_pings(peers):
+            results["tunnel_mtu", f"ipv{family}"] = any(peer.full.ok for peer in peers)
+        if tries_tcp(peers) or not results["tunnel", f"ipv{family}"]:
+            results["tunnel_tcp", f"ipv{family}"] = any(peer.passes_tcp for peer in peers)
     return results
+
+
+def _unreached_peers(facts: Facts) -> list[Sample]:
+    tunnels = current(facts.tunnels)
+    if tunnels is None:
+        return []
+    unreached = list(dict.fromkeys((peer.peer, path) for peer in tunnels.peers if (path := _failing_path(peer))))
+    # In a large cluster only the first are asked in every round. The others would make ever new series.
+    most = _MOST_PEERS if tunnels.known < _MOST_PEERS else _STEADY_PEERS
+    return [({"peer": peer, "path": path}, 1) for peer, path in sorted(unreached[:most])]
+
+
+def _failing_path(peer: PeerProbe) -> str | None:
+    if not peer.answers:
+        return "tunnel" if peer.answers_beneath or not peer.underlay else "underlay"
+    return "tcp" if peer.drops_tcp else "full_size" if peer.largest else "loss" if peer.loss else None
 
 
 def _host(facts: Facts, restarts: dict[str, int]) -> Iterator[Metric]:

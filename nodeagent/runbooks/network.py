@@ -4,6 +4,12 @@ from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
 
 _FLEET = on_cluster("See which other nodes report it.", "nodeagent fleet")
+_COUNT_LOST_CONNECTIONS = Step(
+    "Count how many of 20 new connections time out. Each may take another path, and a refusal is a pass.",
+    "curl -sSI -H 'Connection: close' --connect-timeout 0.9 -m 2 --stderr - http://{target}/healthz'?[1-20]'"
+    " | grep -c '(28)'",
+    needs="target",
+)
 
 RUNBOOKS = {
     Reason.DefaultRouteMissing: Runbook(
@@ -93,15 +99,21 @@ RUNBOOKS = {
         "Three runs of probes in a row each lost packets, towards every other node that answers or every API server.",
         "Connections are slow to open, and some time out. DNS lookups take seconds.",
         (
-            Step("Confirm it.", "ping -q -c 100 -i 0.05 {address}"),
+            Step("Confirm it. A dead path of several takes all pings or none.", "ping -q -c 100 -i 0.05 {address}"),
+            _COUNT_LOST_CONNECTIONS,
             Step("Look for errors and drops on the uplink, and for a rate limit.", "ip -s link; tc -s qdisc"),
         ),
-        (Step("Check the cable, the bond's members, the switch port, and any bandwidth limit on this machine."),),
+        (
+            Step("Check the cable, the bond's members, the switch port, and any bandwidth limit on this machine."),
+            Step(
+                "If the loss goes by flow, one member of a bond or one ECMP path drops packets while its link is up. "
+                "Find it by the switch's counters, and take it out of its group."
+            ),
+        ),
         hop=Place.NETWORK,
     ),
     Reason.TunnelsUnreachable: Runbook(
-        "No other node answers through the overlay, though they are Ready or answer on the machines' network. "
-        "With only one such node it is a warning, because the fault may be at either end.",
+        "No other node answers through the overlay, though they are Ready or answer on the machines' network.",
         "Pods on this node cannot reach pods on other nodes, including cluster DNS and most services.",
         (
             Step("Confirm it.", "ping -c 3 -I ovn-k8s-mp0 {address}"),
@@ -117,9 +129,60 @@ RUNBOOKS = {
         ),
         hop=Place.TUNNEL,
     ),
+    Reason.TunnelsDropTCP: Runbook(
+        "Pings pass through the tunnels and TCP does not, though the same connection passes on the machines' network. "
+        "The usual cause is a NIC or driver that miscomputes the checksums of Geneve packets. With only one peer to go "
+        "by it is a warning, because the fault may be at either end.",
+        "Pods on this node cannot connect to pods on other nodes, nor those to them.",
+        (
+            Step("Confirm it: this times out. Any answer or refusal is a pass.", "curl -gsSI -m 3 http://{target}/"),
+            Step(
+                "See the NIC's driver, firmware and offloads.",
+                "ethtool -i {nic}; ethtool -k {nic} | grep -E 'udp_tnl|checksum'",
+            ),
+            Step(
+                "Here and on a peer, run this twice. It rises where damaged packets arrive.", "nstat -asz '*CsumErrors'"
+            ),
+            _FLEET,
+        ),
+        (
+            Step(
+                "Turn the tunnel offloads off until the next reboot, on each member of a bond (untried on a real NIC).",
+                "ethtool -K {nic} tx-udp_tnl-segmentation off tx-udp_tnl-csum-segmentation off",
+                disruptive=True,
+            ),
+            Step("If that is not enough, turn off its checksums too.", "ethtool -K {nic} tx off", disruptive=True),
+            Step("If either helps, keep it in the NIC's NetworkManager profile, and update the driver or firmware."),
+            Step(
+                "If neither does, turn them on again. Look for a firewall that inspects Geneve, or for a rule on the "
+                "nodes that drops TCP from ovn-k8s-mp0."
+            ),
+        ),
+        hop=Place.TUNNEL,
+    ),
+    Reason.PeerTunnelDown: Runbook(
+        "For two minutes, a node that is up has not answered through the tunnel, or has lost TCP connections there. "
+        "It reports no critical cause of its own, so the fault is likely between the two, as in a split between zones.",
+        "Pods on this node and pods on that one cannot rely on reaching each other.",
+        (
+            Step("Confirm it.", "ping -c 3 -I ovn-k8s-mp0 {address}"),
+            _COUNT_LOST_CONNECTIONS,
+            on_cluster("See which groups of nodes cannot reach each other.", "nodeagent fleet"),
+            on_cluster("Read the other end's report.", "nodeagent diagnose --node {peer}"),
+            Step("On both, see whether Geneve packets arrive.", "timeout 15 tcpdump -nn -c 20 -i any udp port 6081"),
+        ),
+        (
+            Step(
+                "Allow UDP 6081 between the groups, in both directions: in security groups, network ACLs and routers. "
+                "With IPsec, also allow ESP, UDP 500 and UDP 4500."
+            ),
+            Step("If only some connections are lost, look for a dead ECMP path between the groups."),
+        ),
+        hop=Place.TUNNEL,
+    ),
     Reason.PeerUnreachable: Runbook(
-        "Some other nodes do not answer through the overlay, or lose packets or large ones. Nothing points at this "
-        "node. It is normal while a node reboots.",
+        "Some other nodes do not answer through the overlay, or lose packets, large ones or TCP. Nothing points at "
+        "this node. It is normal while a node reboots.",
         "Pods on this node cannot rely on pods on those nodes.",
         (on_cluster("See whether that node is up.", "{kubectl} get node {peer}"), _FLEET),
         (Step("Read that node's report. If it is ok, check the network between the two.", where="cluster"),),

@@ -106,9 +106,12 @@ def _canary_outcomes(canary: facts.Canary) -> object:
 
 def _tunnel_states(tunnels: facts.Tunnels) -> object:
     """Which sound peers were asked changes in every round."""
-    states = [(p.peer, p.small.target, p.small.ok, p.largest, bool(p.loss), p.ready, p.underlay) for p in tunnels.peers]
-    troubled = sorted((state for state in states if state[2:5] != (True, None, False)), key=lambda state: state[:2])
-    return troubled, len(troubled) < len(states), tunnels.known, tunnels.other_nodes, tunnels.untried_families
+    troubled = sorted(
+        (peer for peer in tunnels.peers if not peer.answers or peer.drops_tcp or peer.largest or peer.loss),
+        key=lambda peer: (peer.peer, peer.small.target),
+    )
+    states = [(p.peer, p.answers, p.drops_tcp, p.largest, bool(p.loss), p.ready, p.underlay, p.word) for p in troubled]
+    return states, len(troubled) < len(tunnels.peers), tunnels.known, tunnels.other_nodes, tunnels.untried_families
 
 
 class Board:

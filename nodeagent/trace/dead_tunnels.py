@@ -19,8 +19,8 @@ def dead_tunnels(fact: Fact[Tunnels]) -> tuple[DeadTunnel, ...]:
     dead = []
     for family in sorted({4, 6} - set(fact.value.untried_families)):
         asked = [peer for peer in fact.value.peers if address(peer.small.target).version == family]
-        silent = [peer for peer in asked if not peer.small.ok]
-        if silent == asked and any(peer.ready or (peer.underlay and peer.underlay.ok) for peer in silent):
+        silent = [peer for peer in asked if not peer.answers]
+        if silent == asked and any(peer.ready or peer.answers_beneath for peer in silent):
             dead.append(DeadTunnel(family))
         else:
             dead += (DeadTunnel(family, (p.peer, *([p.underlay.target] if p.underlay else []))) for p in silent)

@@ -56,6 +56,23 @@ def lossy(n):
     return replace(sound(n), loss=A_THIRD)
 
 
+def connected(n, **fields):
+    return replace(sound(n), tcp=answered(f"10.41.{2 * n}.2:9068", MP0), **fields)
+
+
+def no_tcp(n, **fields):
+    controls = {"underlay_tcp": answered(f"198.51.100.{n}:9068", None), "host_ping": answered(f"10.41.{2 * n}.2", MP0)}
+    return replace(sound(n), tcp=silent(f"10.41.{2 * n}.2:9068", MP0), **controls | fields)
+
+
+def firewalled(n):
+    return no_tcp(n, underlay_tcp=silent(f"198.51.100.{n}:9068", None))
+
+
+def saying(probe, answered=True, **word):
+    return replace(probe, word=f.PeerWord(answered, **word))
+
+
 def peers(*probes):
     return edit("tunnels", peers=probes)
 
@@ -83,6 +100,7 @@ SILENT_GATEWAY = silent("198.51.100.1", phase="echo")
 IMPOSTOR = edit("way_out", claims=(f.AddressClaim("198.51.100.7", "52:54:00:00:0b:ad", "br-ex"),))
 BLACKHOLE = facts(api_wire=f.ApiWire(silent(SERVERS[0], phase="tls"), 536))
 API_LOSS = facts(api_wire=f.ApiWire(loss=A_THIRD, lossy_servers=SERVERS))
+NIC = edit("tunnels", nics=(f.Nic("ens5", "vmxnet3"),))
 PEER_NOTE = ["PeerUnreachable info"]
 
 # The first finding, what makes it, a look-alike, and all that the look-alike may show.
@@ -94,7 +112,34 @@ CASES = [
         [peers(off(8, ready=False), off(9))],
         PEER_NOTE,
     ),
-    ("TunnelsUnreachable warning", [peers(blocked(8), off(9))], [peers(off(8, ready=False))], PEER_NOTE),
+    ("TunnelsDropTCP critical", [NIC, peers(no_tcp(8), no_tcp(9))], [peers(no_tcp(8), connected(9))], PEER_NOTE),
+    ("TunnelsDropTCP critical", [NIC, peers(no_tcp(8), no_tcp(9))], [peers(firewalled(8), firewalled(9))], []),
+    ("TunnelsDropTCP warning", [NIC, peers(no_tcp(8))], [peers(no_tcp(8, host_ping=off(8).small))], []),
+    ("PeerTunnelDown warning", [peers(saying(blocked(8)))], [peers(blocked(8))], PEER_NOTE),
+    (
+        "PeerTunnelDown warning",
+        [peers(saying(blocked(8), answered=False), sound(9))],
+        [peers(saying(blocked(8), cause="TunnelsUnreachable"), sound(9))],
+        PEER_NOTE,
+    ),
+    (
+        "PeerTunnelDown warning",
+        [peers(saying(blocked(8), ready=True), off(9))],
+        [peers(saying(blocked(8), ready=False), sound(9))],
+        PEER_NOTE,
+    ),
+    (
+        "PeerTunnelDown warning",
+        [peers(saying(no_tcp(8)), connected(9))],
+        [peers(saying(no_tcp(8), has_sound_tcp=True), connected(9))],
+        PEER_NOTE,
+    ),
+    (
+        "PeerTunnelDown warning",
+        [peers(saying(lossy(8)), sound(9))],
+        [peers(saying(lossy(8), answered=False), sound(9))],
+        PEER_NOTE,
+    ),
     ("PathMTUBlackhole critical", [peers(narrow(8), narrow(9))], [peers(narrow(8), sound(9))], PEER_NOTE),
     ("PathMTUBlackhole warning", [peers(narrow(8))], [peers(sound(8))], []),
     ("PathMTUBlackhole critical", [BLACKHOLE, api_fails("tls")], [BLACKHOLE], []),
@@ -136,7 +181,19 @@ def test_the_finding_says_what_the_underlay_does_and_names_the_port():
     [finding] = report(peers(blocked(8), blocked(9))).findings
     assert finding.evidence["underlay"] == "answers at 198.51.100.8, 198.51.100.9"
     assert "UDP 6081" in finding.summary
-    assert "between n7 and n8" in report(peers(blocked(8))).findings[0].summary
+    assert "between n7 and n8" in report(peers(saying(blocked(8)))).findings[0].summary
+
+
+def test_dropped_tcp_leads_to_the_nic():
+    [finding] = report(NIC, peers(no_tcp(8), no_tcp(9))).findings
+    assert "ens5 (driver vmxnet3)" in finding.summary
+    assert any((step.command or "").startswith("ethtool -K ens5 tx-udp_tnl") for step in finding.next_steps)
+
+
+def test_a_restart_of_the_agent_does_not_clear_a_split():
+    before = assess(made(peers(saying(blocked(8)), sound(9))))
+    restarted = replace(made(peers(blocked(8), sound(9))), memory=before.memory)
+    assert story(assess(restarted).report) == ["PeerTunnelDown warning"]
 
 
 def test_a_peers_trouble_is_the_evidence():
@@ -152,8 +209,9 @@ def test_a_peers_trouble_is_the_evidence():
         facts(tunnels=f.Tunnels(other_nodes=5)),
         facts(tunnels=f.Tunnels(known=5, untried_families=(4,))),
         peers(off(8), off(9)),
+        peers(blocked(8)),
     ],
-    ids=["own router silent", "no pings allowed", "no overlay", "router silent meanwhile", "all peers off"],
+    ids=["own router silent", "no pings allowed", "no overlay", "router silent meanwhile", "all peers off", "booting"],
 )
 def test_tunnels_that_prove_nothing_are_not_tried(step):
     verdict = report(peers(blocked(8), blocked(9)), step)
@@ -226,6 +284,8 @@ def test_a_central_southbound_database_goes_down_with_the_control_plane(remote, 
     ("steps", "broken"),
     [
         ([peers(blocked(8), blocked(9))], {"other nodes": "tunnels"}),
+        ([peers(no_tcp(8), no_tcp(9))], {"other nodes": "tunnels"}),
+        ([peers(saying(blocked(8)), sound(9))], {"other nodes": "tunnels"}),
         ([peers(lossy(8), lossy(9))], {"other nodes": "network"}),
         ([api_fails("tls"), BLACKHOLE], {"services": "network"}),
         ([peers(off(8), sound(9))], {}),

@@ -59,6 +59,21 @@ def test_one_fault_gives_one_alert_that_names_the_node_and_the_cause(check):
     )
 
 
+def test_a_split_gives_one_alert_however_small_its_sides(check):
+    split = "PeerTunnelDown"
+    sides = [Node([Fault(split, (start, 30), severity="warning")]) for start in (10, 12)]
+    words = {
+        "summary": f"Some nodes cannot reach each other: {split}",
+        "description": f"2 nodes report {split}, so look at the network between them. `nodeagent fleet` shows the "
+        "sides, and `nodeagent diagnose --node NAME` has the fix.",
+        "nodes": "w0, w1",
+        "runbook": f"nodeagent explain {split}",
+    }
+    fired = alert("ClusterFault", reason=split)
+    check(among_healthy(*sides, total=9), ever=[fired], at={33: []}, texts=[text(fired, 20, words, scope="node")])
+    check(among_healthy(sides[0]), ever=[node_fault(split, impact="warning")])
+
+
 def test_a_cluster_of_one_node_gets_the_node_alert(check):
     check([Node([Fault(MISMATCH)])], ever=[node_fault(MISMATCH)])
 

@@ -19,9 +19,9 @@ BAD = ("warning", "critical")
 
 
 @contextmanager
-def agents_of(lab):
+def agents_of(lab, interval="2s"):
     with ExitStack() as stack:
-        options = ("--interval", "2s", "--log-window", "15s", "--kubeconfig", lab.agent_kubeconfig)
+        options = ("--interval", interval, "--log-window", "15s", "--kubeconfig", lab.agent_kubeconfig)
         agents = [stack.enter_context(node.agent(*options)) for node in lab.nodes]
         for agent in agents:
             agent.wait_until_informed()
@@ -47,7 +47,10 @@ def as_id(value):
 
 @pytest.mark.parametrize(
     ("options", "fault"),
-    [(CLUSTER, "geneve-blocked"), (CLUSTER, "underlay-narrow"), (CLUSTER, "uplink-lossy"), (CENTRAL, "geneve-blocked")],
+    [
+        *((CLUSTER, fault) for fault in ("geneve-blocked", "underlay-narrow", "uplink-lossy", "even-path-dead")),
+        (CENTRAL, "geneve-blocked"),
+    ],
     ids=as_id,
 )
 def test_one_bad_port_marks_that_node_alone(labs, options, fault):
@@ -63,6 +66,38 @@ def test_one_bad_port_marks_that_node_alone(labs, options, fault):
             assert [report["status"] for report in others] == ["ok", "ok"]
 
 
+def notes(agent, words):
+    def has_them(report):
+        return "PeerUnreachable" in reasons(report) and words in finding(report, "PeerUnreachable")["summary"]
+
+    return agent.wait_for(lambda report: is_not_marked(report) and has_them(report), LONGEST_WAIT)
+
+
+def test_a_peer_is_asked_whose_fault_it_is(labs):
+    """The wait before that is 24 intervals."""
+    lab = labs(**CLUSTER)
+    with agents_of(lab, "0.5s") as agents:
+        with inject(lab.node, "tunnel-tcp-spoilt"):
+            report = agents[0].wait_for(lambda report: causes(report) == ("TunnelsDropTCP",))
+            assert (report["status"], report["findings"][0]["evidence"]["driver"]) == ("critical", "veth")
+            assert agents[0].metrics()['nodeagent_probe_success{probe="tunnel_tcp",target="ipv4"}'] == 0
+            for peer in agents[1:]:
+                notes(peer, "w0 answers pings but no TCP (it reports TunnelsDropTCP)")
+        for agent in agents:
+            agent.wait_for(lambda report: not reasons(report))
+        with inject(lab.node, "peer-mp0-firewalled"):
+            notes(agents[0], "this is its firewall")
+        agents[0].wait_for(lambda report: not reasons(report))
+        with inject(lab.node, "tunnels-split"):
+            for agent, far in zip(agents, ("w1", "w0"), strict=False):
+                report = agent.wait_for(lambda report: causes(report) == ("PeerTunnelDown",), LONGEST_WAIT)
+                assert report["findings"][0]["evidence"]["peer_says"] == "no critical cause of its own"
+                assert agent.metrics()[f'nodeagent_peer_unreachable{{path="tunnel",peer="{far}"}}'] == 1
+            assert is_not_marked(agents[2].report())
+            one_shot = lab.node.diagnose("--kubeconfig", lab.agent_kubeconfig)
+            assert "PeerTunnelDown" in one_shot.stdout.splitlines()[0], one_shot.stdout
+
+
 @pytest.mark.parametrize(
     ("fault", "status"),
     [
@@ -70,6 +105,7 @@ def test_one_bad_port_marks_that_node_alone(labs, options, fault):
         ("canary-policy", "ok"),
         ("switch-lb-lost", "ok"),
         ("peer-off", "ok"),
+        ("peers-firewalled", "ok"),
         ("dns-servers-stopped", None),
         ("api-server-stopped", None),
     ],

@@ -1,16 +1,32 @@
 """Which peers are asked, and what counts as lasting loss."""
 
 import random
+from collections import Counter
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
-from nodeagent.model.facts import Loss
-from nodeagent.sources.peers import tunnels
+from nodeagent.model.facts import Loss, PeerWord
+from nodeagent.settings import Settings
+from nodeagent.sources.peers import sending, tunnels
+from nodeagent.sources.peers.knocks import Knocked
 from nodeagent.sources.peers.nodes import PeerNodes
 from nodeagent.sources.peers.rotation import ROUNDS_OF_SUSPICION, WHEN_ONE_FAILS, Rotation, Suspect
 from nodeagent.sources.probes.loss import LossMeter
 from nodeagent.sources.probes.ping import Volley
 from tests import made_up
+
+SOUND, BROKEN = PeerWord(True), PeerWord(True, "OVSDown")
+
+
+def always(*_):
+    return True
+
+
+def never(*_):
+    return False
 
 
 def names(count):
@@ -67,8 +83,11 @@ def test_loss_must_last(lost, loss):
 
 
 @pytest.fixture
-def verdicts(board, settings, monkeypatch):
-    """The findings of each round in a cluster of 100 peers, which no lab has. `passes` decides each ping's fate."""
+def verdicts(board, monkeypatch):
+    """The findings of each round in a cluster of 100 peers, which no lab has. The rounds are 5 s apart.
+
+    `passes` decides each ping's fate, `connects` each connection's, and `beneath` that of both on the underlay.
+    """
     random.seed(1)
     healthy = made_up.node().facts
     for name in ("kernel", "switch"):
@@ -76,26 +95,52 @@ def verdicts(board, settings, monkeypatch):
     board.peer_subnets.set([(f"n{number:02}", f"10.42.{number}.0/24") for number in range(100)], valid_for=None)
     board.peer_addresses.set({f"n{number:02}": f"198.51.100.{number}" for number in range(100)}, valid_for=None)
 
-    async def run(rounds, passes, own_router=True):
-        async def volley(address, sizes, timeout, *, spread=0, hurry=0, overlay=True):
-            number = int(address.split(".")[2]) if address.startswith("10.42.") else None
-            others = own_router or not overlay
-            return Volley(address, 1400, [(n, others if number is None else passes(number, n)) for n in sizes(1400)])
+    async def run(rounds, passes=always, own_router=True, connects=None, beneath=always, says=SOUND):
+        def fate(address, size=None):
+            run.sent[len(seen)] += 1
+            *_, subnet, host = map(int, address.split("."))
+            if address.startswith("198."):
+                return beneath(host, size)
+            if not address.startswith("10.42."):
+                return own_router
+            return passes(subnet, size or 60) if size or not connects else connects(subnet)
 
-        monkeypatch.setattr(tunnels, "volley", volley)
-        source, seen = tunnels.TunnelSource(settings, board, PeerNodes("n7", lambda: None)), []
+        async def volley(address, sizes, timeout, **_):
+            return Volley(address, 1400, [(size, fate(address, size)) for size in sizes(1400)])
+
+        def knocks(address, port, **_):
+            fates = []
+
+            async def send(count, spread=0):
+                fates.extend(fate(address) for _ in range(count))
+
+            async def result(timeout):
+                return Knocked(f"{address}:{port}", len(fates), sum(fates), fates.count(False))
+
+            return nullcontext(SimpleNamespace(send=send, result=result))
+
+        async def ask_agent(*_):
+            return says
+
+        seen, run.sent, run.not_tried = [], Counter(), set()
+        monkeypatch.setattr(sending, "volley", volley)
+        monkeypatch.setattr(sending, "Knocks", knocks)
+        monkeypatch.setattr(tunnels, "ask_agent", ask_agent)
+        monkeypatch.setattr(tunnels, "time", SimpleNamespace(monotonic=lambda: 5.0 * len(seen)))
+        source = tunnels.TunnelSource(Settings(node_name="n7"), board, PeerNodes("n7", lambda: None))
         for _ in range(rounds):
             await source.look()
-            findings = made_up.report(made_up.facts(tunnels=board.tunnels.value)).findings
-            seen.append({finding.reason for finding in findings if finding.severity != "info"})
+            report = made_up.report(made_up.facts(tunnels=board.tunnels.value))
+            seen.append({finding.reason for finding in report.findings if finding.severity != "info"})
+            run.not_tried.update(kind for kind in report.not_tried if "other nodes" in kind)
         return seen
 
     return run
 
 
 @pytest.mark.parametrize("fault", [lambda size: size <= 1300, lambda size: False], ids=["narrow", "blocked"])
-async def test_a_third_of_the_peers_with_one_fault_is_never_blamed_on_this_node(verdicts, fault):
-    assert set().union(*await verdicts(300, lambda peer, size: peer >= 33 or fault(size))) == set()
+async def test_a_third_of_the_peers_with_a_fault_of_their_own_is_never_blamed_on_this_node(verdicts, fault):
+    assert set().union(*await verdicts(300, lambda peer, size: peer >= 33 or fault(size), says=BROKEN)) == set()
 
 
 @pytest.mark.parametrize("share", [0.12, 0.3])
@@ -118,3 +163,55 @@ async def test_no_peer_is_pinged_while_the_own_router_is_known_to_be_silent(verd
 async def test_lost_small_pings_are_recorded_and_are_no_dead_tunnel(verdicts, board):
     assert await verdicts(1, lambda peer, size: size == 1400) == [set()]
     assert {(peer.small.ok, peer.full.ok) for peer in board.tunnels.value.peers} == {(False, True)}
+
+
+async def test_a_healthy_round_is_twelve_packets(verdicts):
+    assert await verdicts(5) == [set()] * 5
+    assert (set(verdicts.sent.values()), verdicts.not_tried) == ({12}, set())
+
+
+async def test_dropped_tcp_is_found_in_the_first_round_with_a_bounded_number_of_packets(verdicts):
+    assert await verdicts(40, connects=never) == [{"TunnelsDropTCP"}] * 40
+    assert max(verdicts.sent.values()) < 750
+
+
+async def test_the_peers_firewalls_leave_tcp_untried_and_cost_little(verdicts):
+    assert await verdicts(60, connects=never, beneath=lambda peer, size: bool(size)) == [set()] * 60
+    assert (verdicts.not_tried, max(verdicts.sent.values())) == ({"TCP to other nodes"}, 30)
+
+
+@pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
+@pytest.mark.parametrize("pings", [always, never, lambda peer, size: peer % 2], ids=["pass", "lost", "some"])
+async def test_a_dead_path_is_steady_loss_whichever_the_pings_take(verdicts, share, pings):
+    seen = await verdicts(60, pings, connects=lambda peer: random.random() >= share)
+    assert (set().union(*seen), seen[10:]) == ({"PacketLoss"}, [{"PacketLoss"}] * 50)
+
+
+async def test_filtered_pings_are_no_outage_where_tcp_passes(verdicts, board):
+    filtered = replace(made_up.silent("10.41.6.1", phase="echo"), filtered=True)
+    board.routers.set((filtered,), valid_for=None)
+    assert await verdicts(5, never, own_router=False, connects=always) == [set()] * 5
+    assert verdicts.not_tried == {"full-size packets to other nodes"}
+    assert await verdicts(1, never, own_router=False) == [set()]
+    assert verdicts.not_tried == {"traffic to other nodes"}
+
+
+def in_this_zone(peer, size=None):
+    return peer % 3 > 0
+
+
+@pytest.mark.parametrize("fault", [{"passes": in_this_zone}, {"connects": in_this_zone}], ids=["all", "tcp"])
+async def test_a_split_counts_after_two_minutes_and_then_holds(verdicts, fault):
+    seen = await verdicts(200, **fault)
+    assert (seen[:24], seen[27:]) == ([set()] * 24, [{"PeerTunnelDown"}] * 173)
+    assert max(verdicts.sent.values()) < 750
+
+
+async def test_nodes_that_are_off_do_not_hide_a_split(verdicts):
+    seen = await verdicts(150, lambda peer, size: peer % 2 and peer != 1, beneath=lambda peer, size: peer % 2)
+    assert seen[-50:] == [{"PeerTunnelDown"}] * 50
+
+
+async def test_a_peer_that_is_turned_off_meanwhile_is_no_split(verdicts):
+    seen = await verdicts(60, in_this_zone, beneath=lambda peer, size: len(verdicts.sent) < 20)
+    assert seen == [set()] * 60

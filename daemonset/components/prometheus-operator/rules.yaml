@@ -134,10 +134,12 @@ spec:
           expr: |
             group by (node) (node_reason:nodeagent_standing_cause:severity{scope="node"} == 2)
 
+        # A split marks both of its sides, however small they are, and is one fault.
         - record: reason:nodeagent_widespread_cause:count
           expr: |
             count by (reason, scope) (node_reason:nodeagent_standing_cause:severity{reason!="APIServerBackendDown"})
             >= scalar(:nodeagent_most_nodes:count)
+            or count by (reason, scope) (node_reason:nodeagent_standing_cause:severity{reason="PeerTunnelDown"}) >= 2
 
         - record: reason:nodeagent_widespread_critical_cause:count
           expr: |
@@ -191,10 +193,14 @@ spec:
           labels:
             severity: critical
           annotations: &cluster-fault
-            summary: "Most nodes report {{ $labels.reason }}"
+            summary: >-
+              {{ if eq $labels.reason "PeerTunnelDown" }}Some nodes cannot reach each other:{{ else }}Most nodes
+              report{{ end }} {{ $labels.reason }}
             description: >-
-              {{ $value }} nodes report {{ $labels.reason }}, so look for what they share: the control plane, an upgrade
-              or a change of configuration. `nodeagent fleet` lists them, and `nodeagent diagnose --node NAME` has the fix.
+              {{ $value }} nodes report {{ $labels.reason }}, so look {{ if eq $labels.reason "PeerTunnelDown" }}at the
+              network between them. `nodeagent fleet` shows the sides{{ else }}for what they share: the control plane, an
+              upgrade or a change of configuration. `nodeagent fleet` lists them{{ end }}, and
+              `nodeagent diagnose --node NAME` has the fix.
             nodes: &nodes-with-cause >-
               {{ range $i, $s := printf "node_reason:nodeagent_standing_cause:severity{reason=%q}" $labels.reason | query
               | sortByLabel "node" }}{{ if lt $i 5 }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }}

@@ -41,7 +41,9 @@ from nodeagent.model.facts.network import AddressClaim as AddressClaim
 from nodeagent.model.facts.network import ApiWire as ApiWire
 from nodeagent.model.facts.network import Loss as Loss
 from nodeagent.model.facts.network import NextHop as NextHop
+from nodeagent.model.facts.network import Nic as Nic
 from nodeagent.model.facts.network import PeerProbe as PeerProbe
+from nodeagent.model.facts.network import PeerWord as PeerWord
 from nodeagent.model.facts.network import Tunnels as Tunnels
 from nodeagent.model.facts.network import WayOut as WayOut
 from nodeagent.model.facts.ovnkube import Container as Container

@@ -11,8 +11,21 @@ class Loss(Value, frozen=True):
     lost: int
 
 
+class PeerWord(Value, frozen=True):
+    """What a peer's agent, and the API, say of that peer."""
+
+    answered: bool = False  # its agent did
+    cause: str | None = None  # a grave one of its own
+    has_sound_tcp: bool = False  # its connections through the tunnels pass, to every peer that it asks
+    ready: bool | None = None
+
+    @property
+    def is_excuse(self) -> bool:
+        return bool(self.cause) or self.ready is False
+
+
 class PeerProbe(Value, frozen=True):
-    """Pings of one other node through the overlay, in one address family."""
+    """Pings of, and connections to, one other node through the overlay, in one address family."""
 
     peer: str
     small: Probe
@@ -23,10 +36,43 @@ class PeerProbe(Value, frozen=True):
     # These two are asked only of a peer that is silent.
     underlay: Probe | None = None  # a ping of its tunnel address
     ready: bool | None = None
+    tcp: Probe | None = None  # to its management port. A refusal is a pass
+    # These two are asked only where no such connection passes.
+    underlay_tcp: Probe | None = None  # the same, to its tunnel address
+    host_ping: Probe | None = None  # of its management port
+    loses_connections: bool = False  # `loss` is of those, and not of pings
+    word: PeerWord | None = None  # asked only once the tunnel has failed for a while
+
+    @property
+    def answers_pings(self) -> bool:
+        return self.small.ok or self.full.ok
+
+    @property
+    def passes_tcp(self) -> bool:
+        return _passed(self.tcp)
 
     @property
     def answers(self) -> bool:
-        return self.small.ok or self.full.ok
+        return self.answers_pings or self.passes_tcp
+
+    @property
+    def answers_beneath(self) -> bool:
+        return _passed(self.underlay) or _passed(self.underlay_tcp)
+
+    @property
+    def drops_tcp(self) -> bool:
+        """Without both comparisons, the peer's firewall may be why no connection passes."""
+        is_compared = _passed(self.host_ping) and _passed(self.underlay_tcp)
+        return is_compared and not self.passes_tcp and not self.loses_connections
+
+
+def _passed(probe: Probe | None) -> bool:
+    return probe is not None and probe.ok
+
+
+class Nic(Value, frozen=True):
+    name: str
+    driver: str | None = None
 
 
 class Tunnels(Value, frozen=True):
@@ -34,6 +80,7 @@ class Tunnels(Value, frozen=True):
     known: int = 0  # peers that tunnels lead to
     other_nodes: int = 0  # that OVN knows of, with a tunnel or without
     untried_families: tuple[int, ...] = ()  # this node's own router did not answer in them
+    nics: tuple[Nic, ...] = ()  # beneath the tunnels. Looked up only while TCP is dropped
 
     @property
     def are_all_silent(self) -> bool:

@@ -65,11 +65,15 @@ def packets_received(read: Read, link: str) -> int | None:
     return int(line[1]) if line else None
 
 
-def bonds_under(kernel: Kernel, read: Read) -> tuple[Bond, ...]:
+def lowest_links(kernel: Kernel, read: Read) -> list[str]:
     """Those that carry the uplinks or the tunnels, directly or through a VLAN."""
     names = [*(link.name for link in kernel.uplinks), *(end.interface for end in kernel.tunnel_ends if end.interface)]
     parents = dict(_VLAN.findall(read("vlan/config") or ""))
-    lowest = dict.fromkeys(parents.get(name, name) for name in names)
+    return list(dict.fromkeys(parents.get(name, name) for name in names))
+
+
+def bonds_under(kernel: Kernel, read: Read) -> tuple[Bond, ...]:
+    lowest = lowest_links(kernel, read)
     return tuple(_bond(name, _MEMBER.findall(text)) for name in lowest if (text := read(f"bonding/{name}")))
 
 

@@ -1,39 +1,29 @@
-"""Pings of a few other nodes through the overlay, small and at full size."""
+"""Pings and TCP connections to a few other nodes, through the overlay."""
 
 import asyncio
 import ipaddress
+import time
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from nodeagent.checks.peers import is_down
 from nodeagent.model import topology
 from nodeagent.model.addresses import literal_address, router_of
-from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe, Tunnels
+from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, PeerWord, Tunnels
 from nodeagent.ovn.switch import has_central_databases
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
+from nodeagent.sources.kernel.nics import nics_under
 from nodeagent.sources.peers.nodes import PeerNodes
-from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation
-from nodeagent.sources.probes.ping import SMALL, Volley, volley
+from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation, Suspect
+from nodeagent.sources.peers.sending import Peer, Sender, Sent
+from nodeagent.sources.peers.word import Inquiry, ask_agent
+from nodeagent.sources.probes.ping import SMALL
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober, confirm
 
-SIZES_IN_A_SEARCH = 24
-_SPREAD = 0.4  # of the timeout: a long volley spaces its packets, so that one full queue cannot take them all
 _ROUTER, _MANAGEMENT_PORT = 1, 2  # places in a subnet
-
-
-def _short(mtu: int) -> Sequence[int]:
-    return (SMALL, mtu) * 3
-
-
-def _long(mtu: int) -> Sequence[int]:
-    return (SMALL, SMALL, mtu) * 10
-
-
-def _only_small(mtu: int) -> Sequence[int]:
-    return (SMALL,) * 10
 
 
 class _Directory(NamedTuple):
@@ -41,16 +31,14 @@ class _Directory(NamedTuple):
     names: dict[int, list[str]]
     place: int
 
-    def address(self, family: int, name: str) -> str:
-        return str(ipaddress.ip_network(self.subnets[family][name], strict=False)[self.place])
-
 
 class TunnelSource(Prober[Tunnels]):
     rest = 0.1
 
     def __init__(self, settings: Settings, board: Board, nodes: PeerNodes) -> None:
         super().__init__(settings, board, board.tunnels)
-        self.deadline += 2 * settings.probe_timeout
+        self.deadline += 4 * settings.probe_timeout
+        self._sender = Sender(settings, self.count)
         self._nodes = nodes
         self._rotations: dict[int, Rotation] = defaultdict(Rotation)
         self._indexed: object = None
@@ -78,11 +66,13 @@ class TunnelSource(Prober[Tunnels]):
         rounds = await asyncio.gather(*(self._round(family, routers[family]) for family in families))
         if any(self._rotations[family].is_undecided for family in families):
             self.wake()
+        peers, kernel = tuple(probe for probes in rounds for probe in probes or ()), self.board.kernel.value
         return Tunnels(
-            peers=tuple(probe for probes in rounds for probe in probes or ()),
+            peers=peers,
             known=max(map(len, self._directory.names.values()), default=0),
             other_nodes=len(self._underlay),
             untried_families=tuple(family for family, probes in zip(families, rounds, strict=True) if probes is None),
+            nics=nics_under(kernel) if kernel and any(peer.drops_tcp for peer in peers) else (),
         )
 
     def _own_routers(self) -> dict[int, str]:
@@ -114,92 +104,91 @@ class TunnelSource(Prober[Tunnels]):
         if subnets is not self._indexed:
             self._indexed, self._directory = subnets, _indexed(subnets, place)
 
+    def _peer(self, family: int, name: str) -> Peer:
+        first = ipaddress.ip_network(self._directory.subnets[family][name], strict=False).network_address
+        pinged, host = str(first + self._directory.place), str(first + _MANAGEMENT_PORT)
+        return Peer(name, pinged, host, self._underlay.get(name, ""))
+
     async def _round(self, family: int, router: str) -> list[PeerProbe] | None:
-        """None if this node's own router does not answer, as then no ping says anything of a tunnel."""
+        """None if this node's own router does not answer, as then no silence says anything of a tunnel."""
         rotation, names = self._rotations[family], self._directory.names[family]
-        if any(probe.target == router and not probe.ok for probe in self.board.routers.value or ()):
+        silent = [probe for probe in self.board.routers.value or () if probe.target == router and not probe.ok]
+        probes = None
+        if all(probe.filtered for probe in silent):
+            asked = rotation.next_round(names)
+            first = None if rotation.follows_loss else await self._glance(family, asked)
+            control = None if silent else router
+            probes = await confirm(first, lambda found: found is None, lambda _: self._examine(family, control, asked))
+        if probes is None:
             rotation.forget()
-            return None
-        asked = rotation.next_round(names)
-        first = None if rotation.follows_loss else await self._glance(family, asked)
-        return await confirm(first, lambda probes: probes is None, lambda _: self._examine(family, router, asked))
+        return await self._with_words(rotation, probes) if probes and rotation.suspects else probes
 
     async def _glance(self, family: int, names: list[str]) -> list[PeerProbe] | None:
         """None if a short volley to each shows something new."""
-        volleys = await asyncio.gather(*(self._send(family, name) for name in names))
-        sent_to = zip(names, volleys, strict=True)
-        probes = [self._rotations[family].as_before(_peer_probe(name, sent), sent) for name, sent in sent_to]
-        # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
-        return list(filter(None, probes)) if all(probes) and any(not sent.lost for sent in volleys) else None
-
-    async def _send(self, family: int, name: str, *, long: bool = False) -> Volley:
-        timeout, address = self.settings.probe_timeout, self._directory.address(family, name)
-        if long:
-            sent = await volley(address, _long, timeout, spread=_SPREAD * timeout)
-        else:
-            # Whatever a sound peer leaves unanswered is asked again, with the whole timeout.
-            is_sound = name not in self._rotations[family].suspects
-            sent = await volley(address, _short, timeout, hurry=timeout / 4 if is_sound else 0)
-        for kind, size in (("tunnel", SMALL), ("tunnel_mtu", sent.mtu)):
-            self.count(kind, len(sent.of_size(size)), sent.of_size(size).count(False))
-        return sent
-
-    async def _examine(self, family: int, router: str, asked: list[str]) -> list[PeerProbe] | None:
-        timeout, rotation = self.settings.probe_timeout, self._rotations[family]
-        names = rotation.widened(asked, self._directory.names[family])
-        control, volleys, beneath = await asyncio.gather(
-            volley(router, _only_small, timeout, spread=_SPREAD * timeout),
-            asyncio.gather(*(self._send(family, name, long=True) for name in names)),
-            asyncio.gather(*map(self._ping_underlay, names)),
+        rotation = self._rotations[family]
+        volleys = await asyncio.gather(
+            *(self._sender.short(self._peer(family, name), is_suspect=name in rotation.suspects) for name in names)
         )
-        if control.lost > 1:
-            rotation.forget()
+        probes = [rotation.as_before(sent) for sent in volleys]
+        # With no sound peer in view the fault may be this node's, which is worth a closer look every time.
+        needs_tcp = any(sent.probe.drops_tcp for sent in volleys)
+        has_sound = any(sent.is_sound and (sent.probe.passes_tcp or not needs_tcp) for sent in volleys)
+        return list(filter(None, probes)) if all(probes) and has_sound else None
+
+    async def _examine(self, family: int, router: str | None, asked: list[str]) -> list[PeerProbe] | None:
+        """With no `router`, the host filters pings, and only a connection that passes shows that the way is open."""
+        rotation = self._rotations[family]
+        names = rotation.widened(asked, self._directory.names[family])
+        sending = asyncio.gather(*(self._sender.long(self._peer(family, name)) for name in names))
+        if router:
+            is_open, volleys = await asyncio.gather(self._sender.answers_steadily(router), sending)
+        else:
+            volleys = await sending
+            is_open = any(sent.probe.passes_tcp for sent in volleys)
+        if not is_open:
             return None
-        is_cut_off = all(sent.is_silent for sent in volleys)
+        is_cut_off = not any(sent.probe.answers for sent in volleys)
         # The first are the same from round to round, which keeps the API from being asked about ever more Nodes.
         to_look_up = names[:MAX_SUSPECTS] if is_cut_off else []
-        probes = await asyncio.gather(
-            *(self._follow_up(rotation, *each, to_look_up) for each in zip(names, volleys, beneath, strict=True))
-        )
+        probes = await asyncio.gather(*(self._follow_up(rotation, sent, to_look_up) for sent in volleys))
         rotation.pinned = [] if is_cut_off else names  # until one of them is sound
-        return [rotation.note(probe, sent) for probe, sent in zip(probes, volleys, strict=True)]
+        return [rotation.note(sent._replace(probe=probe)) for probe, sent in zip(probes, volleys, strict=True)]
 
-    async def _ping_underlay(self, name: str) -> Probe | None:
-        if literal_address(address := self._underlay.get(name, "")) is None:
-            return None
-        sent = await volley(address, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False)
-        return _probe(sent, SMALL, None)
-
-    async def _follow_up(
-        self, rotation: Rotation, name: str, sent: Volley, underlay: Probe | None, to_look_up: list[str]
-    ) -> PeerProbe:
-        probe = _peer_probe(name, sent)
-        if sent.is_silent:
-            must_ask = name in to_look_up and not (underlay and underlay.ok)
-            ready = await self._nodes.is_ready(name, self.settings.probe_timeout) if must_ask else None
-            return replace(probe, underlay=underlay, ready=ready)
-        before = rotation.last(name)
-        small = sent.of_size(SMALL)
+    async def _follow_up(self, rotation: Rotation, sent: Sent, to_look_up: list[str]) -> PeerProbe:
+        probe = sent.probe
+        if probe.peer in to_look_up and not probe.answers_beneath:
+            return replace(probe, ready=await self._nodes.is_ready(probe.peer, self.settings.probe_timeout))
+        before = rotation.last(probe.peer)
+        largest, small = before.largest if before else None, sent.pings.of_size(SMALL)
         # Under heavy loss all full-size packets can go by chance, but then many small ones do too.
-        if probe.full.ok or (sum(small) < 0.8 * len(small) and not (before and before.largest)):
+        if probe.full.ok or sent.pings.is_silent or (sum(small) < 0.8 * len(small) and not largest):
             return probe
-        return replace(probe, largest=await self._largest(sent, before.largest if before else None))
+        return replace(probe, largest=await self._sender.largest(sent.pings, largest))
 
-    async def _largest(self, failed: Volley, last_found: int | None) -> int | None:
-        """Narrows the range between a size that passes and one that does not. None if the full size passes now."""
-        passes, fails = SMALL, failed.mtu
-        guesses = [last_found, last_found + 1] if last_found and last_found < fails else []
-        for _ in range(4):
-            step = -((passes - fails) // SIZES_IN_A_SEARCH)
-            sizes = [*(guesses or range(passes + step, fails, step)), failed.mtu] * 2
-            sent = await volley(failed.address, lambda mtu: sizes, self.settings.probe_timeout / 4)  # noqa: B023
-            passes = max([passes, *(size for size, answered in sent.echoes if answered)])
-            if passes == failed.mtu:
-                return None
-            fails, guesses = min(size for size in (fails, *sizes) if size > passes), []
-            if fails - passes == 1:
-                break
-        return passes
+    async def _with_words(self, rotation: Rotation, probes: list[PeerProbe]) -> list[PeerProbe]:
+        # What fails towards all of several peers is this node's, whatever they say.
+        may_be_theirs = sum(map(is_down, probes)) == 1 or any(p.answers and not is_down(p) for p in probes)
+
+        async def with_word(probe: PeerProbe, suspect: Suspect | None) -> PeerProbe:
+            if suspect is None:
+                return probe
+            inquiry = suspect.inquiry = suspect.inquiry or Inquiry(self.settings)
+            if inquiry.is_due(time.monotonic(), is_down=may_be_theirs and is_down(probe)):
+                inquiry.note(time.monotonic(), await self._ask_about(probe.peer))
+            suspect.last = replace(probe, word=inquiry.word)
+            return suspect.last
+
+        return await asyncio.gather(*(with_word(probe, rotation.suspects.get(probe.peer)) for probe in probes))
+
+    async def _ask_about(self, name: str) -> PeerWord:
+        # A one-shot has used most of its time on the probes.
+        timeout = self.settings.probe_timeout * (0.6 if self.settings.one_shot else 2)
+        if literal_address(address := self._underlay.get(name, "")) is None:
+            return PeerWord()
+        word, ready = await asyncio.gather(
+            ask_agent(name, address, self.settings.peer_port, timeout), self._nodes.is_ready(name, timeout)
+        )
+        return replace(word, ready=ready)
 
 
 def _indexed(routes: list[tuple[str, str]], place: int) -> _Directory:
@@ -212,13 +201,3 @@ def _indexed(routes: list[tuple[str, str]], place: int) -> _Directory:
         if subnet.num_addresses >= 4:
             subnets[subnet.version][name] = text
     return _Directory(subnets, {family: list(by_name) for family, by_name in subnets.items()}, place)
-
-
-def _probe(sent: Volley, size: int, interface: str | None) -> Probe:
-    answers = sent.of_size(size)
-    detail = f"{sum(answers)} of {len(answers)} pings answered" if sent.mtu else "there is no route"
-    return Probe(sent.address, None if any(answers) else "echo" if sent.mtu else "route", detail, interface)
-
-
-def _peer_probe(name: str, sent: Volley) -> PeerProbe:
-    return PeerProbe(name, _probe(sent, SMALL, MANAGEMENT_PORT), _probe(sent, sent.mtu, MANAGEMENT_PORT), sent.mtu)

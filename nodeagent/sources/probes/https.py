@@ -21,7 +21,7 @@ from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
 SocketOption = tuple[int, int, int | bytes]
-_UNNOTICED: list[SocketOption] = [
+UNNOTICED: list[SocketOption] = [
     (socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0),
     (socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)),
 ]
@@ -60,7 +60,7 @@ async def get(
         address = await _find_the_way(attempt, host, port, route, turn)
         with await _first_to_connect(address, port, tries, timeout / 2, options) as connection:
             attempt.enter("tls")
-            tls = _tls(frugal=turn == 0)
+            tls = unverified_tls(frugal=turn == 0)
             with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
                 await _when_ready(channel, channel.do_handshake)
                 attempt.enter("http")
@@ -90,7 +90,7 @@ async def connect(target: str, timeout: float, route: RouteLookup, turn: int = 0
 
     async def steps(attempt: Attempt) -> str:
         address = await _find_the_way(attempt, host, port, route, turn)
-        (await _first_to_connect(address, port, tries, timeout / 2, _UNNOTICED)).close()
+        (await _first_to_connect(address, port, tries, timeout / 2, UNNOTICED)).close()
         return "connected"
 
     return await _attempt(target, host).run(steps, timeout)
@@ -125,7 +125,7 @@ async def _first_to_connect(
 
 
 @cache
-def _tls(*, frugal: bool) -> ssl.SSLContext:
+def unverified_tls(*, frugal: bool) -> ssl.SSLContext:
     """Unverified: nothing secret is sent, and a certificate that we have no CA for still proves the path."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
