@@ -9,7 +9,7 @@ import pytest
 from lab.agent import reasons
 from lab.archives.sosreport import write_sosreport
 from lab.faults import inject
-from lab.faults.egress_ips import SECOND_ADDRESSES, SECOND_NIC, SECOND_TABLE
+from lab.faults.egress_ips import SECOND_ADDRESSES, SECOND_NIC, SECOND_TABLE, reroute
 from lab.faults.user_networks import map_localnet, primary_networks
 from tests.inspection.running import as_json
 from tests.scenarios.reading import causes, finding
@@ -41,6 +41,15 @@ def test_the_daemon_names_each_part_and_its_printed_fix_clears_it(lab, watched):
     node, (green, amber) = lab.node, primary_networks(lab.node)
     with watched(lab) as agent:
         agent.wait_for(is_sound)
+        with ExitStack() as undo:  # a reroute outlives its pod for a moment, and ovnkube restarts
+            (pod,) = node.pods.add()
+            reroute(node, undo, pod, node.plan.subnets[0][2])
+            node.pods.remove([pod])
+            node.health_port.close()
+            node.health_port.open()
+            agent.wait_for(lambda report: "too new" in details(report)["egress_ip_records"])
+        assert "EgressIPStale" not in json.dumps(agent.wait_for(is_sound)["history"])
+
         node.run("ip", "rule", "flush", "priority", 2000, "table", green.table)
         node.run("ovn-nbctl", "acl-add", amber.switch, "from-lport", 1000, "icmp4", "drop")
         node.ip(f"address delete {SECOND_ADDRESSES[4]}/32 dev {SECOND_NIC}")
@@ -51,7 +60,7 @@ def test_the_daemon_names_each_part_and_its_printed_fix_clears_it(lab, watched):
         )
         broken = finding(report, "UserDefinedNetworkBroken")
         assert {subject["name"] for subject in broken["subjects"]} == {green.name, amber.name}
-        assert SECOND_ADDRESSES[4] in finding(report, "EgressIPStale")["summary"]
+        assert SECOND_ADDRESSES[4] in finding(report, "EgressIPStale")["evidence"]["others"]
         assert [each["name"] for each in finding(report, "LocalnetMappingMissing")["subjects"]] == ["shop/db"]
 
         for step in broken["next_steps"]:
