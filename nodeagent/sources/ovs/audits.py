@@ -11,7 +11,7 @@ from nodeagent.model.facts import Facts, OvnNetwork
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.text import printable
 from nodeagent.ovn.audits import AUDITS
-from nodeagent.ovn.audits.frame import Audit, Compared, Given, Untried, columns
+from nodeagent.ovn.audits.frame import THE_DEFAULT_NETWORK, Audit, Compared, Given, Untried, columns
 from nodeagent.ovn.audits.tally import Result, result, tally, turns
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.settings import Settings
@@ -43,6 +43,11 @@ class _Turn:
     facts: object = None  # as they were at the last reading
     marks: "array[int]" = field(default_factory=lambda: array("I"))
     first_seen: dict[int, float] = field(default_factory=dict)  # of each difference
+
+    @property
+    def is_urgent(self) -> bool:
+        """It goes first and may borrow time, since reading all networks of a large node takes minutes."""
+        return self.network is THE_DEFAULT_NETWORK or bool(self.result.waiting)
 
     def hasten(self, now: float) -> None:
         self.due_at = now if self.due_at is None else min(self.due_at, now)
@@ -143,14 +148,14 @@ class AuditSource(PollingSource):
                 turn.hasten(now)
 
     async def _take_turns(self, facts: Facts) -> None:
-        """What has waited longest comes first, so that no network that keeps changing starves another."""
+        """Of equals, what has waited longest comes first, so that a network that keeps changing starves no other."""
         now = time.monotonic()
         earned = READING_IN_A_BEAT * (now - self._credited_at) / self.settings.interval
         self._credit, self._credited_at = min(self._credit + earned, MOST_SAVED), now
         due = [turn for turn in self._turns.values() if turn.due_at is not None and turn.due_at <= now]
         ready = [turn for turn in due if all(self.board.slots[name].settled for name in turn.audit.facts)]
-        for turn in sorted(ready, key=lambda turn: turn.due_at or 0):
-            if self._credit <= 0 and not self.settings.one_shot:
+        for turn in sorted(ready, key=lambda turn: (not turn.is_urgent, turn.due_at or 0)):
+            if self._credit <= (-MOST_SAVED if turn.is_urgent else 0) and not self.settings.one_shot:
                 break
             began = time.monotonic()
             await self._take(turn, facts)
