@@ -38,6 +38,9 @@ def serve(node: Node, undo: ExitStack, pod: Pod, *, has_nat: bool = True) -> Non
     port = f"etor-{plan.gateway_router}"
     node.ovn.nbctl(["set", "Logical_Switch_Port", port, "options:nat-addresses=router"])
     undo.callback(node.ovn.nbctl, ["remove", "Logical_Switch_Port", port, "options", "nat-addresses"])
+    between_pods = f"ip{family.version}.src == {family.cluster} && ip{family.version}.dst == {family.cluster}"
+    node.ovn.nbctl(["--may-exist", "lr-policy-add", CLUSTER_ROUTER, 102, between_pods, "allow"])
+    undo.callback(node.ovn.nbctl, ["--if-exists", "lr-policy-del", CLUSTER_ROUTER, 102, between_pods])
     reroute(node, undo, pod, family.join[plan.node_id])
     if plan.options.snat == "pod":
         undo.callback(node.ovn.nbctl, *logical.add_snat(plan, pod.addresses))
