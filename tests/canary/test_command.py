@@ -173,10 +173,10 @@ def test_a_bad_variable_is_named(tmp_path, host, port):
 
 def test_resolv_conf(tmp_path):
     path = tmp_path / "resolv.conf"
-    assert find_targets(ENVIRONMENT, path)[1:] == ((), "kubernetes.default.svc.cluster.local", False)
+    assert find_targets(ENVIRONMENT, path)[1:4] == ((), "kubernetes.default.svc.cluster.local", False)
     servers = "".join(f"nameserver\t127.0.0.{n} # one\r\n" for n in (1, 1, 2, 3, 4))
     path.write_text(f"#nameserver 127.0.0.9\nnameserver fe80::1%eth0\nnameserver\n{servers}search a.svc.k. svc.k.\n")
-    assert find_targets(ENVIRONMENT, path)[1:] == (
+    assert find_targets(ENVIRONMENT, path)[1:4] == (
         tuple((f"127.0.0.{n}", 53) for n in (1, 2, 3)),
         "kubernetes.default.svc.k",
         True,

@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from nodeagent.diagnosis.assess import assess
 from nodeagent.diagnosis.incidents import SNAPSHOTS_OF_ONE, Recorder
 from nodeagent.diagnosis.retention import MAX_INCIDENTS, limit_bytes, limit_number
+from nodeagent.model.facts.counters import Count
 from nodeagent.model.incidents import Incident, KeptSnapshot, NodeIncidents, Span
 from tests.made_up import NOW, edit, made, mp0, unreadable
 
 OK = assess(made())
 DOWN = assess(made(mp0(up=False)))
-FULL = assess(made(edit("sysctls", conntrack_count=262144)))
+FULL = assess(made(edit("sysctls", conntrack_count=262144), edit("drops", conntrack=Count(9, 9))))
 NEARLY_FULL = assess(made(edit("sysctls", conntrack_count=250000)))
 BLIND = assess(made(unreadable("kernel")))
 

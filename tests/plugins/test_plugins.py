@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-BREAK_A_CHECK = "import nodeagent.checks.host as host; host.need = lambda fact: 1 / 0"
+BREAK_A_CHECK = "import nodeagent.checks.kernel_tables as tables; tables.need = lambda fact: 1 / 0"
 CRASHING = f"""
 import subprocess, sys
 from contextlib import closing
@@ -17,7 +17,7 @@ from lab.host import Host
 from tests.made_up import report
 
 def test_in_this_process(monkeypatch):
-    monkeypatch.setattr("nodeagent.checks.host.need", lambda fact: 1 / 0)
+    monkeypatch.setattr("nodeagent.checks.kernel_tables.need", lambda fact: 1 / 0)
     report()
 
 def test_the_same_crash_again(monkeypatch):
