@@ -1,12 +1,14 @@
 """`make demo`: break a real node, and ask the real daemon what is wrong."""
 
 import shlex
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import click
 
+from lab import services
 from lab.agent import Agent, Report, reasons
 from lab.cluster import Lab
+from lab.control_plane import objects
 from lab.errors import LabError
 from lab.faults import FAULTS, INCIDENTS, inject
 from lab.faults.fault import WITH_CANARY
@@ -14,6 +16,7 @@ from lab.node import Node
 
 # A finding from a log line or an event stands for the log window, which is 10 minutes by default.
 _AGENT_OPTIONS = ("--interval", "1s", "--log-window", "20s")
+_NAMESPACE = "nodeagent"
 _PROBES_HAVE_FAILED = 8
 _DEFAULT_PLAY = ("geneve-blocked", "node-recreated", "flow-loop")
 
@@ -28,7 +31,7 @@ def main(names: tuple[str, ...]) -> None:
         needs |= WITH_CANARY
     _narrate("Starting Open vSwitch, OVN, etcd and kube-apiserver in private namespaces.")
     try:
-        with Lab(**needs) as lab, lab.node.agent(*_AGENT_OPTIONS, "--kubeconfig", lab.agent_kubeconfig) as agent:
+        with Lab(**needs) as lab, _agent(lab, lab.node) as agent:
             _narrate(f"The node is healthy, and runs: nodeagent run {' '.join(_AGENT_OPTIONS)}")
             agent.wait_until_informed()
             _ask(lab.node)
@@ -36,8 +39,32 @@ def main(names: tuple[str, ...]) -> None:
                 _play(lab.node, agent, name)
             _narrate("The node has recovered.")
             _ask(lab.node)
+            _trace_from_a_workstation(lab)
     except LabError as error:
         raise click.ClickException(str(error)) from error
+
+
+def _agent(lab: Lab, node: Node) -> Agent:
+    return node.agent(*_AGENT_OPTIONS, "--kubeconfig", lab.agent_kubeconfig, f"--web.reader-namespace={_NAMESPACE}")
+
+
+def _trace_from_a_workstation(lab: Lab) -> None:
+    _narrate("On a workstation, with only a kubeconfig: can this pod reach that Service?")
+    for namespace in (_NAMESPACE, "shop"):
+        objects.ensure_namespace(lab.api, namespace)
+    lab.api.create(f"/api/v1/namespaces/{_NAMESPACE}/serviceaccounts", {"metadata": {"name": "nodeagent-reader"}})
+    far = lab.nodes[-1] if lab.options.tunnels else lab.node
+    (cart,), orders = lab.node.pods.add(app="cart", namespace="shop"), far.pods.add(app="orders", namespace="shop")
+    with ExitStack() as stack:
+        stack.enter_context(services.service([lab.node], "orders", orders))
+        if far is not lab.node:
+            stack.enter_context(_agent(lab, far)).wait_until_informed()
+        command = "nodeagent", "trace", f"shop/{cart.name}", "svc/shop/orders"
+        click.echo(f"workstation$ {shlex.join(command)}")
+        done = lab.control_plane.run(*command, env={"KUBECONFIG": str(lab.admin_kubeconfig)}, check=False)
+    click.echo(done.stdout + done.stderr, nl=False)
+    if done.returncode:
+        raise LabError("The trace does not reach the Service's pod.")
 
 
 def _play(node: Node, agent: Agent, name: str) -> None:

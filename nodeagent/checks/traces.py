@@ -21,6 +21,7 @@ SYMPTOMS: dict[str, Reason] = {
     "stand_in": Reason.PodCannotReachVIP,
     "pod_dns": Reason.ClusterDNSUnreachable,
     "pod_outside": Reason.OutsideUnreachable,
+    "outside_stand_in": Reason.OutsideUnreachable,
     "tunnel": Reason.TunnelsUnreachable,
     "local_pod": Reason.LocalPodUnreachable,
 }
@@ -29,10 +30,10 @@ SUBJECT_TO_POLICY: tuple[TracedProbe, ...] = ("pod_service_vip", "pod_dns", "pod
 NOT_SENT = "No real packet was sent."
 
 
-@check(Layer.PROBES, Reason.PacketDroppedByFlow, Reason.PacketDroppedByPolicy)
+@check(Layer.PROBES, Reason.PacketDroppedByFlow, Reason.PacketDroppedByPolicy, Reason.UserDefinedNetworkBroken)
 def traces(snapshot: Snapshot) -> Outcome:
-    """[A trace](trace.md#automatic-traces) of the packet of each probe that fails. With no canary, also of a local
-    pod's packet to the VIP.
+    """[A trace](trace.md#automatic-traces) of the packet of each probe that fails. Also of local pods' packets where
+    no probe goes: to the VIP, to the outside, and from each primary user-defined network.
     """
     require_ovs(snapshot)
     if snapshot.facts.traces.problem == NOT_READ:
@@ -42,7 +43,11 @@ def traces(snapshot: Snapshot) -> Outcome:
         return Outcome("ok", "no packet needed a trace")
     require_ovn(snapshot)
     found = list(filter(None, (_observation(entry, trace) for entry, trace in made.items())))
-    entry, trace = min(made.items(), key=lambda pair: (pair[1].ending != "unreadable", pair[1].verdict == "delivered"))
+    entry, trace = min(
+        made.items(), key=lambda pair: (pair[1].ending not in ("unreadable", "put_off"), pair[1].verdict == "delivered")
+    )
+    if not found and any(each.probe in SUBJECT_TO_POLICY and made[each].ending == "put_off" for each in made):
+        return Outcome("unknown", trace.summary, not_tried=(FROM_PODS,))
     if not found and trace.verdict == "unknown":
         # A next hop can be a machine that is off. No flow up to there has dropped the packet.
         raise (NotApplicable if trace.ending == "next_hop" else CannotLook)(trace.summary)
@@ -60,6 +65,11 @@ def _observation(entry: ProbeTrace, trace: Trace) -> Observation | None:
     if trace.verdict != "dropped" or trace.ending == "no_backends":
         return None
     evidence, about = _evidence(entry, trace), _about(entry, trace)
+    if entry.probe == "network_stand_in":
+        summary = f"On the network {trace.network}, {_summary(entry, trace)}"
+        evidence = {"network": trace.network, "part": "flows", **evidence}
+        about = Subject(networks=frozenset([trace.network]), families=about.families)
+        return Observation(Reason.UserDefinedNetworkBroken, "warning", summary, evidence, about=about)
     drop = Drop(SYMPTOMS[entry.probe], trace.ending, trace.flow.bridge if trace.flow else None)
     if trace.policy is None:
         if entry.probe == "local_pod":  # it may be on its way out, with its flows gone before it
@@ -67,7 +77,7 @@ def _observation(entry: ProbeTrace, trace: Trace) -> Observation | None:
         return Observation(
             Reason.PacketDroppedByFlow, "critical", _summary(entry, trace), evidence, about=about, drop=drop
         )
-    if entry.probe == "stand_in":
+    if entry.probe.endswith("stand_in"):
         return None
     evidence |= _policy_evidence(trace.policy)
     severity: Severity = "info" if is_intended(entry) else "critical"
@@ -75,7 +85,7 @@ def _observation(entry: ProbeTrace, trace: Trace) -> Observation | None:
 
 
 def _summary(entry: ProbeTrace, trace: Trace) -> str:
-    return f"{trace.summary} {NOT_SENT}" if entry.probe == "stand_in" else trace.summary
+    return f"{trace.summary} {NOT_SENT}" if entry.probe.endswith("stand_in") else trace.summary
 
 
 def _about(entry: ProbeTrace, trace: Trace) -> Subject:

@@ -1,9 +1,13 @@
 """A trace, for people and for programs."""
 
+from typing import Any
+
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from nodeagent.model.facts import Trace
 from nodeagent.render.json import render_json
+from nodeagent.trace.branches import outcome
 
 TRACE_SCHEMA = 1
 
@@ -11,6 +15,12 @@ TRACE_SCHEMA = 1
 def render_trace(trace: Trace) -> str:
     lines = [f"{trace.verdict.upper()}: {trace.summary}"]
     lines += [f"{number:>4}. {step}" for number, step in enumerate(trace.steps, start=1)]
+    if trace.branches:
+        lines.append("Each way:")
+        lines += [f"  {each.verdict.upper()}: {_way(each)}" for each in trace.branches]
+    elif trace.has_more_branches:
+        lines.append("Only this way was followed. There may be other backends.")
+    lines += trace.notes
     if trace.unseen:
         lines.append(trace.unseen)
     if trace.far_command:
@@ -18,7 +28,17 @@ def render_trace(trace: Trace) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
+def _way(branch: Trace) -> str:
+    words = outcome(branch)
+    return words if branch.backend in words else f"for the backend {branch.backend}, it {words}"
+
+
 def render_trace_json(trace: Trace) -> bytes:
-    """With every key, which a snapshot leaves out where it has its default."""
-    parts = {"flow": trace.flow and asdict(trace.flow), "policy": trace.policy and asdict(trace.policy)}
-    return render_json({"schema": TRACE_SCHEMA, **asdict(trace), **parts})
+    return render_json({"schema": TRACE_SCHEMA, **_with_every_key(trace)})
+
+
+def _with_every_key(value: Any) -> Any:
+    """A snapshot leaves out those that have their default."""
+    if isinstance(value, Struct):
+        return {name: _with_every_key(part) for name, part in asdict(value).items()}
+    return list(map(_with_every_key, value)) if isinstance(value, tuple) else value

@@ -14,6 +14,10 @@ _ENTERED = ("clone", "check_pkt_len", "le", "set")
 _NO_OUTPUT = re.compile(r"drop|ct|ct_clear|pop_vlan|pop_eth|pop_nsh|size=\d+")
 _PUNCTUATION = re.compile("[(),]")
 _FAR_END = re.compile(r"(?:^|,|ipv[46]\(src=[^,]*,)(?:ipv6_)?dst=([0-9a-f.:]+)")
+_NEW_SOURCE = re.compile(r"nat\(src=(?:\[([0-9a-f:]+)|(\d+\.[\d.]+)|([0-9a-f:]+))")
+_DATAPATH_KEY = re.compile(r"(?:tun_id|vni)=0x([0-9a-f]{1,6})\b")
+_PORT_KEYS = re.compile(r"class=0x102,type=0x80,len=4,(?:0x)?([0-9a-f]{1,8})\b")
+_MAC = re.compile(r"(src|dst)=((?:[0-9a-f]{2}:){5}[0-9a-f]{2})")
 _PORT = re.compile(r"^\s+port (\d+): (\S+)", re.MULTILINE)
 
 
@@ -23,6 +27,9 @@ class Effects:
     recirculations: list[int] = field(default_factory=list)
     tunnel_to: Address | None = None
     encapsulated: bool = False  # by OVS itself, so that the trace goes on with the outer packet
+    tunnel_keys: tuple[int, int] | None = None  # of the logical datapath, and of its two ports
+    macs: dict[str, str] = field(default_factory=dict)  # "src" and "dst", where set before the packet leaves
+    new_source: Address | None = None  # by the last SNAT
 
     def name_outputs(self, names: Mapping[str, str]) -> None:
         """Raises Unreadable."""
@@ -51,6 +58,14 @@ def effects(actions: str) -> Effects:
         elif name in ("tunnel", "tnl_push"):
             found.encapsulated = name == "tnl_push"
             found.tunnel_to = next(filter(None, map(literal_address, _FAR_END.findall(inside))), None)
+            datapath, ports = _DATAPATH_KEY.search(inside), _PORT_KEYS.search(inside)
+            found.tunnel_keys = (int(datapath[1], 16), int(ports[1], 16)) if datapath and ports else None
+        elif name == "eth" and not found.encapsulated and not (found.tunnel_to and found.outputs):
+            found.macs |= _MAC.findall(inside)
+        elif name == "ct" and (nat := _NEW_SOURCE.search(inside)):
+            source = literal_address("".join(nat.groups("")))
+            if source and not source.is_unspecified:  # which only keeps the ports from colliding
+                found.new_source = source
     return found
 
 

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from nodeagent.model.addresses import Address
 from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace import pipeline
 from nodeagent.trace.datapath import Effects, effects
-from nodeagent.trace.packet import Headers
+from nodeagent.trace.packet import Headers, Packet
 from nodeagent.trace.reader import Hop, Section, Unreadable, fields
 
 End = Literal["output", "drop", "refusal", "missing_port", "loop", "routing_loop", "next_hop"]
@@ -30,6 +31,13 @@ class Journey(NamedTuple):
     hops: tuple[Hop, ...]  # without lookups on the side
     headers: Headers  # after all NAT
     effects: Effects
+    macs: tuple[str, str] = ("", "")  # source and destination, as it leaves
+    is_by_hash: bool = False  # another `dp_hash` could take it another way
+
+    @property
+    def bucket(self) -> str | None:
+        """The first choice that a group made."""
+        return next((note for hop in self.hops for note in hop.notes if note.startswith("using bucket")), None)
 
     @property
     def looping(self) -> Hop | None:
@@ -53,6 +61,23 @@ def reached(sections: Sequence[Section]) -> list[Section]:
     return found
 
 
+def first_misled(sections: Sequence[Section], first: Packet) -> tuple[int, Packet] | None:
+    """The first section whose packet differs from a real one, and the packet to repeat it with. Raises Unreadable."""
+    hairpins: dict[int, Address] = {}
+    for at, section in enumerate(sections):
+        source = hairpins.pop(section.recirculation, None)
+        # A trace applies a NAT only if the same action recirculates. OVN's SNAT of a hairpin does not.
+        if source and source != section.headers.source and section.hops:
+            headers = section.headers._replace(source=source)
+            return at, section.resumed(first)._replace(headers=headers, tracked_as=None)
+        if section.misses_connection:
+            return at, section.resumed(first)
+        done = effects(section.actions or "")
+        if done.new_source and section.headers.source == section.headers.destination:
+            hairpins |= dict.fromkeys(done.recirculations, done.new_source)
+    return None
+
+
 def follow(sections: Sequence[Section]) -> Journey:
     """Raises Unreadable for a trace that does not show the packet's end."""
     waiting: dict[int, tuple[Hop, ...]] = {sections[0].recirculation: ()}
@@ -69,7 +94,8 @@ def follow(sections: Sequence[Section]) -> Journey:
             journeys.append(_end(section, own, hops, done))
     if not journeys or (waiting and not any(journey.end == "output" for journey in journeys)):
         raise Unreadable("the trace stops before the packet does")
-    return min(journeys, key=lambda journey: _BEST_FIRST.index(journey.end))
+    best = min(journeys, key=lambda journey: _BEST_FIRST.index(journey.end))
+    return best._replace(is_by_hash=any("dp_hash" in section.consulted for section in sections))
 
 
 def _main_line(hops: list[Hop]) -> list[Hop]:
@@ -98,7 +124,9 @@ def _second_branch(hops: list[Hop], start: int, parent_indent: int) -> int:
 
 def _end(section: Section, own: list[Hop], hops: tuple[Hop, ...], done: Effects) -> Journey:
     def ended(end: End, last: Hop) -> Journey:
-        return Journey(end, last, hops, section.headers, done)
+        headers = section.headers._replace(source=done.new_source or section.headers.source)
+        source_mac, destination_mac = (done.macs.get(at) or section.flow.get(f"dl_{at}", "") for at in ("src", "dst"))
+        return Journey(end, last, hops, headers, done, (source_mac, destination_mac))
 
     for hop in own:
         if pipeline.opcodes(hop) & pipeline.RESOLVE_NEXT_HOP or hop.has_note(_NO_TUNNEL_NEIGHBOUR):

@@ -11,6 +11,8 @@ SOURCE_PORT = 45001
 # can double its cost: with the usual 64 it held ovs-vswitchd for 12 s.
 TTL = 6
 
+# OVS deals a group's buckets out in turn over the low bits of `dp_hash`, and takes 0 for no hash at all.
+_NONZERO_HASH = 1 << 16
 _NUMBERS = {"tcp": 6, "udp": 17, "icmp": 1, "icmp6": 58}
 _ECHO_REQUEST = {4: 8, 6: 128}
 
@@ -34,6 +36,7 @@ class Packet(NamedTuple):
     ttl: int = TTL
     metadata: tuple[tuple[str, int], ...] = ()  # a tunnel's, or a recirculation's
     tracked_as: Headers | None = None  # the connection's first packet, where NAT has changed this one since
+    choice: int = 0  # which of a group's buckets takes it
 
     def flow(self) -> str:
         """Without `dp_hash` and the conntrack fields, a healthy load balancer seems to drop."""
@@ -48,7 +51,7 @@ class Packet(NamedTuple):
             f"{ip}_src": now.source,
             f"{ip}_dst": now.destination,
             "nw_ttl": self.ttl,
-            "dp_hash": 1,
+            "dp_hash": _NONZERO_HASH + self.choice,
             "ct_state": "trk|new",
             "ct_nw_proto": _NUMBERS[protocol if self.protocol == "icmp" else self.protocol],
             f"ct_{ip}_src": first.source,

@@ -13,7 +13,7 @@ _BRIDGE = re.compile(r'bridge\("(.*)"\)')
 _FAILURE = re.compile(r"Translation failed \((.*)\), packet is dropped\.")
 _FORK = "A clone of the packet is forked"
 _CONNECTION_FIELDS = ("ct_nw_", "ct_ipv6_", "ct_tp_")
-_KEPT_ON_RESUMING = ("recirc_id", "ct_zone", "ct_mark", "ct_label")
+_KEPT_ON_RESUMING = ("recirc_id", "ct_zone", "ct_mark", "ct_label", "pkt_mark")
 
 
 class Unreadable(Exception):

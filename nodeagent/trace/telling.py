@@ -2,19 +2,25 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from nodeagent.model.addresses import join_host_port
-from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, DroppingFlow, Ending, Policy, Trace, Verdict
+from msgspec.structs import replace
+
+from nodeagent.model.addresses import Address, join_host_port
+from nodeagent.model.facts import INTEGRATION_BRIDGE, DroppingFlow, Ending, Policy, Trace, Verdict
+from nodeagent.model.facts.traces import LastSeen, Onward
 from nodeagent.model.text import counted, listed, printable
+from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.trace import pipeline
+from nodeagent.trace.branches import subject
 from nodeagent.trace.dead_tunnels import DeadTunnel
 from nodeagent.trace.journey import Journey
-from nodeagent.trace.packet import Packet
+from nodeagent.trace.packet import LOCAL_PORT, Packet, mac_bytes
 from nodeagent.trace.reader import Hop
-from nodeagent.trace.request import Request
-from nodeagent.trace.wiring import Port, Wiring
+from nodeagent.trace.request import Request, Tunnel
+from nodeagent.trace.wiring import Port, Wiring, is_management_link
 
 MAX_STEPS = 24
 
@@ -75,8 +81,8 @@ def backend(journey: Journey, request: Request) -> str | None:
     return None
 
 
-def untraced(request: Request, why: str) -> Trace:
-    return _trace(request, "unknown", "unreadable", f"could not be traced: {why}")
+def untraced(request: Request, why: str, ending: Ending = "unreadable") -> Trace:
+    return _trace(request, "unknown", ending, f"could not be traced: {why}")
 
 
 def stays_on_host(request: Request) -> Trace:
@@ -92,8 +98,24 @@ class Story:
     records: Records
     outer: Journey | None = None  # of the Geneve packet around it, where the kernel makes that
     dead_tunnels: Sequence[DeadTunnel] = ()
+    network: str = DEFAULT_NETWORK
+    tunnel_address: Address | None = None  # this node's
 
     def tell(self) -> Trace:
+        headers, receiver = self.journey.headers, self.receiver
+        destination = join_host_port(headers.destination, headers.port)
+        return replace(
+            self._outcome(),
+            network="" if self.network == DEFAULT_NETWORK else self.network,
+            backend=backend(self.journey, self.request) or "",
+            last_seen=LastSeen(str(headers.source), destination, str(receiver.pod) if receiver else ""),
+        )
+
+    @property
+    def receiver(self) -> Port | None:
+        return self.wiring.pod_at(self.journey.headers.destination, self.network)
+
+    def _outcome(self) -> Trace:
         journey = self.journey
         if journey.end == "next_hop":
             words = f"waits in {self._place(journey.last)} for its next hop's MAC, where a trace cannot follow"
@@ -124,19 +146,32 @@ class Story:
             words = f"leaves OVS {way}, which is dead: the agent's pings through it get no answer"
             return _trace(self.request, "dropped", "dead_tunnel", words, self._steps(f"Leaves OVS {way}"))
         words = f"leaves OVS in good order, {way}"
+        if ending == "uplink" and headers.source != self.packet.headers.source:
+            words += f" of {self.wiring.node}" * bool(self.wiring.node) + f", from {headers.source}"
         if followed := backend(self.journey, self.request):
             words += f", for the backend {followed}"
-        command = ""
-        if ending == "tunnel" and self.request.protocol != "icmp":
+        onward, command = self._onward() if ending == "tunnel" else None, ""
+        if onward:
             target = join_host_port(headers.destination, headers.port)
             target = f"'{target}'" if "[" in target else target
             command = f"curl -gsSG localhost:9068/trace -d source={headers.source} -d dest={target}"
-            command += " -d protocol=udp" * (self.request.protocol == "udp")
+            command += " -d protocol=udp" * (self.request.protocol == "udp") + f" -d tunnel={onward.tunnel}"
         steps = self._steps(f"Leaves OVS {way}")
-        return _trace(self.request, "delivered", ending, words, steps, unseen=_UNSEEN[ending], far_command=command)
+        trace = _trace(self.request, "delivered", ending, words, steps)
+        return replace(trace, unseen=_UNSEEN[ending], far_command=command, onward=onward)
+
+    def _onward(self) -> Onward | None:
+        done = self.journey.effects
+        if done.tunnel_keys and self.tunnel_address and self.request.protocol != "icmp":
+            with suppress(ValueError):
+                source_mac, destination_mac = map(mac_bytes, self.journey.macs)
+                tunnel = Tunnel(self.tunnel_address, *done.tunnel_keys, source_mac, destination_mac)
+                return Onward(self.records.far_node, str(done.tunnel_to), str(tunnel))
+        return None
 
     def _is_for_host(self) -> bool:
-        return self.wiring.is_own(self.journey.headers.destination) or MANAGEMENT_PORT in self.journey.effects.outputs
+        journey = self.journey
+        return self.wiring.is_own(journey.headers.destination) or any(map(is_management_link, journey.effects.outputs))
 
     def _way_out(self) -> tuple[Ending, str]:
         done, bridge = self.journey.effects, self.wiring.kernel.gateway_bridge
@@ -144,7 +179,7 @@ class Story:
             far = f"{self.records.far_node} ({done.tunnel_to})" if self.records.far_node else done.tunnel_to
             return "tunnel", f"by the tunnel to {far}"
         ports = {port.name: port for port in self.wiring.ports}
-        to_host = [name for name in done.outputs if name in (MANAGEMENT_PORT, bridge and bridge.name)]
+        to_host = [name for name in done.outputs if is_management_link(name) or (bridge and name == bridge.name)]
         others = [name for name in done.outputs if name not in to_host]
         if to_host and (not others or self._is_for_host()):
             return "host", f"to the host by {to_host[0]}"
@@ -189,8 +224,10 @@ class Story:
 
     def _steps(self, last: str) -> tuple[str, ...]:
         packet = self.packet
-        by = next((port.name for port in self.wiring.ports if self._is_entry(port)), "its own port")
-        steps = [f"Enters {packet.bridge} by {by}, from {packet.headers.source}", *self._crossings()]
+        by = next((port.name for port in self.wiring.ports if self._is_entry(port)), None)
+        by = by or ("its own port" if packet.in_port == LOCAL_PORT else "the uplink")
+        network = "" if self.network == DEFAULT_NETWORK else f" on the network {self.network}"
+        steps = [f"Enters {packet.bridge} by {by}, from {packet.headers.source}{network}", *self._crossings()]
         if len(steps) >= MAX_STEPS:
             steps[MAX_STEPS - 2 :] = [f"({counted(len(steps) - MAX_STEPS + 2, 'more step')})"]
         return tuple(printable(step) for step in (*steps, last))
@@ -269,11 +306,7 @@ def _trace(
     *,
     flow: DroppingFlow | None = None,
     policy: Policy | None = None,
-    unseen: str = "",
-    far_command: str = "",
 ) -> Trace:
     source, target = str(request.source), request.target
-    sender = "the host" if source == "host" else source
-    kind = "A ping" if request.protocol == "icmp" else request.protocol.upper()
-    summary = printable(f"{kind} from {sender} to {target} {words}.")
-    return Trace(source, target, request.protocol, verdict, ending, summary, steps, flow, policy, unseen, far_command)
+    summary = printable(f"{subject(source, target, request.protocol)} {words}.")
+    return Trace(source, target, request.protocol, verdict, ending, summary, steps, flow, policy)

@@ -8,12 +8,15 @@ from nodeagent.errors import InputError
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, InterfaceAddress, address, derived_mac, interface_address, network
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, Kernel, Link, Route
+from nodeagent.ovn import names
+from nodeagent.ovn.names import DEFAULT_NETWORK, Names
 from nodeagent.trace.packet import LOCAL_PORT, SOURCE_PORT, Headers, Packet, mac_bytes
-from nodeagent.trace.request import PodName, Request, pod_name
+from nodeagent.trace.request import PodName, Request, Tunnel, pod_name
 
 GENEVE_PORT = 6081
 # For a machine on the node's network, whose MAC the agent does not know. The bridge floods it to the uplink.
-_SOME_MACHINE = mac_bytes("02:00:00:00:00:01")
+SOME_MACHINE = "02:00:00:00:00:01"
+_PRIMARY_INTERFACE = "ovn-udn1"
 
 
 class CannotTrace(Exception):
@@ -30,41 +33,57 @@ class Port(NamedTuple):
     addresses: tuple[InterfaceAddress, ...] = ()  # a pod's
     installed: bool = False
     tunnel_to: str = ""
+    network: str = DEFAULT_NETWORK
+    attachment: str = ""  # NAMESPACE/NAME of a pod's NetworkAttachmentDefinition
+    pod_interface: str = ""
 
     @property
     def pod(self) -> PodName | None:
-        """None also for a pod's port on another network, whose name has a prefix."""
-        return pod_name(self.logical_port.replace("_", "/", 1))
+        return pod_name(names.pod_of_port(self.logical_port) or "") if self.mac else None
 
+    def own_address(self, like: Address) -> InterfaceAddress | None:
+        return next((own for own in self.addresses if own.version == like.version), None)
 
-class Arrival(NamedTuple):
-    """How another node's packets come in by the transit switch."""
+    def has_on_link(self, ip: Address) -> bool:
+        return any(ip in own.network for own in self.addresses)
 
-    node: str
-    tunnel_from: str
-    switch_key: int
-    far_key: int
-    near_key: int
-    far_mac: str
-    near_mac: str
+    def is_on(self, network: str) -> bool:
+        return network in (self.network, self.attachment, self.attachment.partition("/")[2])
 
 
 class Wiring(NamedTuple):
     kernel: Kernel
     ports: Sequence[Port]
+    node: str = ""
 
-    def pod_port(self, pod: PodName) -> Port:
-        """A pod whose sandbox was re-created can have a dead port too."""
-        ports = [port for port in self.ports if port.logical_port == pod.logical_port]
-        if not ports:
+    def pod_ports(self, pod: PodName) -> list[Port]:
+        """One for each attachment. A pod whose sandbox was re-created can have dead ports too."""
+        own = sorted((p for p in self.ports if p.pod == pod), key=lambda p: (p.number > 0, p.installed, p.number))
+        if not own:
             raise InputError(
                 f"pod {pod} has no port on this node. Run the trace on the pod's node; "
                 "for a pod on the host network, give the source `host`"
             )
-        return max(ports, key=lambda port: (port.number > 0, port.installed, port.number))
+        return list({port.logical_port: port for port in own}.values())
 
-    def pod_at(self, ip: Address) -> Port | None:
-        return next((p for p in self.ports if p.pod and p.number > 0 and any(a.ip == ip for a in p.addresses)), None)
+    def pods_at(self, ip: Address) -> list[Port]:
+        """The subnets of user-defined networks may overlap."""
+        return [p for p in self.ports if p.pod and p.number > 0 and any(a.ip == ip for a in p.addresses)]
+
+    def pod_at(self, ip: Address, network: str = DEFAULT_NETWORK) -> Port | None:
+        return next((port for port in self.pods_at(ip) if port.network == network), None)
+
+    def is_primary(self, port: Port) -> bool:
+        """On a user-defined network. Only a primary one has a management port and a gateway, and either can be lost."""
+        own, bridge = Names(self.node, port.network), self.kernel.gateway_bridge
+        signs = {own.management_port, *(own.patch_ports(bridge.name) if bridge else ())}
+        has_a_sign = any(each.name in signs or each.logical_port in signs for each in self.ports)
+        return port.network != DEFAULT_NETWORK and (port.pod_interface == _PRIMARY_INTERFACE or has_a_sign)
+
+    def is_in_cluster_range(self, ip: Address) -> bool:
+        """Of the default network's pods."""
+        ranges = (network(route.destination) for route in topology.main_routes(self.kernel, MANAGEMENT_PORT))
+        return any(each.prefixlen and ip in each for each in ranges) and not self.is_service(ip)
 
     def is_own(self, ip: Address) -> bool:
         return any(ip == own.ip for link in self._links() for own in _addresses(link, ip))
@@ -72,16 +91,24 @@ class Wiring(NamedTuple):
     def is_service(self, ip: Address) -> bool:
         return any(ip in service_range for service_range in topology.service_ranges(self.kernel))
 
-    def from_pod(self, port: Port, request: Request) -> Packet:
+    def from_pod(self, port: Port, request: Request, next_hop: str = "") -> Packet:
+        """`next_hop` is a MAC, which on the default network need not be given."""
         if port.number < 1:
             raise CannotTrace(f"OVS could not open the pod's port {port.name}")
         if not port.addresses:
             raise CannotTrace(f"the port {port.name} does not give the pod's address")
-        own = next((own for own in port.addresses if own.version == request.destination.version), None)
+        own = port.own_address(request.destination)
         if own is None:
             raise InputError(f"pod {port.pod} has no IPv{request.destination.version} address")
-        next_hop = self._mac_on_switch(request.destination, own, port.addresses[0])
-        return _packet(INTEGRATION_BRIDGE, port.number, port.mac, next_hop, own.ip, request)
+        mac = _mac(next_hop) if next_hop else self._mac_on_switch(request.destination, own, port.addresses[0])
+        return _packet(INTEGRATION_BRIDGE, port.number, port.mac, mac, own.ip, request)
+
+    def from_outside(self, source: Address, request: Request, bridge: str, uplinks: Sequence[str]) -> Packet:
+        link = topology.gateway_link(self.kernel)
+        port = next((port for port in self.ports if port.name in uplinks and port.number > 0), None)
+        if link is None or port is None:
+            raise CannotTrace("the node's gateway bridge has no uplink that it could come in by")
+        return _packet(bridge, port.number, SOME_MACHINE, _mac(link.mac), source, request)
 
     def from_host(self, request: Request, interface: str | None) -> Packet:
         """`interface` is the one that the kernel would choose."""
@@ -102,16 +129,15 @@ class Wiring(NamedTuple):
         held.sort(key=lambda own: (gateway or request.destination) not in own.network)
         if not held:
             raise CannotTrace(f"{bridge.name} has no IPv{request.destination.version} address")
-        return _packet(bridge.name, LOCAL_PORT, bridge.mac, _SOME_MACHINE, held[0].ip, request)
+        return _packet(bridge.name, LOCAL_PORT, bridge.mac, _mac(SOME_MACHINE), held[0].ip, request)
 
-    def from_tunnel(self, source: Address, request: Request, arrival: Arrival) -> Packet:
+    def from_tunnel(self, source: Address, request: Request, tunnel: Tunnel) -> Packet:
         for port in self.ports:
-            if port.tunnel_to in (arrival.tunnel_from, "flow") and port.number > 0:
-                near_mac = _mac(arrival.near_mac)
-                packet = _packet(INTEGRATION_BRIDGE, port.number, arrival.far_mac, near_mac, source, request)
-                ports = arrival.far_key << 16 | arrival.near_key
-                return packet._replace(metadata=(("tun_id", arrival.switch_key), ("tun_metadata0", ports)))
-        raise CannotTrace(f"{INTEGRATION_BRIDGE} has no tunnel to {arrival.node} at {arrival.tunnel_from}")
+            if port.tunnel_to in (str(tunnel.sender), "flow") and port.number > 0:
+                macs = tunnel.source_mac.hex(":"), tunnel.destination_mac
+                packet = _packet(INTEGRATION_BRIDGE, port.number, *macs, source, request)
+                return packet._replace(metadata=(("tun_id", tunnel.datapath), ("tun_metadata0", tunnel.ports)))
+        raise CannotTrace(f"{INTEGRATION_BRIDGE} has no tunnel to {tunnel.sender}")
 
     def _from_management_port(self, request: Request) -> Packet:
         link = self.kernel.management_port
@@ -145,6 +171,11 @@ class Wiring(NamedTuple):
 
     def _links(self) -> Iterator[Link]:
         return filter(None, (self.kernel.management_port, self.kernel.gateway_bridge))
+
+
+def is_management_link(name: str) -> bool:
+    """Of any network."""
+    return name.rstrip("0123456789") == MANAGEMENT_PORT.rstrip("0")
 
 
 def pod_addresses(text: str) -> tuple[InterfaceAddress, ...]:

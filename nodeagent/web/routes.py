@@ -152,11 +152,19 @@ class Routes:
         form = _wanted_format(request, ("text", "json"))
         query = request.query
         protocol = query.get("protocol", "tcp").lower()
-        if not {"source", "dest"} <= query.keys() <= {"source", "dest", "protocol", "format"}:
-            raise InputError("Ask for /trace?source=SOURCE&dest=ADDRESS:PORT, and optionally protocol and format.")
+        if not {"source", "dest"} <= query.keys() <= {"source", "dest", "protocol", "format", "network", "tunnel"}:
+            raise InputError(
+                "Ask for /trace?source=SOURCE&dest=ADDRESS:PORT, and optionally protocol, network, format."
+            )
         if protocol not in ("tcp", "udp"):
             raise InputError("protocol must be one of: tcp, udp.")
-        wanted = parse_request(query["source"], query["dest"], udp=protocol == "udp")
+        wanted = parse_request(
+            query["source"],
+            query["dest"],
+            udp=protocol == "udp",
+            network=query.get("network", ""),
+            tunnel=query.get("tunnel", ""),
+        )
         await self._latest()  # just after start, the node's routes are not read yet
         try:
             trace = await self._agent.tracer.trace(wanted)

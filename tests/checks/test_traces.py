@@ -30,7 +30,7 @@ SERVERS = tuple(f"198.51.100.{host}:6443" for host in (11, 12, 13))
 POD_VIP_FAILS = edit("canary", vip=from_pod(VIP, failed_phase="connect"))
 NO_CANARY = absent("canary", "canary_pod")
 NO_UPLINK = edit("switch", interfaces=(port("br-ex", "br-ex", type="internal"),))
-_VERDICTS = {"uplink": "delivered", "next_hop": "unknown", "unreadable": "unknown"}
+_VERDICTS = {"uplink": "delivered", "next_hop": "unknown", "unreadable": "unknown", "put_off": "unknown"}
 
 
 def traced(probe, ending, target=VIP, bridge="br-int", source=None):
@@ -99,6 +99,11 @@ CASES = {
     "the canary's probe waits for its trace": (
         (POD_VIP_FAILS, traces(f.ProbeTrace("pod_service_vip", "172.30.0.1"))),
         [],
+    ),
+    "also through a long rest of OVS": ((POD_VIP_FAILS, traces(traced("pod_service_vip", "put_off"))), []),
+    "but not if a flow is known to drop packets": (
+        (POD_VIP_FAILS, traces(traced("pod_service_vip", "put_off"), traced("pod_dns", "loop", "172.30.0.10:53"))),
+        ["PacketDroppedByFlow critical", "PodCannotReachVIP critical"],
     ),
     "the host's probe does not": (
         (VIP_DARK, traces(f.ProbeTrace("service_vip", "172.30.0.1"))),
@@ -183,3 +188,8 @@ def test_the_stand_in_says_that_nothing_was_sent(ending, status):
     result = check(report(NO_CANARY, traces(traced("stand_in", ending))), "traces")
     assert result.status == status
     assert ("No real packet was sent" in result.detail) == (status == "ok")
+
+
+def test_a_probe_that_waits_for_its_trace_is_not_taken_for_healthy():
+    waiting = report(POD_VIP_FAILS, traces(traced("pod_service_vip", "put_off")))
+    assert "traffic from pods" in waiting.not_tried

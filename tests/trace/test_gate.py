@@ -96,7 +96,7 @@ async def test_only_the_nodes_own_databases_are_asked(scripted, switch, is_asked
 
 
 async def test_a_trace_has_no_names_and_a_short_life(scripted):
-    await scripted.tracer.trace(TO_THE_VIP)
+    await scripted.tracer.trace(TO_THE_VIP, "probes")
     ((_, flow),) = scripted.traces
     assert ",nw_ttl=6," in flow
 

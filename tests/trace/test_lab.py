@@ -222,7 +222,7 @@ def test_a_tunnel_that_the_agent_finds_dead_delivers_nothing(labs):
     source, destination = name(near.check_target), host_port(far.check_target.addresses[0], 8080)
     with watched(lab) as agent:
         with inject(near, "geneve-blocked"):
-            agent.wait_for(lambda report: "TunnelsUnreachable" in reasons(report))
+            agent.wait_for(lambda report: "PeerUnreachable" in reasons(report))
             wait_until(lambda: trace(near, source, destination)["ending"] == "dead_tunnel", "the command to know")
             assert agent.get(f"/trace?source={source}&dest={destination}").text.startswith("DROPPED")
         wait_until(lambda: trace(near, source, destination)["verdict"] == "delivered", "the tunnel to be back")

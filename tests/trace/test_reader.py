@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from nodeagent.model import facts as f
-from nodeagent.sources.trace.tracer import follow_packet
+from nodeagent.sources.trace.following import follow_packet
 from nodeagent.trace import pipeline
 from nodeagent.trace.datapath import effects, port_names
 from nodeagent.trace.dead_tunnels import dead_tunnels

@@ -19,13 +19,26 @@ Ending = Literal[
     "untranslated",
     "loop",
     "dead_tunnel",
+    "stale_backend",
     # unknown
     "next_hop",
     "unreadable",
+    "unfollowed",
+    "put_off",
 ]
-# Whose packet it is. `stand_in` is a local pod's, on a node with no canary.
+# Whose packet it is. The last three are local pods' packets that no probe sends: to the VIP on a node with no canary,
+# to the outside with no target to probe, and to the VIP from a primary user-defined network.
 TracedProbe = Literal[
-    "service_vip", "api_server", "pod_service_vip", "pod_dns", "local_pod", "tunnel", "stand_in", "pod_outside"
+    "service_vip",
+    "api_server",
+    "pod_service_vip",
+    "pod_dns",
+    "local_pod",
+    "tunnel",
+    "pod_outside",
+    "stand_in",
+    "outside_stand_in",
+    "network_stand_in",
 ]
 
 
@@ -45,6 +58,22 @@ class Policy(Value, frozen=True):
     direction: str = ""  # Ingress or Egress
 
 
+class LastSeen(Value, frozen=True):
+    """The packet where its trace ends, after all NAT."""
+
+    source: str
+    destination: str  # ADDRESS:PORT
+    pod: str = ""  # the local one that has the destination
+
+
+class Onward(Value, frozen=True):
+    """What the node at a tunnel's other end needs to go on."""
+
+    node: str  # empty where it could not be looked up
+    address: str
+    tunnel: str  # as `/trace` takes it
+
+
 class Trace(Value, frozen=True):
     source: str  # as `nodeagent trace` takes it
     destination: str
@@ -57,6 +86,14 @@ class Trace(Value, frozen=True):
     policy: Policy | None = None
     unseen: str = ""  # a sentence on what can still stop a packet that was delivered
     far_command: str = ""  # continues the trace on the node at the tunnel's other end
+    network: str = ""  # empty for the default one
+    backend: str = ""  # where a load balancer sent it
+    last_seen: LastSeen | None = None
+    onward: Onward | None = None
+    # Where a load balancer or a route has a choice: each way that was followed. The other fields tell of the worst.
+    branches: tuple["Trace", ...] = ()
+    has_more_branches: bool = False  # there may be ways that were not followed
+    notes: tuple[str, ...] = ()  # how OVN differs from the API, and what could not be compared
 
 
 class ProbeTrace(Value, frozen=True):

@@ -1,18 +1,20 @@
-"""Traces the packet of each probe that fails. With no canary to go by, also a local pod's, on a slow beat."""
+"""Traces the packet of each probe that fails. On a slow beat, also local pods' where no probe goes."""
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from nodeagent.errors import InputError
 from nodeagent.model.addresses import split_host_port
-from nodeagent.model.facts import ProbeTrace, Trace
+from nodeagent.model.facts import INTEGRATION_BRIDGE, ProbeTrace, Trace, TracedProbe
 from nodeagent.model.text import duration
+from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.trace.gate import TooManyTraces
-from nodeagent.sources.trace.subjects import Wanted, failed_packets, stand_in_packets
+from nodeagent.sources.trace.subjects import Wanted, failed_packets, stand_in_packets, unprobed_ways
 from nodeagent.sources.trace.tracer import DEADLINE, Tracer
 from nodeagent.trace.request import Request
 from nodeagent.trace.telling import untraced
@@ -20,11 +22,14 @@ from nodeagent.trace.telling import untraced
 # In intervals.
 AGAIN_WHILE_FAILING = 2
 STAND_IN_BEAT = 12
+_FOR_EACH_NETWORK = 3  # so that many networks lengthen the beat, and cost no more
 # In seconds.
+_LASTING = 60.0  # a new network's rows come one by one, and no probe confirms a drop there
 AT_MOST_EVERY = 3.0
 AFTER_A_LOOP = 20.0  # such a trace is by far the longest
 _BEFORE_CONFIRMING = 0.3
 LONGEST_WAIT = 15.0  # for the gate. A probe's finding is held back meanwhile, so beyond that it goes without its trace
+_WAYS_OF_A_ONE_SHOT = 5
 _KEPT_FOR_NEW_FAILURES = 0.5  # of the allowance, which repeated traces may not use
 
 
@@ -32,6 +37,7 @@ class _Result(NamedTuple):
     trace: Trace
     made_at: float
     passing_since: float | None = None  # later traces no longer find the drop
+    dropped_since: float | None = None
 
 
 class TraceSource(PollingSource):
@@ -43,6 +49,7 @@ class TraceSource(PollingSource):
         self.tracer = Tracer(settings, board)
         self._results: dict[Wanted, _Result | None] = {}
         self._stand_in: _Result | None = None
+        self._unprobed: dict[str, _Result] = {}  # by network
         # How far the stand-in's round had come when the gate stopped it.
         self._tried: dict[Request, Trace] = {}
         self._confirming = False
@@ -79,6 +86,7 @@ class TraceSource(PollingSource):
             return
         if not self._vswitchd_answers():
             self._results, self._stand_in = dict.fromkeys(self._results), None
+            self._unprobed = {}
             if vswitchd.absent:
                 board.traces.mark_absent(str(vswitchd.problem), vswitchd.hint)
             else:
@@ -99,6 +107,9 @@ class TraceSource(PollingSource):
             if refusal.wait > LONGEST_WAIT:
                 for wanted in [wanted for wanted, result in self._results.items() if result is None]:
                     self._keep(wanted, _put_off(wanted.request, refusal))
+        else:
+            with suppress(TooManyTraces):
+                await self._follow_unprobed_ways()
         self._post()
 
     def _is_due(self, result: _Result | None, suspect: bool, intervals: int = AGAIN_WHILE_FAILING) -> bool:
@@ -141,17 +152,53 @@ class TraceSource(PollingSource):
                     raise
                 trace = _put_off(requests[0], refusal)
             self._stand_in = _Result(trace, time.monotonic())
-        self._tried, self._confirming = {}, False
+            self._tried = {}
+        self._confirming = False
 
-    async def _best_of(self, requests: list[Request]) -> Trace:
+    async def _follow_unprobed_ways(self) -> None:
+        ways, settings = unprobed_ways(self.board), self.settings
+        others = filter(None, (self._stand_in, *self._results.values()))
+        if any(_is_fault(result.trace) for result in others):  # which the way out would only repeat
+            ways.pop(DEFAULT_NETWORK, None)
+        self._unprobed = {
+            name: last
+            for name, last in self._unprobed.items()
+            if any(last.trace.source == str(request.source) for request in ways.get(name, ()))
+        }
+        beat, due = max(STAND_IN_BEAT, _FOR_EACH_NETWORK * len(ways)), {}
+        for name in ways:
+            last = self._unprobed.get(name)
+            if self._is_due(last, False, AGAIN_WHILE_FAILING if last and last.dropped_since else beat):
+                due[name] = last.made_at if last else 0.0
+        for name in sorted(due, key=due.__getitem__)[: _WAYS_OF_A_ONE_SHOT if settings.one_shot else 1]:
+            trace = await self._best_of(ways[name], _KEPT_FOR_NEW_FAILURES)
+            if settings.one_shot and _is_fault(trace):
+                await asyncio.sleep(_BEFORE_CONFIRMING)
+                trace = await self._best_of(ways[name], _KEPT_FOR_NEW_FAILURES)
+            last, now = self._unprobed.get(name), time.monotonic()
+            since = (last and last.dropped_since) or now
+            if trace.verdict == "unknown" and trace.ending != "next_hop" and last and last.dropped_since:
+                self._unprobed[name] = last._replace(made_at=now)  # it has not been seen to clear
+            else:
+                self._unprobed[name] = _Result(trace, now, dropped_since=since if _is_fault(trace) else None)
+
+    async def _best_of(self, requests: list[Request], keeping: float = 0.0) -> Trace:
         """One pod's own policy, or its own broken port, is no fault of the node."""
         for request in requests:
             if request not in self._tried:
-                self._tried[request] = await self._trace(request)
-            if self._tried[request].verdict == "delivered":
+                self._tried[request] = await self._trace(request, keeping)
+            if self._tried[request].verdict == "delivered" or self._tried[request].ending == "next_hop":
                 break
-        traces, self._tried = self._tried.values(), {}
-        return min(traces, key=lambda t: (t.verdict != "delivered", t.ending == "policy", t.verdict != "dropped"))
+        traces, self._tried = [self._tried[request] for request in requests if request in self._tried], {}
+        return min(
+            traces,
+            key=lambda t: (
+                t.verdict != "delivered",
+                t.ending != "next_hop",
+                t.ending == "policy",
+                t.verdict != "dropped",
+            ),
+        )
 
     async def _trace(self, request: Request, keeping: float = 0.0) -> Trace:
         try:
@@ -168,8 +215,20 @@ class TraceSource(PollingSource):
         if self._stand_in:
             trace = self._stand_in.trace
             traces.append(ProbeTrace("stand_in", split_host_port(trace.destination)[0], trace))
+        lasting = 0 if self.settings.one_shot else min(_LASTING, self.settings.pod_grace)
+        for name, (trace, made_at, _, since) in self._unprobed.items():
+            probe: TracedProbe = "outside_stand_in" if name == DEFAULT_NETWORK else "network_stand_in"
+            # Past br-int, whether a network may reach the API is the administrator's choice.
+            is_ovns = name == DEFAULT_NETWORK or (trace.flow and trace.flow.bridge == INTEGRATION_BRIDGE)
+            if since and made_at - since >= lasting and is_ovns:
+                traces.append(ProbeTrace(probe, split_host_port(trace.destination)[0], trace))
         self.board.traces.set(tuple(traces), valid_for=self.valid_for)
 
 
+def _is_fault(trace: Trace) -> bool:
+    return trace.verdict == "dropped" and trace.ending not in ("policy", "no_backends")
+
+
 def _put_off(request: Request, refusal: TooManyTraces) -> Trace:
-    return untraced(request, f"earlier traces cost OVS so much that it is left alone for {duration(refusal.wait)}")
+    why = f"earlier traces cost OVS so much that it is left alone for {duration(refusal.wait)}"
+    return untraced(request, why, "put_off")

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Sized
+from collections.abc import Awaitable, Callable, Iterable, Sized
 from typing import NamedTuple, TypeVar
 
 from nodeagent.model.facts import VSWITCHD
@@ -41,6 +41,10 @@ _SELECT = _Ceiling(0.015, 100e-6, 0.25)
 _SEARCH = _Ceiling(1.0, 100e-6, 1.0)
 
 
+class Resting(CannotTrace):
+    """Another request was costly, which says nothing of this packet."""
+
+
 class _Daemon:
     """Every failure is a CannotTrace. One that ends the connection is final, so a frozen daemon is awaited once."""
 
@@ -56,6 +60,10 @@ class _Daemon:
     def rule_out(self, why: str) -> None:
         self._failure = why
 
+    @property
+    def has_time_left(self) -> bool:
+        return not self._account.wait(self._party)
+
     def close(self) -> None:
         """A request that is under way keeps the connection, since only its answer shows that the daemon is free."""
         connection, self._connection = self._connection, None
@@ -68,7 +76,7 @@ class _Daemon:
         patience = max(LEAST_PATIENCE, self._settings.probe_timeout)
         if self._failure is None:
             if self._account.is_awaited:
-                raise CannotTrace(f"{self._name} has not answered an earlier request yet")
+                raise Resting(f"{self._name} has not answered an earlier request yet")
             if rest := self._account.rest:
                 raise CannotTrace(f"{self._name} was slow to answer, and is left alone for {duration(rest)}")
             try:
@@ -135,6 +143,10 @@ class Database(_Daemon):
 
     async def select(self, row: type[R], *conditions: Condition) -> dict[str, R]:
         return await self._ask(lambda connection: connection.select(self._schema, row, *conditions), _SELECT)
+
+    async def select_any(self, row: type[R], conditions: Iterable[Condition]) -> dict[str, R]:
+        wheres = [[condition] for condition in conditions]
+        return await self._ask(lambda connection: connection.select_any(self._schema, row, wheres), _SELECT)
 
     async def search(self, row: type[R], *conditions: Condition) -> list[str]:
         """The UUIDs alone, from a table so large that a search is costly even if it finds little."""

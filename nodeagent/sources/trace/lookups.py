@@ -1,14 +1,16 @@
 """What a trace needs from the node's databases: its ports before, and the names for what it found after."""
 
 import ipaddress
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from nodeagent.model.addresses import Address
+from nodeagent.model.addresses import Address, Network, literal_address
 from nodeagent.model.facts import OVSDB_SERVER, Policy
 from nodeagent.ovn import names, tables
-from nodeagent.ovn.names import Names
-from nodeagent.ovn.rows import R
+from nodeagent.ovn.names import DEFAULT_NETWORK, Names
+from nodeagent.ovn.rows import R, key
+from nodeagent.ovn.southbound import port_record
 from nodeagent.ovn.switch import CENTRAL, has_central_databases
 from nodeagent.ovn.tables import Acl, Chassis, Datapath, Encap, KeyedBinding, NumberedInterface, StaticRoute
 from nodeagent.ovn.views import Condition, has_pair, has_uuid
@@ -17,10 +19,28 @@ from nodeagent.sources.board import Board
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.trace.daemons import Database
 from nodeagent.sources.trace.gate import Gate, Party
+from nodeagent.trace.packet import mac_bytes
 from nodeagent.trace.pipeline import ACL_PRIORITY_OFFSET, LogicalFlow
-from nodeagent.trace.wiring import Arrival, CannotTrace, Port, pod_addresses
+from nodeagent.trace.request import Tunnel
+from nodeagent.trace.wiring import SOME_MACHINE, CannotTrace, Port, pod_addresses
 
 _PREFIX_LENGTHS = {4: (23, 24, 32, 22, 25, 26, 27, 28, 29, 30, 21, 20, 19, 18, 17, 16), 6: (64, 128)}  # likeliest first
+
+MAX_NODE_BALANCERS = 500
+
+
+class _Interface(NumberedInterface, frozen=True):
+    pod_interface: str | None = key("external_ids", "pod-if-name")
+
+
+class _BalancingRouter(tables.Holder, frozen=True):
+    table = tables.Router.table
+    load_balancer: tuple[str, ...] = ()
+
+
+class OwnedBalancer(tables.NorthboundBalancer, frozen=True):
+    protocol: str = ""
+    owner: str | None = key("external_ids", names.OWNER)
 
 
 class Lookups:
@@ -53,44 +73,79 @@ class Lookups:
         return []
 
     async def _ports(self, condition: Condition) -> list[Port]:
-        return [_port(row) for row in (await self._switch.select(NumberedInterface, condition)).values()]
+        return [_port(row) for row in (await self._switch.select(_Interface, condition)).values()]
 
-    async def _node_of(self, source: Address) -> str | None:
-        """OVSDB cannot select by what a prefix contains, so each length that a node's subnet can have is tried."""
-        routers = await self._north.select(tables.Router, ("name", "==", self._own.cluster_router))
+    async def node_with(self, subnets: Iterable[Network], network: str) -> str | None:
+        """The other node that has one of the subnets, on a layer 3 network."""
+        name = self._own._replace(network=network).cluster_router
+        routers = await self._north.select(tables.Router, ("name", "==", name))
         held = {uuid for router in routers.values() for uuid in router.static_routes}
-        for length in _PREFIX_LENGTHS[source.version]:
-            prefix = ("ip_prefix", "==", str(ipaddress.ip_network((source, length), strict=False)))
-            for uuid, route in (await self._north.select(StaticRoute, prefix)).items():
+        for subnet in subnets if held else ():
+            for uuid, route in (await self._north.select(StaticRoute, ("ip_prefix", "==", str(subnet)))).items():
                 if route.peer and uuid in held:
                     return route.peer
         return None
 
-    async def arrival(self, source: Address) -> Arrival | None:
-        """None if the address is no other node's."""
-        node = await self._node_of(source)
+    async def arrival(self, source: Address, network: str) -> Tunnel | None:
+        """How another node's packets come in by the transit switch. None if the address is no other node's."""
+        # OVSDB cannot select by what a prefix contains, so each length that a node's subnet can have is tried.
+        subnets = (ipaddress.ip_network((source, length), strict=False) for length in _PREFIX_LENGTHS[source.version])
+        node, own = await self.node_with(subnets, network), self._own._replace(network=network)
         if node is None:
             return None
         far, near, router = [
-            await self._south.first(KeyedBinding, ("logical_port", "==", name))
-            for name in (
-                Names(node, self._own.network).transit_port,
-                self._own.transit_port,
-                self._own.transit_router_port,
-            )
+            await self._binding(name)
+            for name in (Names(node, network).transit_port, own.transit_port, own.transit_router_port)
         ]
         switch = await self._south.first(Datapath, has_uuid(near.datapath))
         chassis = await self._south.first(Chassis, ("hostname", "==", node))
         encap = await self._south.first(Encap, ("chassis_name", "==", chassis.name))
-        return Arrival(node, encap.ip, switch.tunnel_key, far.tunnel_key, near.tunnel_key, _mac(far), _mac(router))
+        try:
+            sender, macs = ipaddress.ip_address(encap.ip), (mac_bytes(_mac(far)), mac_bytes(_mac(router)))
+        except ValueError:
+            raise CannotTrace(f"OVN has no tunnel address or no MAC for {node}") from None
+        return Tunnel(sender, switch.tunnel_key, far.tunnel_key << 16 | near.tunnel_key, *macs)
+
+    async def _binding(self, port: str) -> KeyedBinding:
+        return await self._south.first(KeyedBinding, ("logical_port", "==", port))
+
+    async def next_hop(self, port: Port, destination: Address) -> str:
+        """What ARP would answer on a user-defined network, where a MAC need not follow from the address."""
+        if port.has_on_link(destination):
+            datapath = (await self._binding(port.logical_port)).datapath
+            neighbours = await self._south.select(KeyedBinding, ("datapath", "==", ("uuid", datapath)))
+            if mac := _mac_of(destination, neighbours.values()):
+                return mac
+        own = self._own._replace(network=port.network)
+        layer2 = f"rtos-{own.pods_switch('layer2')}"
+        ports = own.router_port, layer2, f"t{layer2}"
+        routers = await self._south.select_any(KeyedBinding, (("logical_port", "==", name) for name in ports))
+        if port.has_on_link(destination):
+            return _mac_of(destination, routers.values()) or SOME_MACHINE
+        for router in routers.values():
+            return _mac(router)
+        raise CannotTrace(f"OVN has no router on the network {port.network}, so the pod's own routes decide")
+
+    async def balancers_of_node_port(self, port: int, protocol: str) -> list[OwnedBalancer]:
+        """All those of the Service that has it. Only a node's own rows and templates can hold a node port."""
+        router = await self._north.first(_BalancingRouter, ("name", "==", self._own.gateway_router))
+        if len(router.load_balancer) > MAX_NODE_BALANCERS:
+            raise CannotTrace(f"{router.name} has over {MAX_NODE_BALANCERS} load balancers of its own to look through")
+        places = [*map(has_uuid, router.load_balancer), has_pair("options", "template", "true")]
+        for row in (await self._north.select_any(OwnedBalancer, places)).values():
+            vips = (vip.rpartition(":") for vip in row.vips)
+            if row.owner and row.protocol == protocol and any(number == str(port) for _, _, number in vips):
+                owned = await self._north.select(OwnedBalancer, has_pair("external_ids", names.OWNER, row.owner))
+                return [each for each in owned.values() if each.protocol == protocol]
+        return []
 
     async def node_at(self, tunnel_address: Address) -> str:
         encap = await self._south.first(Encap, ("ip", "==", str(tunnel_address)))
         return (await self._south.first(Chassis, ("name", "==", encap.chassis_name))).hostname
 
-    async def datapath(self, key: int) -> str:
-        row = await self._south.first(Datapath, ("tunnel_key", "==", key))
-        return f"{'router' if row.router else 'switch'} {row.name or key}"
+    async def datapath(self, number: int) -> str:
+        row = await self._south.first(Datapath, ("tunnel_key", "==", number))
+        return f"{'router' if row.router else 'switch'} {row.name or number}"
 
     async def stage(self, flow: LogicalFlow) -> tuple[str, str]:
         """Its name, and the start of the UUID of the northbound row that the flow was made from."""
@@ -123,7 +178,7 @@ class Lookups:
         return ()
 
 
-def _port(row: NumberedInterface) -> Port:
+def _port(row: _Interface) -> Port:
     return Port(
         name=row.name,
         number=row.ofport,
@@ -132,6 +187,9 @@ def _port(row: NumberedInterface) -> Port:
         addresses=pod_addresses(row.ip_addresses or row.ip_address or ""),
         installed=row.installed == "true",
         tunnel_to=row.remote_ip or "",
+        network=row.network or DEFAULT_NETWORK,
+        attachment=row.nad or "",
+        pod_interface=row.pod_interface or "",
     )
 
 
@@ -141,6 +199,11 @@ async def _by_prefix(database: Database, row: type[R], prefix: str, *narrowed: C
         if uuid.startswith(prefix.zfill(8)):
             return await database.first(row, has_uuid(uuid))
     raise CannotTrace("the row is gone")
+
+
+def _mac_of(ip: Address, ports: Iterable[KeyedBinding]) -> str | None:
+    records = filter(None, map(port_record, ports))
+    return next((r.mac for r in records if any(literal_address(a.partition("/")[0]) == ip for a in r.addresses)), None)
 
 
 def _mac(port: KeyedBinding) -> str:

@@ -7,12 +7,17 @@ from typing import Literal, NamedTuple, TypeVar
 
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, address, literal_address, split_host_port
-from nodeagent.model.facts import INTEGRATION_BRIDGE, Pods, Probe, Switch, TracedProbe
+from nodeagent.model.facts import OvnNetwork, Pods, Probe, Switch, TracedProbe
+from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.sources.board import Board, Slot
 from nodeagent.trace.request import HOST, PodName, Protocol, Request, pod_name
+from nodeagent.trace.wiring import is_management_link
 
 MAX_OF_A_PROBE = 3
 MAX_STAND_INS = 3
+# Set aside for documentation, so no cluster has a rule for them. Nothing is sent.
+_OUTSIDE = {4: address("203.0.113.1"), 6: address("2001:db8:ffff::1")}
+_ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 
 T = TypeVar("T")
 
@@ -52,34 +57,63 @@ def _to_peers(board: Board) -> Iterator[Wanted]:
 
 def stand_in_packets(board: Board, *, canary_is_blocked: bool) -> list[Request]:
     """To the API's VIP from a few pods, unless a canary sends real packets that no policy stops."""
-    canary, paths = _current(board.canary), board.api_paths.value
-    kernel, switch = board.kernel.value, _current(board.switch)
-    if (
-        not board.canary.settled
-        or (canary and canary.vip and not canary_is_blocked)
-        or not (paths and kernel and switch)
-    ):
+    canary, switch, vip = _current(board.canary), _current(board.switch), _api_vip(board)
+    if not board.canary.settled or (canary and canary.vip and not canary_is_blocked) or not (switch and vip):
         return []
-    ranges = topology.service_ranges(kernel)
-    vips = [vip for probe in paths.vips if (vip := _endpoint(probe)) and any(vip[0] in each for each in ranges)]
     blocked = canary.pod.key if canary and canary_is_blocked else None
-    return [Request(pod, *vips[0]) for pod in _stand_ins(switch, board.pods.value, blocked)] if vips else []
+    pods = _stand_ins(switch, board.pods.value, board.networks.value).get(DEFAULT_NETWORK, ())
+    return [Request(pod, *vip, network=DEFAULT_NETWORK) for pod in pods if str(pod) != blocked][:MAX_STAND_INS]
+
+
+def unprobed_ways(board: Board) -> dict[str, list[Request]]:
+    """By network: the default one's way to the outside, and each other primary one's to the API's VIP."""
+    canary, switch, kernel = _current(board.canary), _current(board.switch), board.kernel.value
+    if not (board.canary.settled and switch and kernel and (vip := _api_vip(board))):
+        return {}
+    stand_ins = _stand_ins(switch, board.pods.value, board.networks.value)
+    ways = {
+        name: [Request(pod, *vip, network=name) for pod in pods[:MAX_STAND_INS]]
+        for name, pods in stand_ins.items()
+        if name != DEFAULT_NETWORK
+    }
+    link, outside = topology.gateway_link(kernel), _OUTSIDE[vip[0].version]
+    routes = topology.main_routes(kernel, link.name) if link else []
+    has_way_out = any(route.gateway and route.destination == _ANYWHERE[outside.version] for route in routes)
+    if has_way_out and not (canary and canary.outside) and (pods := stand_ins.get(DEFAULT_NETWORK)):
+        ways[DEFAULT_NETWORK] = [Request(pod, outside, 443, network=DEFAULT_NETWORK) for pod in pods[:MAX_STAND_INS]]
+    return ways
+
+
+def _api_vip(board: Board) -> tuple[Address, int] | None:
+    paths, kernel = board.api_paths.value, board.kernel.value
+    if not (paths and kernel):
+        return None
+    ranges = topology.service_ranges(kernel)
+    return next((vip for p in paths.vips if (vip := _endpoint(p)) and any(vip[0] in each for each in ranges)), None)
 
 
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
-def _stand_ins(switch: Switch, known: Pods | None, but: str | None) -> list[PodName]:
-    """Each of another namespace, since a policy often covers a whole one."""
-    bound = (port.iface_id for port in switch.interfaces if port.installed and port.bridge == INTEGRATION_BRIDGE)
-    pods = sorted(filter(None, (pod_name(name.replace("_", "/", 1)) for name in bound if name)))
+def _stand_ins(switch: Switch, known: Pods | None, networks: tuple[OvnNetwork, ...] | None) -> dict[str, list[PodName]]:
+    """By their primary network. Each of another namespace, since a policy often covers a whole one."""
+    primary = {network.name for network in networks or () if network.role == "primary"}
+    primary |= {port.network for port in switch.interfaces if port.network and is_management_link(port.name)}
+    homes: dict[PodName, str] = {}
+    for port in switch.interfaces:
+        if port.installed and (pod := pod_name(topology.pod_of_port(port) or "")):
+            if port.network and port.network in primary:
+                homes[pod] = port.network
+            elif port.network in (None, DEFAULT_NETWORK):
+                homes.setdefault(pod, DEFAULT_NETWORK)
+    pods = sorted(homes)
     if known:
         # The port of a pod that is gone can stay behind. OpenShift's own test pod has no policy.
         is_target = {pod.key: pod.check_target for pod in known.networked}
         pods = sorted((pod for pod in pods if str(pod) in is_target), key=lambda pod: not is_target[str(pod)])
-    by_namespace: dict[str, PodName] = {}
+    by_namespace: dict[str, dict[str, PodName]] = {}
     for pod in pods:
-        if str(pod) != but:
-            by_namespace.setdefault(pod.namespace, pod)
-    return list(by_namespace.values())[:MAX_STAND_INS]
+        by_namespace.setdefault(homes[pod], {}).setdefault(pod.namespace, pod)
+    # One more than is traced, which may be a canary that a policy blocks.
+    return {name: list(each.values())[: MAX_STAND_INS + 1] for name, each in by_namespace.items()}
 
 
 def _failed(

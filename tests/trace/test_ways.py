@@ -1,0 +1,103 @@
+"""Hairpins, node ports, many backends and user-defined networks, on one real node."""
+
+import json
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from lab import services
+from lab.addresses import host_port
+from lab.agent import reasons
+from lab.faults.user_networks import primary_networks
+from lab.node import logical, policies
+from lab.node.ovs import entries
+from nodeagent.sources.trace.following import MAX_BRANCHES
+from tests.scenarios.reading import finding
+from tests.trace.test_lab import name, trace
+
+
+def test_a_hairpin_has_the_source_that_ovn_gives_it(node):
+    pod, hairpin = node.check_target, node.plan.families[0].masquerade[5]
+    policy = policies.Policy("no-ingress", pod, "Ingress")
+    allowed = node.name, "to-lport", 1001, f"ip{hairpin.version}.src == {hairpin}"
+    with services.service([node], "self", [pod]) as vip, ExitStack() as undo:
+        policies.apply(node.ovn, policy)
+        undo.callback(policies.delete, node.ovn, policy)
+        denied = trace(node, name(pod), vip)
+        node.ovn.nbctl(["acl-add", *allowed, "allow-related"])  # as ovnkube does for each switch
+        undo.callback(node.ovn.nbctl, ["acl-del", *allowed])
+        answer = trace(node, name(pod), vip)
+    assert denied["ending"] == "policy"
+    assert answer["ending"] == "port", answer
+    assert answer["last_seen"]["pod"] == name(pod)
+
+
+@pytest.mark.parametrize("options", [{}, {"canary": True, "gateway_mode": "local"}], ids=["shared", "local"])
+def test_a_node_port_leads_to_its_pod(labs, options):
+    node = labs(**options).node
+    node_port = host_port(node.plan.address, services.NODE_PORT)
+    with services.service([node], "web", [node.check_target]):
+        answers = [trace(node, source, node_port) for source in ("host", "203.0.113.9")]
+        assert trace(node, "host", host_port(node.plan.address, 22))["ending"] == "host"
+    assert [(each["ending"], each["last_seen"]["pod"]) for each in answers] == [("port", name(node.check_target))] * 2
+    assert trace(node, "host", node_port)["ending"] == "unfollowed"
+
+
+@pytest.mark.parametrize(("dead", "count"), [(2, "1 of 3"), (20, f"1 of the first [2-{MAX_BRANCHES}]")])
+def test_each_backend_is_followed_up_to_a_bound(node, dead, count):
+    plan, vip = node.plan, host_port(node.plan.families[0].services[90], 80)
+    addresses = [node.check_target.addresses[0], *(plan.subnets[0][100 + n] for n in range(dead))]
+    node.ovn.nbctl(*logical.balancer(plan, "a/b", "tcp", "switch", vip, [host_port(ip, 8080) for ip in addresses]))
+    try:
+        answer = trace(node, name(node.check_target), vip)
+    finally:
+        node.ovn.nbctl(["lb-del", logical.balancer_name(plan, "a/b", "tcp", "switch")])
+    assert answer["verdict"] != "delivered"
+    assert re.search(f"{count} backends gets through.$", answer["summary"])  # a busy machine has time for fewer
+
+
+def attach(node, undo, network, pod):
+    """A second port for the pod. Its MAC does not follow from its address."""
+    port, mac = f"shop.net_{pod.logical_port}", "02:00:00:00:00:33"
+    ids = {"iface-id": port, "attached_mac": mac, "ip_addresses": "10.210.0.3/24"}
+    ids |= {"k8s.ovn.org/network": network.name, "k8s.ovn.org/nad": "shop/net"}
+    node.ip("link add udn up type veth peer name udn-pod")
+    undo.callback(node.ip, "link delete udn")
+    node.ovs.vsctl(["add-port", "br-int", "udn"], ["set", "Interface", "udn", *entries("external_ids", ids)])
+    undo.callback(node.ovs.vsctl, ["del-port", "udn"])
+    node.ovn.nbctl(
+        ["lsp-add", network.switch, port],
+        ["lsp-set-addresses", port, f"{mac} 10.210.0.3"],
+        ["lr-route-add", network.router, node.plan.families[0].vip, "10.210.0.2"],
+    )
+
+
+def test_a_pod_is_traced_on_its_primary_network_and_a_drop_there_is_reported(lab):
+    node, pod = lab.node, name(lab.node.check_target)
+    network = primary_networks(node)[1]
+    with ExitStack() as undo:
+        network.build(undo)
+        attach(node, undo, network, node.check_target)
+        answer = trace(node, pod, node.plan.vip)
+        assert (answer["verdict"], answer["network"]) == ("delivered", network.name), answer
+        assert f"Leaves OVS to the host by {network.port}" in answer["steps"]
+        assert any(step.endswith(f"from {network.masquerade(node.plan.families[0])}") for step in answer["steps"])
+        assert trace(node, pod, "10.210.0.2:80", "--network", "shop/net")["ending"] == "host"
+        assert trace(node, pod, node.plan.vip, "--network", "default")["network"] == ""
+        node.ovn.nbctl(["lr-policy-add", network.router, 2000, "ip4.src == 10.210.0.3", "drop"])
+        with node.agent("--interval=1s", "--pod-grace=1s", "--kubeconfig", lab.agent_kubeconfig) as agent:
+            report = agent.wait_for(lambda report: "UserDefinedNetworkBroken" in reasons(report))
+            assert f"On the network {network.name}, TCP from {pod}" in str(finding(report, "UserDefinedNetworkBroken"))
+            node.ovn.nbctl(["lr-policy-del", network.router])
+            agent.wait_for(lambda report: "UserDefinedNetworkBroken" not in reasons(report))
+
+
+def test_a_flow_that_drops_the_way_out_is_reported_with_no_probe(lab):
+    node = lab.node
+    rule = logical.CLUSTER_ROUTER, 2000, "ip4.dst == 203.0.113.0/24"
+    with ExitStack() as undo:
+        node.ovn.nbctl(["lr-policy-add", *rule, "drop"])
+        undo.callback(node.ovn.nbctl, ["lr-policy-del", *rule])
+        report = json.loads(node.diagnose("-o", "json", "--kubeconfig", lab.agent_kubeconfig).stdout)
+    assert finding(report, "PacketDroppedByFlow")["evidence"]["target"] == "203.0.113.1:443"
