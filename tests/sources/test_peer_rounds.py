@@ -201,9 +201,11 @@ def in_this_zone(peer, size=None):
 
 
 @pytest.mark.parametrize("fault", [{"passes": in_this_zone}, {"connects": in_this_zone}], ids=["all", "tcp"])
-async def test_a_split_counts_after_two_minutes_and_then_holds(verdicts, fault):
-    seen = await verdicts(200, **fault)
-    assert (seen[:24], seen[27:]) == ([set()] * 24, [{"PeerTunnelDown"}] * 173)
+async def test_a_split_counts_after_two_minutes_and_then_holds(verdicts, fault, monkeypatch):
+    # As in a larger cluster, suspicion runs out before a peer's turn comes again.
+    monkeypatch.setattr("nodeagent.sources.peers.rotation.ROUNDS_OF_SUSPICION", 30)
+    seen = await verdicts(80, **fault)
+    assert (seen[:24], seen[27:]) == ([set()] * 24, [{"PeerTunnelDown"}] * 53)
     assert max(verdicts.sent.values()) < 750
 
 
