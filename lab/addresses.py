@@ -1,4 +1,4 @@
-"""Who has which address. The machines' network uses ranges that are reserved for documentation."""
+"""Who has which address. The machine network uses ranges that are reserved for documentation."""
 
 import hashlib
 from dataclasses import dataclass

@@ -64,7 +64,7 @@ class ControlPlane(Host):
         self._write_kubeconfigs()
 
     def connect(self, host: Host, link: str, mac: str) -> None:
-        """Give a machine a link to the machines' network."""
+        """Give a machine a link to the machine network."""
         self.ip(f"link add {host.name} type veth peer name {link} address {mac}")
         # The peer is moved from outside, since neither machine can see the other's processes.
         with open(f"/proc/{host.pid}/ns/net") as namespace:

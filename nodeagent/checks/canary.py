@@ -51,7 +51,7 @@ def pod_service_vip(snapshot: Snapshot) -> Outcome:
         return Outcome("ok", f"{probe.target} reached from the canary pod: {probe.detail}")
     paths = current(snapshot.facts.api_paths)
     if seen.api_was_down and (paths is None or any(each.ok for each in paths.all)):
-        raise CannotLook("the canary last tried while no API server answered")
+        raise CannotLook("the canary last probed while no API server answered")
     summary = f"Pods on this node cannot reach the service VIP {probe.target}: {probe.detail}."
     evidence = canary_evidence(seen, probe) | {"phase": str(probe.failed_phase), "from_the_host": _from_the_host(paths)}
     return failing(

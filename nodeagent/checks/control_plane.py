@@ -73,7 +73,7 @@ def _unreachable(snapshot: Snapshot, paths: ApiPaths, probe: Probe) -> Observati
     if snapshot.facts.way_out.problem == NOT_READ:  # a snapshot from before the way there was tested
         return Observation(Reason.APIServerUnreachable, "critical", summary, evidence)
     gap = gap_in_the_way(snapshot)
-    evidence["way_from_this_node"] = f"not shown to be sound: {gap}" if gap else "sound"
+    evidence["way_from_this_node"] = f"may be broken: {gap}" if gap else "works"
     return Observation(Reason.APIServerUnreachable, "critical", summary, evidence, may_be_ours=bool(gap))
 
 

@@ -119,10 +119,10 @@ def _ends(snapshot: Snapshot, peers: list[PeerProbe]) -> str:
 def _cut_off(family: int, up: list[PeerProbe], asked: list[PeerProbe]) -> Observation:
     evidence = evidence_of(family, up) | {"peer": up[0].peer}
     if beneath := [peer.underlay.target for peer in up if peer.underlay and peer.answers_beneath]:
-        sign = f"the machines' network carries other packets, so something drops Geneve ({_GENEVE})"
+        sign = f"the machine network carries other packets, so something drops Geneve ({_GENEVE})"
         evidence["underlay"] = f"answers at {listed(beneath)}"
     else:
-        sign = f"the API has them Ready. Pings on the machines' network are lost too, not only Geneve ({_GENEVE})"
+        sign = f"the API has them Ready. Pings on the machine network are lost too, not only Geneve ({_GENEVE})"
         evidence["underlay"] = "does not answer either"
     summary = f"No packet gets through the tunnels to any node that was asked, though {sign}."
     return Observation(Reason.TunnelsUnreachable, "critical", summary, evidence, about=about_peers(family, asked))
@@ -132,7 +132,7 @@ def _drops_tcp(snapshot: Snapshot, fact: Tunnels, family: int, peers: list[PeerP
     evidence = evidence_of(family, peers)
     summary = (
         f"TCP connections vanish in the tunnels {_ends(snapshot, peers)}, "
-        "though pings pass there and TCP passes on the machines' network."
+        "though pings pass there and TCP passes on the machine network."
     )
     if fact.nics:
         evidence |= {"nic": fact.nics[0].name, "driver": fact.nics[0].driver or "unknown"}

@@ -1,4 +1,4 @@
-"""The machines' network, as this node meets it: the default route, its gateway, and the way to the API."""
+"""The machine network, as this node meets it: the default route, its gateway, and the way to the API."""
 
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import bare_address, known_node, require_ovn
@@ -123,7 +123,7 @@ def api_proxy(snapshot: Snapshot) -> Probe | None:
 
 
 def gap_in_the_way(snapshot: Snapshot) -> str | None:
-    """Why an API that does not answer may still be this node's fault. None if the way there is shown to be sound."""
+    """Why an API that does not answer may still be this node's fault. None if the way there is shown to work."""
     probes, proxy = _beside_ovn(snapshot), api_proxy(snapshot)
     outside = [probe for probe in probes if probe.interface != "lo"]
     # A proxy hangs up whoever is at fault beyond it, so its word does not count.

@@ -23,7 +23,7 @@ class Part(Flag):
     BRIDGE = auto()  # the gateway bridge itself
     PATCH_PORT = auto()  # between OVN and that bridge
     UPLINK = auto()
-    UNDERLAY = auto()  # the machines' network
+    UNDERLAY = auto()  # the machine network
     FULL_SIZE = auto()  # its room for the largest packets
     TUNNELS = auto()  # this node's end of them
     API_ROUTE = auto()

@@ -128,7 +128,7 @@ class _Survey:
         return self._passed("router") or self._passed("management_port")
 
     def _network_if_at_fault(self, symptom: Reason, crossed: bool) -> list[Hop]:
-        """A fault of the machines' network may be of another family than the probe that failed."""
+        """A fault of the machine network may be of another family than the probe that failed."""
         hop = self._hop("network", False, Place.NETWORK, crossed=crossed)
         roots = [self._roots[reason] for reason in (symptom, Reason.APIServerUnreachable) if reason in self._roots]
         return [hop] if hop.reason and (not roots or self._roots[hop.reason] in roots) else []

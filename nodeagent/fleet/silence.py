@@ -9,8 +9,8 @@ from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.text import listed, printable
 
 _FAILURES = {
-    "underlay": "no answer from it on the machines' own network",
-    "tunnel": "an answer on the machines' own network, but none through the tunnel",
+    "underlay": "no answer from it on the machine network",
+    "tunnel": "an answer on the machine network, but none through the tunnel",
     "tcp": "an answer to pings through the tunnel, but none to TCP",
     "loss": "only some of its answers through the tunnel",
     "full_size": "an answer to small pings, but none to full-size ones, so look at the MTU of its port",

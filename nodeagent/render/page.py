@@ -141,7 +141,15 @@ def _paths(report: Report) -> Markup | None:
         )
 
     is_broken = any(hop.state == "broken" for path in report.paths for hop in path.hops)
-    rows = [tag("div.path", tag("h3", f"To {path.name}"), tag("ol", map(box, path.hops))) for path in report.paths]
+    rows: list[Markup] = []
+    folded: list[Markup] = []
+    for path in report.paths:
+        is_beside_the_point = report.status != "ok" and all(hop.state == "good" for hop in path.hops)
+        row = tag("div.path", tag("h3", f"To {path.name}"), tag("ol", map(box, path.hops)))
+        (folded if is_beside_the_point else rows).append(row)
+    if folded:
+        words = "1 path works" if len(folded) == 1 else f"{len(folded)} paths work"
+        rows.append(tag("details", tag("summary", words), folded))
     return _section("Where traffic stops" if is_broken else "Paths", rows)
 
 
@@ -153,7 +161,7 @@ def _cause(cause: Finding, report: Report, *, is_first: bool) -> Markup:
         tag("h2", "Cause: " if is_first else "Another cause: ", _reason(cause.reason), " ", _state(cause.severity)),
         None if is_first else tag("p.lead", cause.summary),  # the first one's is in the verdict
         tag("p", subjects) if (subjects := describe_subjects(cause)) else None,
-        tag("p", runbook.impact),
+        tag("p", tag("strong", "Impact: "), runbook.impact),
         tag("p.quiet", f"Began {_ago(cause.since, report.time)}, at {_time(cause.since)}. Scope: {cause.scope}."),
         _evidence(cause.evidence) if cause.evidence else None,
         [tag("h3", "What to do"), tag("ol", map(_step, cause.next_steps))] if cause.next_steps else None,

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from nodeagent.model.report import ONLY_DEFAULT_NETWORK, Affected, CheckResult, Finding, HistoryEntry, Path, Report
 from nodeagent.model.text import counted, printable
+from nodeagent.runbooks import RUNBOOKS
 
 WIDTH = 120
 CAUSES_IN_FULL = 3
@@ -93,6 +94,7 @@ def _cause(finding: Finding, colour: bool) -> Iterator[str]:
     yield f"Cause: {reason} ({finding.severity}, {finding.scope}, since {_time(finding.since)})"
     yield from _wrapped(finding.summary, "  ")
     yield from _wrapped(describe_subjects(finding), "  ", "    ")
+    yield from _wrapped(RUNBOOKS[finding.reason].impact, "  Impact: ", "    ")
     width = max(map(len, finding.evidence), default=0)
     for key, value in finding.evidence.items():
         yield from _wrapped(str(value), f"    {key:{width}}  ")

@@ -56,7 +56,7 @@ RUNBOOKS = {
             _RECREATE,
             restart_ovnkube(
                 "If the new one fails too and no firewall rule of yours is to blame, restart ovnkube-node, which "
-                "writes the node's routes and NAT rules again (untried)."
+                "writes the node's routes and NAT rules again (untested)."
             ),
         ),
         hop=Place.VIP_FROM_PODS,
@@ -77,7 +77,7 @@ RUNBOOKS = {
         (
             Step("If every node has it, repair the targets, or the firewall between them and the cluster."),
             Step("If the packet leaves this node, find the firewall or router that drops this node's packets."),
-            restart_ovnkube("If OVN drops it, restart ovnkube-node, which writes the routes and NAT again (untried)."),
+            restart_ovnkube("If OVN drops it, restart ovnkube-node, which writes the routes and NAT again (untested)."),
         ),
         hop=Place.OUTSIDE,
     ),
@@ -95,7 +95,7 @@ RUNBOOKS = {
             Step("If no DNS pod is ready, repair those pods. Restarting this node's networking will not help."),
             _RECREATE_DNS_POD,
             _RECREATE,
-            restart_ovnkube("If DNS pods are ready and only this node fails, restart ovnkube-node (untried)."),
+            restart_ovnkube("If DNS pods are ready and only this node fails, restart ovnkube-node (untested)."),
         ),
         hop=Place.DNS,
     ),
@@ -113,7 +113,7 @@ RUNBOOKS = {
             _RECREATE_DNS_POD,
             restart_ovnkube(
                 "If `backends` has an address that no DNS pod has, OVN's load balancer is stale. Restart "
-                "ovnkube-node (untried)."
+                "ovnkube-node (untested)."
             ),
         ),
         hop=Place.DNS,

@@ -33,7 +33,7 @@ RUNBOOKS = {
                 "journalctl -u kubelet -n 500 --no-pager | grep kube-apiserver-proxy",
             ),
             Step(
-                "If it runs, stop it. The kubelet starts it again (untried).",
+                "If it runs, stop it. The kubelet starts it again (untested).",
                 f"crictl stop $(crictl ps -q --label {_PROXY_POD})",
                 disruptive=True,
             ),
@@ -75,7 +75,7 @@ RUNBOOKS = {
         ),
         (
             restart_ovnkube(
-                "Finish the restore procedure: restart ovnkube's control plane, then this on each node (untried)."
+                "Finish the restore procedure: restart ovnkube's control plane, then this on each node (untested)."
             ),
         ),
         "control-plane",

@@ -12,8 +12,8 @@ _REBUILD = (
         " -n 50 --no-pager",
         only="openshift",
     ),
-    Step("Reboot, which builds the bridge again (untried).", "systemctl reboot", disruptive=True, only="openshift"),
-    restart_ovnkube("Restart ovnkube-node, which builds the bridge (untried).")._replace(only="upstream"),
+    Step("Reboot, which builds the bridge again (untested).", "systemctl reboot", disruptive=True, only="openshift"),
+    restart_ovnkube("Restart ovnkube-node, which builds the bridge (untested).")._replace(only="upstream"),
 )
 
 RUNBOOKS = {
@@ -41,7 +41,7 @@ RUNBOOKS = {
         (
             Step(
                 "Put the uplink back. If /etc/nmstate/openshift/applied exists, NMState built the bridge: bring up "
-                "the uplink's own profile instead (untried).",
+                "the uplink's own profile instead (untested).",
                 "nmcli connection up ovs-if-phys0",
                 disruptive=True,
                 only="openshift",

@@ -26,7 +26,7 @@ RUNBOOKS = {
                 "{kubectl} get csr",
             ),
             on_cluster(
-                "Otherwise restart the IPsec pod, which sets up every tunnel of this node again (untried).",
+                "Otherwise restart the IPsec pod, which sets up every tunnel of this node again (untested).",
                 "{kubectl} -n {ovn_namespace} delete pod -l app=ovn-ipsec --field-selector spec.nodeName={node}",
                 disruptive=True,
             ),

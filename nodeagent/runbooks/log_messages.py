@@ -42,7 +42,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
         remedy=(
             Step("If the module is not loaded, load it.", "modprobe openvswitch"),
-            Step("Otherwise boot a kernel that this OVS release supports. This remedy is untried.", disruptive=True),
+            Step("Otherwise boot a kernel that this OVS release supports. This remedy is untested.", disruptive=True),
         ),
         hop=Place.OVN,
     ),
@@ -59,12 +59,12 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
         remedy=(
             on_cluster(
-                "If the node is halfway through an upgrade, get it through its reboot. This remedy is untried.",
+                "If the node is halfway through an upgrade, get it through its reboot. This remedy is untested.",
                 "{kubectl} get machineconfigpool",
                 only="openshift",
             ),
             restart_ovnkube(
-                "Otherwise restart ovnkube-node, so that the flows are written again. This remedy is untried, "
+                "Otherwise restart ovnkube-node, so that the flows are written again. This remedy is untested, "
                 "and cannot help if OVN's own configuration holds the loop."
             ),
         ),
@@ -77,7 +77,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         remedy=(
             Step(
                 "Shrink the flood that the trace shows: fewer ports on that logical switch, or a newer OVN. "
-                "A restart does not help. This remedy is untried."
+                "A restart does not help. This remedy is untested."
             ),
         ),
         hop=Place.OVN,
@@ -89,7 +89,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             _search_ovs_log("Read the error.", "write failed", "ovsdb-server"),
             Step("Look for a full disk.", "df -h /etc/openvswitch /var/lib/openvswitch"),
         ),
-        remedy=(Step("Free space on that file system, or repair the disk. This remedy is untried."),),
+        remedy=(Step("Free space on that file system, or repair the disk. This remedy is untested."),),
         hop=None,
     ),
     Reason.OVSPortFailed: Runbook(
@@ -103,7 +103,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
         remedy=(
             Step("For 'Address family not supported' on a tunnel, load the Geneve module.", "modprobe geneve"),
-            restart_ovnkube("Otherwise restart ovnkube-node, which makes its ports again. This remedy is untried."),
+            restart_ovnkube("Otherwise restart ovnkube-node, which makes its ports again. This remedy is untested."),
         ),
         hop=None,
     ),
@@ -117,7 +117,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         remedy=(
             Step("For a parse error, correct the policy or other object that the rule comes from."),
             restart_ovnkube(
-                "Otherwise restart ovnkube-node, so that all flows are sent again. This remedy is untried."
+                "Otherwise restart ovnkube-node, so that all flows are sent again. This remedy is untested."
             ),
         ),
         hop=None,
@@ -132,7 +132,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
         remedy=(
             Step("If the sender's ovn-encap-ip is not the address that it sends from, correct that on the sender."),
-            restart_ovnkube("Otherwise restart ovnkube-node here, to rebuild the tunnels. This remedy is untried."),
+            restart_ovnkube("Otherwise restart ovnkube-node here, to rebuild the tunnels. This remedy is untested."),
         ),
         hop=None,
     ),
@@ -144,7 +144,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("See whether ovs-vswitchd is busy or starved.", "top -H -b -n 1 -p $(pidof ovs-vswitchd)"),
         ),
         remedy=(
-            Step("Give OVS more CPU, or move the workload that opens so many connections. This remedy is untried."),
+            Step("Give OVS more CPU, or move the workload that opens so many connections. This remedy is untested."),
         ),
         hop=None,
     ),
@@ -160,7 +160,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step("See what the node is short of: CPU (r, id), memory (si, so) or disk (wa).", "vmstat 1 5"),
         ),
         remedy=(
-            Step("Reserve more CPU and memory for the system, or take load off the node. This remedy is untried."),
+            Step("Reserve more CPU and memory for the system, or take load off the node. This remedy is untested."),
         ),
         hop=None,
     ),
@@ -173,7 +173,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         ),
         remedy=(
             restart_ovnkube(
-                "If br-int answers, restart ovnkube-node, whose mount may be stale. This remedy is untried."
+                "If br-int answers, restart ovnkube-node, whose mount may be stale. This remedy is untested."
             ),
             *restart_ovs("If it does not, restart Open vSwitch."),
         ),
@@ -183,7 +183,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
         meaning="ovn-controller keeps finding no system-id, or no tunnel type and address, in the OVS database.",
         impact="The node does not register as a chassis, so none of its ports is bound.",
         confirm=(_SHOW_SETTINGS, list_ovnkube_pods("ovnkube-node sets these at start. See whether it runs.")),
-        remedy=(restart_ovnkube("Fix what stops ovnkube-node, then restart it. This remedy is untried."),),
+        remedy=(restart_ovnkube("Fix what stops ovnkube-node, then restart it. This remedy is untested."),),
         hop=None,
     ),
     Reason.OVNVersionMismatch: Runbook(
@@ -193,7 +193,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             _search_controller_log("Read both versions.", "mismatch with northd"),
             on_cluster("See whether an upgrade is stuck.", "{kubectl} -n {ovn_namespace} get daemonsets,deployments"),
         ),
-        remedy=(Step("Finish the upgrade or roll it back, so that both run one release. This remedy is untried."),),
+        remedy=(Step("Finish the upgrade or roll it back, so that both run one release. This remedy is untested."),),
         hop=None,
     ),
     Reason.OVNChassisConflict: Runbook(
@@ -210,7 +210,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             Step(
                 "If the other chassis is a node that no longer exists, delete it with 'ovn-sbctl chassis-del' where "
                 "the southbound database runs. If two nodes share a system-id, give one a new id. "
-                "These remedies are untried.",
+                "These remedies are untested.",
                 disruptive=True,
             ),
         ),
@@ -225,7 +225,7 @@ RUNBOOKS: dict[Reason, Runbook] = {
             ),
             Step("That bridge should be listed.", "ovs-vsctl list-br"),
         ),
-        remedy=(restart_ovnkube("Restart ovnkube-node, which sets the mapping at start. This remedy is untried."),),
+        remedy=(restart_ovnkube("Restart ovnkube-node, which sets the mapping at start. This remedy is untested."),),
         hop=None,
     ),
     Reason.CNIRequestFailed: Runbook(

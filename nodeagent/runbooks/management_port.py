@@ -60,10 +60,10 @@ RUNBOOKS = {
             ),
         ),
         (
-            restart_ovnkube("Where each node has its own database, restart ovnkube-node, which rewrites it (untried)."),
+            restart_ovnkube("If each node has its own database, restart ovnkube-node, which rewrites it (untested)."),
             Step(
                 "Otherwise restart the ovnkube-master pods, and delete the policies on ovn_cluster_router that still "
-                "name the old address (untried).",
+                "name the old address (untested).",
                 where="cluster",
                 disruptive=True,
             ),

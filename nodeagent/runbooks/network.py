@@ -1,4 +1,4 @@
-"""The machines' network, and the tunnels across it."""
+"""The machine network, and the tunnels across it."""
 
 from nodeagent.model.reasons import Reason
 from nodeagent.runbooks.runbook import Place, Runbook, Step, on_cluster, restart_ovnkube
@@ -43,10 +43,11 @@ RUNBOOKS = {
                 "A cloned virtual machine, or a static address inside a DHCP range, is the usual cause."
             ),
             Step(
-                "For IPv4, then tell the neighbours the right MAC (untried).", "arping -U -c 3 -I {interface} {address}"
+                "For IPv4, then tell the neighbours the right MAC (untested).",
+                "arping -U -c 3 -I {interface} {address}",
             ),
             Step(
-                "A dadfailed IPv6 address stays so until it is added again: drain and reboot (untried).",
+                "A dadfailed IPv6 address stays so until it is added again: drain and reboot (untested).",
                 disruptive=True,
             ),
         ),
@@ -71,7 +72,7 @@ RUNBOOKS = {
         (Step("Compare them.", "ovs-vsctl get Open_vSwitch . external_ids:ovn-encap-ip; ip -br addr show"),),
         (
             Step("If the node has lost its address, give it back. That is all it takes."),
-            restart_ovnkube("If the new address is meant, restart ovnkube-node, which sets it at start (untried)."),
+            restart_ovnkube("If the new address is meant, restart ovnkube-node, which sets it at start (untested)."),
         ),
         hop=Place.TUNNEL,
     ),
@@ -89,7 +90,7 @@ RUNBOOKS = {
         (
             Step("Raise the MTU of this node's switch port, virtual switch or VPN to that of the node's uplink."),
             Step(
-                "If the network cannot carry it, lower the cluster's MTU by its migration procedure (untried).",
+                "If the network cannot carry it, lower the cluster's MTU by its migration procedure (untested).",
                 disruptive=True,
             ),
         ),
@@ -113,7 +114,7 @@ RUNBOOKS = {
         hop=Place.NETWORK,
     ),
     Reason.TunnelsUnreachable: Runbook(
-        "No other node answers through the overlay, though they are Ready or answer on the machines' network.",
+        "No other node answers through the overlay, though they are Ready or answer on the machine network.",
         "Pods on this node cannot reach pods on other nodes, including cluster DNS and most services.",
         (
             Step("Confirm it.", "ping -c 3 -I ovn-k8s-mp0 {address}"),
@@ -130,7 +131,7 @@ RUNBOOKS = {
         hop=Place.TUNNEL,
     ),
     Reason.TunnelsDropTCP: Runbook(
-        "Pings pass through the tunnels and TCP does not, though the same connection passes on the machines' network. "
+        "Pings pass through the tunnels and TCP does not, though the same connection passes on the machine network. "
         "The usual cause is a NIC or driver that miscomputes the checksums of Geneve packets. With only one peer to go "
         "by it is a warning, because the fault may be at either end.",
         "Pods on this node cannot connect to pods on other nodes, nor those to them.",
@@ -147,7 +148,7 @@ RUNBOOKS = {
         ),
         (
             Step(
-                "Turn the tunnel offloads off until the next reboot, on each member of a bond (untried on a real NIC).",
+                "Turn the tunnel offloads off until a reboot, on each member of a bond (untested on a real NIC).",
                 "ethtool -K {nic} tx-udp_tnl-segmentation off tx-udp_tnl-csum-segmentation off",
                 disruptive=True,
             ),

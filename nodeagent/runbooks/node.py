@@ -10,7 +10,7 @@ _SHOW_SUBNET = on_cluster(
 _NO_PODS = "ovnkube-node cannot start, and no new pod gets a network on this node."
 _REGISTER_AGAIN = Step(
     "Drain and delete the Node, then reboot it so that it gets a fresh subnet. Do not restore its k8s.ovn.org "
-    "annotations (untried).",
+    "annotations (untested).",
     disruptive=True,
 )
 

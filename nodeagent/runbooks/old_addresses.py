@@ -13,7 +13,7 @@ LIST_OLD_PODS = on_cluster(
 )
 DELETE_OLD_PODS = on_cluster(
     "Delete those pods before you restart ovnkube-node, or it crash-loops until they are gone. If they stay "
-    "Terminating because ovnkube is down, add --force (untried).",
+    "Terminating because ovnkube is down, add --force (untested).",
     "xargs -r -L1 -P20 {kubectl} delete pod --timeout=90s -n < old-pods.txt",
     disruptive=True,
 )
@@ -22,7 +22,7 @@ AWAIT_CURRENT_NODE = Step(
     "once it can read the Node, before you delete a pod or restart ovnkube-node."
 )
 FAILED_WITH_NETWORKS = Step(
-    "This node has user-defined networks. In the one trial with such networks the next steps did not work: ovnkube "
+    "This node has user-defined networks. In the one test with such networks the next steps did not work: ovnkube "
     "hung at its start, each deletion timed out, and neither --force nor another restart helped. No remedy is known. "
     "Keep new pods off this node, and save a must-gather for a support case before you go on."
 )

@@ -66,7 +66,7 @@ RUNBOOKS = {
         (
             Step(
                 "Repair the approver or the clock. ovnkube asks again at each start. Approve a request by hand only "
-                "if its requestor is this node (untried).",
+                "if its requestor is this node (untested).",
                 where="cluster",
             ),
         ),
@@ -88,7 +88,7 @@ RUNBOOKS = {
                 "{kubectl} cordon {node}",
                 disruptive=True,
             ),
-            restart_ovnkube("If it is not, restart ovnkube-node, which counts the addresses in use again (untried)."),
+            restart_ovnkube("If it is not, restart ovnkube-node, which counts the addresses in use again (untested)."),
         ),
         hop=None,
     ),
@@ -133,7 +133,7 @@ RUNBOOKS = {
                 "nodes have the same error, look at the API server and at ovnkube's RBAC.",
                 where="cluster",
             ),
-            restart_ovnkube("Then, if the error goes on or the object stays wrong, restart ovnkube-node (untried)."),
+            restart_ovnkube("Then, if the error goes on or the object stays wrong, restart ovnkube-node (untested)."),
         ),
         hop=None,
     ),
@@ -150,7 +150,7 @@ RUNBOOKS = {
         ),
         (
             on_cluster(
-                "If ovnkube runs, restart the Multus pod (untried).",
+                "If ovnkube runs, restart the Multus pod (untested).",
                 f"{{kubectl}} -n {{multus_namespace}} delete pod {_MULTUS_POD}",
                 disruptive=True,
             ),

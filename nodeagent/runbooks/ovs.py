@@ -79,7 +79,7 @@ RUNBOOKS = {
         (Step("Confirm the id.", "ovs-vsctl get Open_vSwitch . external_ids:system-id"),),
         (
             restart_ovnkube("Restart ovnkube-node, which publishes the id at start."),
-            Step("If the annotation is refused as immutable, drain and delete the Node, then reboot it (untried)."),
+            Step("If the annotation is refused as immutable, drain and delete the Node, then reboot it (untested)."),
         ),
         hop=Place.OVN,
     ),
@@ -90,7 +90,7 @@ RUNBOOKS = {
         (
             Step(
                 "Drain and delete the newer Node, remove /etc/openvswitch/system-id.conf and conf.db on it, and "
-                "reboot it (untried).",
+                "reboot it (untested).",
                 disruptive=True,
             ),
         ),

@@ -21,7 +21,7 @@ RUNBOOKS = {
         "as after an etcd restore.",
         f"{_STUCK} So will other new pods on this node.",
         (_DESCRIBE,),
-        (restart_ovnkube("Restart ovnkube-node, so that it lists the pods again (untried)."),),
+        (restart_ovnkube("Restart ovnkube-node, so that it lists the pods again (untested)."),),
         hop=None,
     ),
     Reason.PodAnnotationMissing: Runbook(
@@ -30,7 +30,7 @@ RUNBOOKS = {
         _STUCK,
         (_DESCRIBE,),
         (
-            on_cluster("Re-create the pod, so that it is annotated again (untried).", _DELETE, disruptive=True),
+            on_cluster("Re-create the pod, so that it is annotated again (untested).", _DELETE, disruptive=True),
             restart_ovnkube("If new pods stick too, restart ovnkube-node; before OpenShift 4.14, ovnkube-master."),
         ),
         hop=None,
@@ -81,7 +81,7 @@ RUNBOOKS = {
             Step("Count the sandboxes and their network namespaces.", "crictl pods -q | wc -l; ls /run/netns | wc -l"),
             Step("Look for errors in their teardown.", "journalctl -u crio -g 'destroy network' -n 20 --no-pager"),
         ),
-        (Step("Drain the node and reboot it, which removes them all (untried).", disruptive=True),),
+        (Step("Drain the node and reboot it, which removes them all (untested).", disruptive=True),),
         hop=None,
     ),
 }

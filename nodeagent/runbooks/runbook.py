@@ -32,7 +32,7 @@ class Place(Enum):
     MANAGEMENT_PORT = auto()
     BRIDGE = auto()  # the gateway bridge and its uplink
     OVN = auto()
-    NETWORK = auto()  # the machines' own, between this node and the others
+    NETWORK = auto()  # the machine network, between this node and the others
     TUNNEL = auto()
     VIP = auto()
     VIP_FROM_PODS = auto()

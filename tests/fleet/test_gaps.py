@@ -91,5 +91,5 @@ def test_peers_speak_for_a_node_that_cannot_and_for_no_other():
     report = report_of(*witnesses, no_verdict("w2", "no agent was found"), agent("w3", status="unknown"))
     assert [node.node for node in report.nodes] == ["w2", "w0", "w3", "w1"]
     assert [line for line in render_table(report).splitlines() if "peers say" in line] == [
-        "What its peers say of w2: w0, w1 got no answer from it on the machines' own network."
+        "What its peers say of w2: w0, w1 got no answer from it on the machine network."
     ]

@@ -13,6 +13,7 @@ from nodeagent.diagnosis.assess import assess
 from nodeagent.render.json import render_json
 from nodeagent.render.metrics import assessment_metrics
 from nodeagent.render.text import render_text
+from nodeagent.runbooks import RUNBOOKS
 from tests.made_up import MP0_DARK, NEW_SUBNET, edit, made, pod, report, unreadable
 
 GOLDEN = Path(__file__).with_name("golden")
@@ -57,3 +58,8 @@ def test_an_outside_name_stays_one_word_of_a_command(name, tmp_path):
     assert "describe" in echoed.stdout
     assert "--all" not in echoed.stdout.split()
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_text_says_what_the_cause_costs():
+    broken = assess(SNAPSHOTS["broken"]).report
+    assert f"Impact: {RUNBOOKS[broken.findings[0].reason].impact}" in " ".join(render_text(broken).split())

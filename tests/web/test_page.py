@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from lab.agent import reasons
 from lab.faults import inject
@@ -14,6 +15,7 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import CheckResult, Finding, HistoryEntry, Hop, NextStep, Report, moment
 from nodeagent.model.report import Path as TrafficPath
 from nodeagent.render.page import render_landing_page, render_page
+from tests import made_up
 from tests.web.chromium import Chromium
 
 pytestmark = pytest.mark.skipif(
@@ -145,3 +147,19 @@ def test_words_and_outlines_tell_the_hops_apart_without_colour(browser):
 def test_long_words_never_make_it_scroll_sideways(browser, width):
     browser.open(as_url(render_page(report_full_of(HOSTILE))), width=width)
     assert browser.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_healthy_paths_are_folded_beside_a_fault_and_shown_without_one(browser):
+    shown = "[...document.querySelectorAll('.path h3')].filter(h3 => h3.checkVisibility()).map(h3 => h3.textContent)"
+    browser.open(as_url(render_page(made_up.report(made_up.NEW_SUBNET, made_up.MP0_DARK))))
+    assert browser.evaluate(shown) == ["To pods"]
+    assert "3 paths work" in browser.texts("summary")
+    browser.open(as_url(render_page(made_up.report())))
+    assert len(browser.evaluate(shown)) == 5
+
+
+def test_on_a_phone_the_first_step_is_on_the_first_screen_however_many_paths_are_broken(browser):
+    report = made_up.report(made_up.NEW_SUBNET, made_up.MP0_DARK)
+    broken = [path for path in report.paths if path.name == "pods"]
+    browser.open(as_url(render_page(replace(report, paths=tuple(broken * 5)))), width=390)
+    assert browser.evaluate("document.querySelector('pre').getBoundingClientRect().bottom < innerHeight")

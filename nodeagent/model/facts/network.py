@@ -1,4 +1,4 @@
-"""The ways from this node to its peers, and out to the machines' network."""
+"""The ways from this node to its peers, and out to the machine network."""
 
 from nodeagent.model.facts.fact import Value
 from nodeagent.model.facts.probes import Probe
