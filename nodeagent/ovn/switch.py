@@ -64,6 +64,7 @@ class SwitchView(View[Switch]):
                     ip_addresses=row.ip_addresses,
                     network=row.network,
                     nad=row.nad,
+                    is_down=row.admin_state == "down",
                 )
 
 

@@ -42,6 +42,7 @@ class Interface(Row, frozen=True):
     name: str = ""
     type: str = ""
     error: str | None = None
+    admin_state: str | None = None
     logical_port: str | None = key(_IDS, "iface-id")
     pod_uid: str | None = key(_IDS, "iface-id-ver")
     installed: str | None = key(_IDS, "ovn-installed")

@@ -14,13 +14,19 @@ def _delete_pod(text: str) -> Step:
 RUNBOOKS = {
     Reason.PodPortBroken: Runbook(
         "A running pod's annotation, its port in Open vSwitch and its port binding in OVN do not agree. The port was "
-        "deleted, is not bound to this node, or has another address.",
+        "deleted, is down, is not bound to this node, or has another address.",
         "The pod has no connectivity on that network, though it may still be Ready.",
         (
             Step("Find its port in OVS.", "ovs-vsctl find Interface external_ids:iface-id={port}"),
             Step("Read its binding. `chassis` must not be empty.", "ovn-sbctl find Port_Binding logical_port={port}"),
         ),
         (
+            Step(
+                "Bring the link up. If it goes down again, find the program on the host that manages it.",
+                "ip link set {down_link} up",
+                disruptive=True,
+                needs="down_link",
+            ),
             _delete_pod("Re-create the pod, and each other one that the finding lists."),
             restart_ovnkube(
                 "If many pods have the fault, or new ones get it too, restart ovnkube-node. That writes their ports in "
@@ -89,11 +95,11 @@ RUNBOOKS = {
         hop=Place.OVN,
     ),
     Reason.GatewayRouterRouteMissing: Runbook(
-        "A gateway router has lost its default route, or its route back to the pods.",
+        "A gateway router has lost its default route or its route back to the pods, or the pods their route to it.",
         "In shared gateway mode, the pods of that network reach nothing beyond the node's own subnet, and its node "
         "ports do not answer. The API may still work.",
         (_ROUTES,),
-        (restart_ovnkube("Restart ovnkube-node, which writes the gateway router's routes again."),),
+        (restart_ovnkube("Restart ovnkube-node, which writes the routes again."),),
         hop=Place.OVN,
     ),
 }

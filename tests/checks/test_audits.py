@@ -146,6 +146,7 @@ CASES = {
     "another address in OVN": ([audited({(BINDING, "cart"): {"mac": "0a:58 10.41.6.77"}})], POD, "address in OVN"),
     "no OVS port": ([WEB, audited(WEB_BOUND)], POD, "no port in OVS"),
     "no link": ([WEB, plugged("web", error="No such device"), audited(WEB_BOUND)], POD, "link is gone"),
+    "link down": ([WEB, plugged("web", is_down=True), audited(WEB_BOUND)], POD, "link is down"),
     "another address in OVS": ([WEB, plugged("web", ip_addresses="10.41.6.3/23"), audited(WEB_BOUND)], POD, "its OVS"),
     "every pod unbound": ([WEB, audited(UNBOUND)], ["PodPortBroken critical"], "1 more difference"),
     "no binding on blue": ([HAS_BLUE, ON_BLUE, BLUE_PORT, audited(gone(BINDING, "blue cart"))], POD, "shop_blue"),
@@ -171,6 +172,12 @@ CASES = {
         "next hop",
     ),
     "no way back": ([audited(gone(ROUTE, "gr back"))], ["GatewayRouterRouteMissing critical"], "back to the pods"),
+    "no way to the gateway": ([audited(gone(ROUTE, "cr source"))], ["GatewayRouterRouteMissing critical"], "cluster r"),
+    "none on blue, whose subnet is the same": (
+        [HAS_BLUE, audited(gone(ROUTE, "blue cr source"))],
+        ["GatewayRouterRouteMissing warning"],
+        "On network shop_blue, the cluster router",
+    ),
     "no way out of blue": ([HAS_BLUE, audited(gone(ROUTE, "blue gr out"))], ["GatewayRouterRouteMissing warning"], ""),
     "stale MAC": (
         [VIP_DARK, STALE_MAC],
@@ -194,6 +201,8 @@ LOOK_ALIKES = {
     "a network that its owner deleted": [ON_BLUE, BLUE_PORT, audited()],
     "another default network": [with_pods(pod("web", "10.41.6.10", has_other_default_network=True)), audited()],
     "a replaced sandbox": [with_ports(port("old", iface_id="shop_cart", error="No such device")), audited()],
+    "one route for all nodes' pods": [audited({(ROUTE, "cr source"): {"ip_prefix": "10.40.0.0/14"}})],
+    "a default route to the gateway": [audited({(ROUTE, "cr source"): {"ip_prefix": "0.0.0.0/0", "policy": NONE}})],
     "a migrating machine": [
         with_pods(machine("a-11111", "10.41.8.3")),
         plugged("virt-launcher-a-11111"),

@@ -1,4 +1,4 @@
-"""A gateway router's two ways: out by the node's next hop, and back to the pods."""
+"""The pods' way to their gateway router, and its two ways: out by the node's next hop, and back to the pods."""
 
 from collections.abc import Iterator
 
@@ -7,9 +7,11 @@ from nodeagent.model.addresses import Address, InterfaceAddress
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed
-from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, held, holder
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, held, holder, select
 from nodeagent.ovn.audits.rows import Binding, Route, RouterPort, RoutingRouter, addresses_of, bare, family, parsed
 from nodeagent.ovn.names import DEFAULT_NETWORK
+
+_DEFAULT_ROUTES = {4: "0.0.0.0/0", 6: "::/0"}
 
 
 @audit(
@@ -52,12 +54,41 @@ def gateway_routes(given: Given) -> Reading[Compared]:
                 rows=(Route.table, *router.static_routes),
             )
             found.append(difference)
+    if given.network.topology == "layer3":
+        found += yield from _no_way_to_gateway(given, pods)
     return Compared(1, found)
+
+
+def _no_way_to_gateway(given: Given, pods: list[InterfaceAddress]) -> Reading[list[Difference]]:
+    """By a route for their source, which leads to the host in local gateway mode."""
+    router = yield from holder(RoutingRouter, given.names.cluster_router, given.network)
+    if router is None:
+        return []
+    defaults = (("ip_prefix", "==", _DEFAULT_ROUTES[pod.version]) for pod in pods)
+    routes = yield from select(Route, ("policy", "==", "src-ip"), *defaults)
+    covered = [
+        net.network for uuid in router.static_routes if uuid in routes and (net := parsed(routes[uuid].ip_prefix))
+    ]
+    return [
+        Difference(
+            Reason.GatewayRouterRouteMissing,
+            f"The cluster router {router.name}",
+            f"has no IPv{pod.version} route from the pods to the gateway",
+            f"a src-ip route that covers {pod.ip}",
+            "none",
+            families=(pod.version,),
+            evidence={"router": router.name},
+            is_total=True,
+            rows=(Route.table,),
+        )
+        for pod in pods
+        if not any(pod.ip in net for net in covered)
+    ]
 
 
 def _way_out(routes: list[Route], hops: list[str], is_exact: bool) -> Iterator[tuple[str, str, str]]:
     for hop in hops[:1]:
-        prefix = "::/0" if family(hop) == 6 else "0.0.0.0/0"
+        prefix = _DEFAULT_ROUTES[family(hop)]
         actual = sorted(bare(route.nexthop) for route in routes if route.ip_prefix == prefix)
         if not actual:
             yield f"has no IPv{family(hop)} default route", f"{prefix} via {hop}", "none"

@@ -37,6 +37,7 @@ class _Problem(NamedTuple):
     words: str
     expected: str
     actual: str = "none"
+    down_link: str = ""
 
 
 def _attachments(pods: Iterable[Pod]) -> Iterator[_Attachment]:
@@ -86,6 +87,8 @@ def _in_ovs(attachment: _Attachment, plugged: list[Interface]) -> _Problem | Non
         return _Problem("has no port in OVS", f"an interface on {INTEGRATION_BRIDGE} with iface-id {attachment.port}")
     if not working:
         return _Problem("has an OVS port whose link is gone", f"the link {plugged[0].name}", plugged[0].error or "")
+    if all(each.is_down for each in working):
+        return _Problem("has an OVS port whose link is down", f"{working[0].name} up", "down", working[0].name)
     written = [each.ip_addresses.split(",") if each.ip_addresses else None for each in working]
     # A running pod keeps its one family when the cluster gains a second.
     if all(each and not set(map(bare, each)) <= set(attachment.addresses) for each in written) and attachment.addresses:
@@ -112,10 +115,12 @@ def _broken(attachment: _Attachment, network: str, problem: _Problem, binding: s
     return Difference(
         Reason.PodPortBroken,
         f"Pod {pod.key}",
-        *problem,
+        problem.words,
+        problem.expected,
+        problem.actual,
         pods=(pod.key,),
         ports=(attachment.port,),
-        evidence={"namespace": pod.namespace, "pod": pod.name, "port": attachment.port},
+        evidence={"namespace": pod.namespace, "pod": pod.name, "port": attachment.port, "down_link": problem.down_link},
         network=network,
         pod_scheduled_at=pod.scheduled_at,
         rows=(binding or Binding.table,),
