@@ -133,7 +133,7 @@ class _Route:
 
     async def _rest(self, way: Trace, node: str, crossed: int) -> list[Way]:
         def unfollowed(why: str) -> list[Way]:
-            words = f"leaves {node} by a tunnel in good order, and could not be followed further: {why}"
+            words = f"leaves {node} by a tunnel, and could not be followed further: {why}"
             return [Way(branches.ended(way, "unknown", "unfollowed", words), node)]
 
         if way.ending != "tunnel":

@@ -48,9 +48,9 @@ def joined(first: Trace, then: Trace, *between: str) -> list[Trace]:
 
 
 def gathered(branches: Sequence[Trace], *, has_more: bool = False) -> Trace:
-    """A connection can take any of them, so the worst gives the verdict."""
+    """A connection can take any of them, so the worst gives the verdict. Of equals, the longest shows the most."""
     has_more = has_more or any(each.has_more_branches for each in branches)
-    worst = min(branches, key=lambda each: _WORST_FIRST.index(each.verdict))
+    worst = min(branches, key=lambda each: (_WORST_FIRST.index(each.verdict), -len(each.steps)))
     notes = tuple(dict.fromkeys(note for each in branches for note in each.notes))
     worst = replace(worst, has_more_branches=has_more, notes=notes)
     if len(branches) == 1:

@@ -145,7 +145,7 @@ class Story:
         if ending == "tunnel" and any(tunnel.leads_to(*far_end) for tunnel in self.dead_tunnels):
             words = f"leaves OVS {way}, which is dead: the agent's pings through it get no answer"
             return _trace(self.request, "dropped", "dead_tunnel", words, self._steps(f"Leaves OVS {way}"))
-        words = f"leaves OVS in good order, {way}"
+        words = f"leaves OVS {way}"
         if ending == "uplink" and headers.source != self.packet.headers.source:
             words += f" of {self.wiring.node}" * bool(self.wiring.node) + f", from {headers.source}"
         if followed := backend(self.journey, self.request):

@@ -50,16 +50,18 @@ def json_fields():
         yield from (f"evidence of {finding.reason}: {key}" for key in finding.evidence)
 
 
-def _fields(path, kind):
+def _fields(path, kind, within=()):
     match kind:
-        case types.StructType(fields=fields):
+        case types.StructType(cls=cls) if cls in within:  # a trace holds traces
+            pass
+        case types.StructType(cls=cls, fields=fields):
             for field in fields:
-                yield from _fields(f"{path}.{field.encode_name}", field.type)
+                yield from _fields(f"{path}.{field.encode_name}", field.type, (*within, cls))
         case types.UnionType(types=members):
             for member in members:
-                yield from _fields(path, member)
+                yield from _fields(path, member, within)
         case types.CollectionType(item_type=inner) | types.DictType(value_type=inner):
-            yield from _fields(f"{path}[]", inner)
+            yield from _fields(f"{path}[]", inner, within)
         case types.LiteralType(values=values):
             yield from (f"{path}: {value!r}" for value in values)
         case types.NoneType():

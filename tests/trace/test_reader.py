@@ -176,6 +176,15 @@ def test_reads_the_kernels_tunnel(tunnel, far_end):
     options = "ttl=64,tp_dst=6081,geneve({class=0x102,type=0x80,len=4,0x20003}),flags(df|csum|key)"
     done = effects(f"ct_clear,set(tunnel(tun_id=0xff0003,{tunnel},{options})),set(ipv4(ttl=63)),genev_sys_6081")
     assert (str(done.tunnel_to), done.encapsulated, done.outputs) == (far_end, False, ["genev_sys_6081"])
+    assert done.tunnel_keys == (0xFF0003, 0x20003)
+
+
+def test_the_far_node_is_told_the_tunnels_header():
+    onward = told(journey("ovs-4.0-pod-to-far-pod"), tunnel_address=ip_address("192.168.123.20")).onward
+    assert (onward.address, onward.tunnel) == (
+        "192.168.123.21",
+        "192.168.123.20,ff0003,20003,0a5864580002,0a5864580003",
+    )
 
 
 def test_a_drop_of_the_outer_packet_is_the_end():

@@ -8,7 +8,7 @@ import pytest
 
 from nodeagent.errors import InputError
 from nodeagent.trace.packet import Headers, Packet
-from nodeagent.trace.request import PodName, Request, parse_request
+from nodeagent.trace.request import Named, PodName, Request, ServiceName, parse_named, parse_request
 
 VIP = "172.30.0.1:443"
 
@@ -86,3 +86,21 @@ def test_whatever_is_typed_is_refused_or_becomes_plain_fields():
         assert all(re.fullmatch(r"[a-z_6]+=([0-9a-f.:]+|trk\|new)", field) for field in fields)
         accepted += 1
     assert accepted > 1000
+
+
+def test_a_destination_may_be_named():
+    assert parse_named(VIP) is None
+    assert parse_named(" svc/shop/orders:http\n") == Named(ServiceName("shop", "orders"), "http")
+    assert parse_named("pod/shop/cart:80") == Named(PodName("shop", "cart"), "80")
+    assert parse_named("svc/cart:80") == Named(PodName("svc", "cart"), "80")
+    for bad in ("shop/cart", "svc/orders", "svc/shop/../x:80"):
+        with pytest.raises(InputError, match="svc/NAMESPACE/NAME"):
+            parse_named(bad)
+
+
+def test_a_tunnel_is_numbers_only():
+    header = "192.0.2.10,ff0003,20003,0a5864580002,0a5864580003"
+    assert str(parse_request("10.0.0.3", VIP, tunnel=header).tunnel) == header
+    for bad in (f"{header},in_port=1", header.replace("ff0003", "1ff0003"), header.replace(".10", ".300")):
+        with pytest.raises(InputError, match="tunnel must be"):
+            parse_request("10.0.0.3", VIP, tunnel=bad)
