@@ -1,1 +1,1 @@
-"""A real OVN-Kubernetes node in private namespaces, with named faults. See docs/lab.md."""
+"""A real OVN-Kubernetes node in private namespaces, with named faults. See docs/contributing/lab.md."""

@@ -44,7 +44,7 @@ def generated_files() -> dict[Path, str]:
         HERE / "openshift-dashboard.yaml": console_config_map(json.loads((HERE / "dashboard.json").read_text())),
         HERE.parent / "docs/runbooks.md": _runbooks(),
         **_with_table("docs/reference.md", "checks", checks_table()),
-        **_with_table("docs/architecture.md", "wakes", wakes_table()),
+        **_with_table("docs/contributing/architecture.md", "wakes", wakes_table()),
     }
 
 

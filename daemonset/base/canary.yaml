@@ -1,4 +1,4 @@
-# A small pod on the pod network of each node, which probes for that node's agent: see docs/canary.md.
+# A small pod on the pod network of each node, which probes for that node's agent: see docs/contributing/canary.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,1 +1,1 @@
-"""Tries to break the real daemon for minutes on end, and checks that it holds. See docs/soak.md."""
+"""Tries to break the real daemon for minutes on end, and checks that it holds. See docs/contributing/soak.md."""

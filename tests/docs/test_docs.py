@@ -12,7 +12,7 @@ from nodeagent.cli.main import COMMANDS, nodeagent
 from nodeagent.model.reasons import Reason
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def text_of(*names):
@@ -38,7 +38,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -55,5 +55,5 @@ def test_every_option_is_described(command):
 
 def test_every_check_reason_and_incident_is_described():
     names = [*(check.name for check in CHECKS), *Reason, *INCIDENTS]
-    text = text_of("reference.md", "logs.md", "fleet.md", "incidents.md")
+    text = text_of("reference.md", "logs.md", "fleet.md", "contributing/incidents.md")
     assert [name for name in names if f"`{name}`" not in text] == []

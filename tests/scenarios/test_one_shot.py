@@ -1,4 +1,4 @@
-"""What `nodeagent diagnose` can tell with no memory. docs/incidents.md says the same."""
+"""What `nodeagent diagnose` can tell with no memory. docs/contributing/incidents.md says the same."""
 
 import json
 
