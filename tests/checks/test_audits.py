@@ -172,8 +172,7 @@ CASES = {
         "next hop",
     ),
     "no way back": ([audited(gone(ROUTE, "gr back"))], ["GatewayRouterRouteMissing critical"], "back to the pods"),
-    "no way to the gateway": ([audited(gone(ROUTE, "cr source"))], ["GatewayRouterRouteMissing critical"], "cluster r"),
-    "none on blue, whose subnet is the same": (
+    "no way to the gateway of blue, which has the same subnet": (
         [HAS_BLUE, audited(gone(ROUTE, "blue cr source"))],
         ["GatewayRouterRouteMissing warning"],
         "On network shop_blue, the cluster router",
@@ -201,8 +200,11 @@ LOOK_ALIKES = {
     "a network that its owner deleted": [ON_BLUE, BLUE_PORT, audited()],
     "another default network": [with_pods(pod("web", "10.41.6.10", has_other_default_network=True)), audited()],
     "a replaced sandbox": [with_ports(port("old", iface_id="shop_cart", error="No such device")), audited()],
-    "one route for all nodes' pods": [audited({(ROUTE, "cr source"): {"ip_prefix": "10.40.0.0/14"}})],
-    "a default route to the gateway": [audited({(ROUTE, "cr source"): {"ip_prefix": "0.0.0.0/0", "policy": NONE}})],
+    "one route for all nodes' pods": [HAS_BLUE, audited({(ROUTE, "blue cr source"): {"ip_prefix": "10.40.0.0/14"}})],
+    "a default route to the gateway": [
+        HAS_BLUE,
+        audited({(ROUTE, "blue cr source"): {"ip_prefix": "0.0.0.0/0", "policy": NONE}}),
+    ],
     "a migrating machine": [
         with_pods(machine("a-11111", "10.41.8.3")),
         plugged("virt-launcher-a-11111"),

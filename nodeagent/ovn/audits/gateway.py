@@ -54,7 +54,7 @@ def gateway_routes(given: Given) -> Reading[Compared]:
                 rows=(Route.table, *router.static_routes),
             )
             found.append(difference)
-    if given.network.topology == "layer3":
+    if given.network.topology == "layer3" and not is_default:  # where a trace names it within seconds
         found += yield from _no_way_to_gateway(given, pods)
     return Compared(1, found)
 
@@ -78,7 +78,6 @@ def _no_way_to_gateway(given: Given, pods: list[InterfaceAddress]) -> Reading[li
             "none",
             families=(pod.version,),
             evidence={"router": router.name},
-            is_total=True,
             rows=(Route.table,),
         )
         for pod in pods
