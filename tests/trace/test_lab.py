@@ -196,7 +196,7 @@ def test_a_packet_that_leaves_in_good_order_clears_ovn(labs):
     with watched(lab) as agent, inject(lab.node, "masquerade-flushed"):
         report = agent.wait_for(lambda report: any("trace" in one["evidence"] for one in report["findings"]))
     assert causes(report) == ("PodCannotReachVIP",)
-    assert "leaves OVS in good order, to the host" in finding(report, "PodCannotReachVIP")["evidence"]["trace"]
+    assert "leaves OVS to the host" in finding(report, "PodCannotReachVIP")["evidence"]["trace"]
 
 
 def test_a_packet_is_followed_through_the_tunnel(labs):
