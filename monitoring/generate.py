@@ -43,7 +43,7 @@ def generated_files() -> dict[Path, str]:
         HERE.parent / "daemonset/components/prometheus-operator/rules.yaml": _prometheus_rule(),
         HERE / "openshift-dashboard.yaml": console_config_map(json.loads((HERE / "dashboard.json").read_text())),
         HERE.parent / "docs/runbooks.md": _runbooks(),
-        **_with_table("docs/reference.md", "checks", checks_table()),
+        **_with_table("docs/contributing/checks.md", "checks", checks_table()),
         **_with_table("docs/contributing/architecture.md", "wakes", wakes_table()),
     }
 

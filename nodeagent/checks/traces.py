@@ -32,7 +32,7 @@ NOT_SENT = "No real packet was sent."
 
 @check(Layer.PROBES, Reason.PacketDroppedByFlow, Reason.PacketDroppedByPolicy, Reason.UserDefinedNetworkBroken)
 def traces(snapshot: Snapshot) -> Outcome:
-    """[A trace](trace.md#automatic-traces) of the packet of each probe that fails. Also of local pods' packets where
+    """[A trace](traces.md#automatic-traces) of the packet of each probe that fails. Also of local pods' packets where
     no probe goes: to the VIP, to the outside, and from each primary user-defined network.
     """
     require_ovs(snapshot)

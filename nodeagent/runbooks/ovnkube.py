@@ -93,8 +93,8 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.OVNKubeDown: Runbook(
-        "ovnkube on this node is dead, frozen, crash-looping or hung at its start. While its pod restarts in good "
-        "order this is only a note, for 5 minutes at most.",
+        "ovnkube on this node is dead, frozen, crash-looping or hung at its start. During a planned restart of its "
+        "pod this is only a note, for 5 minutes at most.",
         _NO_CHANGES,
         (
             list_ovnkube_pods("See the state of its pod, and how often it has restarted."),

@@ -191,7 +191,7 @@ def test_the_documented_roles_let_a_group_run_fleet_and_exec_gives_a_report(clus
         return control_plane.run("nodeagent", "fleet", "--kubeconfig", tmp_path / "kubeconfig", check=False)
 
     assert fleet().returncode == 3
-    cluster.run_documented("kubectl create clusterrolebinding", GROUP="oncall")
+    cluster.run_documented("kubectl create clusterrolebinding", GROUP="oncall", **{"-reader": "-fleet"})
     wait_until(lambda: fleet().returncode == 0, "fleet to find every node ok", interval=1)
 
     (report,) = cluster.run_documented("kubectl -n nodeagent exec", POD=cluster.pods()[0]["metadata"]["name"])

@@ -1,4 +1,4 @@
-"""Archives taken of the lab while it is healthy or broken. docs/inspect.md has the same table."""
+"""Archives taken of the lab while it is healthy or broken. docs/contributing/inspect.md has the same table."""
 
 from datetime import UTC, datetime, timedelta
 
