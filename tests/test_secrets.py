@@ -3,6 +3,7 @@
 import json
 import logging
 import random
+import re
 import subprocess
 import sys
 import time
@@ -18,6 +19,7 @@ from nodeagent.kube.containers import ContainerStatus
 from nodeagent.kube.events import EventObject
 from nodeagent.kube.queries import OwnNode
 from nodeagent.model import facts as f
+from nodeagent.model import redaction
 from nodeagent.model.annotations import SUBNETS
 from nodeagent.model.redaction import REDACTED, redacted
 from nodeagent.model.report import moment
@@ -109,6 +111,16 @@ def test_no_neighbouring_text_hides_a_secret():
         parts = [*chance.sample(HARMLESS, 2), *(form.format(SECRET) for form in chance.sample(FORMS, 2))]
         chance.shuffle(parts)
         assert SECRET not in redacted(chance.choice([" ", ": ", ", ", "\n"]).join(parts)), parts
+
+
+def test_the_quick_look_for_a_key_lets_no_secret_pass(monkeypatch):
+    keys = "password passwd passphrase token Secret credential credentials Authorization signature cookie api_key"
+    keys += " client-key-data privateKeyData auth pass psk PWD sig"
+    joints = ("=", " = ", ":", ": ", '": "', '\\":\\"', "' = '", ",Value:", '","value":"', " ", ' "', ":[")
+    texts = [f"{lead}{key}{joint}{SECRET}" for lead in ("a ", "a --") for key in keys.split() for joint in joints]
+    quick = list(map(redacted, texts))
+    monkeypatch.setattr(redaction, "_END_OF_A_KEY", re.compile(""))
+    assert quick == list(map(redacted, texts))
 
 
 def test_clipping_leaves_no_start_of_one():

@@ -28,6 +28,11 @@ _AFTER_A_KEY = (
     # A colon also follows a pod's name, and joins the parts of an error: "cannot get token: connection refused".
     rf"(?<![\w./-])[\w.-]{{0,64}}?{_KEY}:(?:\[|| (?={_QUOTE}|Bearer |Basic |Token )| {_NO_PLAIN_WORD}){_VALUE}",
 )
+# Each of those needs this, which most lines with such a word lack, and which is many times quicker to look for.
+_END_OF_A_KEY = re.compile(
+    r"(?:pass(?:word|wd|phrase|)|token|secret|credentials?|auth(?:orization)?|sig(?:nature)?|cookie|key(?:[_-]?data)?"
+    r"""|psk|pwd)(?:[=:,"'\\]| =)|pass(?:word|wd|phrase) |token """
+)
 _BEFORE_A_HOST = (
     # Digits and a slash after the colon are a port.
     r"""://(?P<secret>[^\s/:@"'\[]{0,256}:(?!\d+/)[^\s"']{0,512}|[^\s/@"']{1,512})@(?!sha\d)""",
@@ -49,6 +54,8 @@ _BY_MARK = [(mark, patterns) for marks, patterns in _PATTERNS.items() for mark i
 def redacted(text: str) -> str:
     lowered = text.lower()
     for patterns in dict.fromkeys([patterns for mark, patterns in _BY_MARK if mark in lowered]):
+        if patterns is _AFTER_A_KEY and not _END_OF_A_KEY.search(lowered):
+            continue
         for pattern in patterns:
             text = re.sub(pattern, _without_secret, text, flags=re.IGNORECASE | re.MULTILINE)
     return text
