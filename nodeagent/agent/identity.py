@@ -4,9 +4,10 @@ import os
 import socket
 
 from nodeagent.kube.discovery import SERVICE_ACCOUNT, has_credentials, kubelet_kubeconfigs, kubelet_node_name
-from nodeagent.model.facts import MANAGEMENT_PORT
+from nodeagent.logs.writers import OVNKUBE
+from nodeagent.model.facts import MANAGEMENT_PORT, VSWITCHD
 from nodeagent.settings import Settings
-from nodeagent.sources.logs import has_ovs_log
+from nodeagent.sources.logs import has_log
 from nodeagent.sources.ovs import has_ovs_socket
 
 
@@ -20,9 +21,10 @@ def may_send(settings: Settings) -> bool:
     if is_given and _short(socket.gethostname()) != _short(settings.node_name):
         # A workstation can have OVS too. With credentials, its links would be compared with that Node.
         return bool(settings.service_vips) and not has_credentials(settings)
-    if settings.service_vips or has_ovs_socket(settings) or has_ovs_log(settings):
+    if settings.service_vips or has_log(OVNKUBE, settings):
         return True
-    return is_given and has_credentials(settings)
+    # OVS and OVN run on many machines that are no nodes, so they count only on one that is said to be a node.
+    return is_given and (has_ovs_socket(settings) or has_log(VSWITCHD, settings) or has_credentials(settings))
 
 
 def _is_the_agents_pod(settings: Settings) -> bool:

@@ -126,6 +126,15 @@ def test_off_a_cluster_it_sends_nothing(laptop):
     assert packets_sent(laptop) > 0
 
 
+def test_ovs_alone_is_no_sign_of_a_node_and_ovnkube_is(laptop):
+    laptop.write("/var/log/openvswitch/ovs-vswitchd.log", "")
+    laptop.write("/run/openvswitch/db.sock", "")
+    assert (laptop.run("nodeagent", "diagnose", check=False).returncode, packets_sent(laptop)) == (3, 0)
+    laptop.write("/var/log/ovn-kubernetes/ovnkube.log", "")
+    laptop.run("nodeagent", "diagnose", "--probe-timeout", "100ms", check=False)
+    assert packets_sent(laptop) > 0
+
+
 KUBECONFIG = """
 current-context: c
 contexts: [{name: c, context: {cluster: c, user: c}}]

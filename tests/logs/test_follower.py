@@ -11,7 +11,7 @@ import pytest
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
 from nodeagent.sources.board import Board
-from nodeagent.sources.logs import files, has_ovs_log, log_sources, source, tail
+from nodeagent.sources.logs import files, has_log, log_sources, source, tail
 from tests.logs.messages import CHATTER, HARMFUL, LOOP, OPENED, claiming, in_container, line
 
 OVS_LOG = "var/log/openvswitch/ovs-vswitchd.log"
@@ -89,10 +89,10 @@ async def host(tmp_path, monkeypatch):
 async def test_a_log_and_its_folders_may_come_late(host):
     await host.start()
     assert host.board.vswitchd_log.fact().absent
-    assert not has_ovs_log(host.settings())
+    assert not has_log("ovs-vswitchd", host.settings())
     host.write(OVS_LOG, fresh(LOOP))
     await host.sees_loops(1)
-    assert has_ovs_log(host.settings())
+    assert has_log("ovs-vswitchd", host.settings())
 
 
 async def test_an_idle_log_is_left_alone(host, monkeypatch):

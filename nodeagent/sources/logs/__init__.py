@@ -25,9 +25,9 @@ def log_sources(settings: Settings, board: Board) -> list[Source]:
     ]
 
 
-def has_ovs_log(settings: Settings) -> bool:
+def has_log(writer: str, settings: Settings) -> bool:
     """A folder that may not be read is no sign: it could be empty."""
-    for place in places(VSWITCHD, settings):
+    for place in places(writer, settings):
         with suppress(OSError):
             if place.current_file():
                 return True
