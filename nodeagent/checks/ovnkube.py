@@ -83,7 +83,8 @@ def _overdue_heartbeat(snapshot: Snapshot) -> float | None:
 def _lost_heartbeat(snapshot: Snapshot) -> State | None:
     """The clock may have been set just before the agent started, which only the next beat would show."""
     age, watched_for = _overdue_heartbeat(snapshot), snapshot.watched_for
-    if age is None or (watched_for is not None and watched_for < NEXT_BEAT_WITHIN and _answers(snapshot)):
+    is_only_sign = _answers(snapshot) or current(snapshot.facts.ovnkube) is None
+    if age is None or (watched_for is not None and watched_for < NEXT_BEAT_WITHIN and is_only_sign):
         return None
     return State(
         "dead", f"is dead or frozen: it last wrote its heartbeat to the northbound database {duration(age)} ago"
@@ -95,7 +96,7 @@ def _doubt(snapshot: Snapshot) -> Observation | None:
     if daemon and daemon.state != "answering":
         return unanswered(OVNKUBE.name, Reason.OVNKubeDown, daemon)
     if age := _overdue_heartbeat(snapshot):
-        summary = f"ovnkube answers, but its heartbeat is {duration(age)} old. It is stuck, or the clock was just set."
+        summary = f"The heartbeat of ovnkube is {duration(age)} old. It has stopped, or the clock was just set."
         return doubt(Reason.OVNKubeDown, summary)
     return None
 

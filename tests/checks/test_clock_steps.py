@@ -60,7 +60,8 @@ def test_times_from_before_between_and_after_two_steps():
 
 
 @pytest.mark.parametrize(
-    ("steps", "watched_for", "status"), [([], 3, "unknown"), ([], 40, "warning"), ([UNSEEN], 3, "critical")]
+    ("steps", "watched_for", "status"),
+    [([], 3, "unknown"), ([], 40, "warning"), ([UNSEEN], 3, "unknown"), ([UNSEEN], 40, "critical")],
 )
 def test_a_step_may_have_come_just_before_the_agent(steps, watched_for, status):
     assert report(*steps, heartbeats(900), lambda it: replace(it, watched_for=watched_for)).status == status
