@@ -1,31 +1,34 @@
-"""Whether a node's subnet lies in the cluster's ranges, which the node knows only by its routes through mp0."""
+"""Whether a node's subnet lies in the cluster's ranges, which the node knows by its routes through mp0 and by OVN's."""
 
 import ipaddress
 from contextlib import suppress
 
-from nodeagent.checks.layout import bare_address, services_cross_management_port
+from nodeagent.checks.layout import services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.model import topology
-from nodeagent.model.addresses import Network, covers, literal_address, network, router_of
+from nodeagent.model.addresses import Network, covers, network, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
+from nodeagent.ovn.audits.gateway import gateway_routes
+from nodeagent.ovn.names import DEFAULT_NETWORK
 
 
 def outside_the_cluster(snapshot: Snapshot, subnet: Network) -> Observation | None:
-    ranges = _routed_ranges(snapshot, subnet)
-    if not ranges or any(covers(each, subnet) for each in (*ranges, *_translated_ranges(snapshot))):
+    """The routes alone cannot tell: the cluster may have a further range, whose route is lost."""
+    ranges, translated = routed_ranges(snapshot, subnet), _translated_ranges(snapshot, subnet)
+    if not ranges or any(covers(each, subnet) for each in (*ranges, *translated)):
         return None
-    if _has_peer_beyond(snapshot, ranges):  # so the cluster has a further range, whose route is lost
+    if not (translated or _serves_present_subnet(snapshot, ranges) or _ovn_has_no_way_back(snapshot)):
         return None
     summary = f"This node's subnet {subnet} is outside the cluster's range {listed(ranges)}."
     evidence: Evidence = {"expected": f"a subnet of {listed(ranges)}", "actual": str(subnet)}
     return Observation(Reason.NodeSubnetInvalid, "critical", summary, evidence)
 
 
-def _routed_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
+def routed_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
     kernel = current(snapshot.facts.kernel)
     if kernel is None or kernel.management_port is None or MANAGEMENT_PORT in kernel.crowded_links:
         return []
@@ -36,16 +39,26 @@ def _routed_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
     return [each for each in routed if 0 < each.prefixlen <= subnet.prefixlen and each not in services]
 
 
-def _translated_ranges(snapshot: Snapshot) -> list[Network]:
+def _translated_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
     """Some gateway routers have one SNAT row for each of the cluster's ranges."""
     records, ranges = current(snapshot.facts.translations), []
     for text in (records.snat_sources or ()) if records else ():
         with suppress(ValueError):
             ranges.append(ipaddress.ip_network(text, strict=False))
-    return ranges
+    return [each for each in ranges if each.version == subnet.version and each.prefixlen <= subnet.prefixlen]
 
 
-def _has_peer_beyond(snapshot: Snapshot, ranges: list[Network]) -> bool:
-    tunnels = snapshot.facts.tunnels.value
-    addresses = (literal_address(bare_address(peer.small)) for peer in (tunnels.peers if tunnels else ()))
-    return any(ip and ip.version == ranges[0].version and not any(ip in each for each in ranges) for ip in addresses)
+def _serves_present_subnet(snapshot: Snapshot, ranges: list[Network]) -> bool:
+    """Then no route is lost, and the subnet in question is one that ovnkube has yet to take up."""
+    kernel = current(snapshot.facts.kernel)
+    own = topology.own_addresses(kernel.management_port) if kernel and kernel.management_port else ()
+    return any(ip.ip in each for ip in own for each in ranges)
+
+
+def _ovn_has_no_way_back(snapshot: Snapshot) -> bool:
+    """The gateway router has a route to each of the cluster's ranges, and its audit looks for one to the pods."""
+    audited = (current(snapshot.facts.audits) or {}).get(gateway_routes.name)
+    if audited is None:
+        return False
+    lasting = (each.reason for each in audited.differences if each.network == DEFAULT_NETWORK)
+    return Reason.GatewayRouterRouteMissing in (*lasting, *audited.waiting)

@@ -1,6 +1,6 @@
 """ovn-k8s-mp0, as the kernel has it, against the Node's annotations."""
 
-from nodeagent.checks.cluster_range import outside_the_cluster
+from nodeagent.checks.cluster_range import outside_the_cluster, routed_ranges
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.excuses import tcp_through_management_port
 from nodeagent.checks.last_known import need_node, verdict_against_node
@@ -126,6 +126,9 @@ def management_port_routes(snapshot: Snapshot) -> Outcome:
     if not missing:
         return Outcome("ok", listed(route.destination for route in routes if route.gateway) + left_out(kernel, port))
     summary = f"{MANAGEMENT_PORT} lacks {' and '.join(missing)}."
+    for subnet in (ip.network for ip in topology.own_addresses(port)):
+        if (ranges := routed_ranges(snapshot, subnet)) and not any(covers(each, subnet) for each in ranges):
+            summary += f" If {listed(ranges)} is all of the cluster's range, it is the subnet {subnet} that is wrong."
     evidence: Evidence = {
         "expected": listed(missing),
         "actual": listed(route.destination for route in routes) or "none",

@@ -3,6 +3,7 @@
 import pytest
 
 from nodeagent.model import facts as f
+from nodeagent.model.facts.audits import Audited, Difference
 from tests.made_up import (
     CURRENT_ROUTES,
     MP0,
@@ -73,7 +74,18 @@ def test_it_is_the_cause_before_ovnkube_has_taken_the_subnet_up():
 FURTHER_RANGE = f"10.80.0.0/14 via 10.41.6.1 dev {MP0}"
 LOST_ROUTE = CURRENT_ROUTES.replace(f"10.40.0.0/14 via 10.41.6.1 dev {MP0}", "")
 NO_PEERS, NO_SNAT_RANGE = edit("tunnels", peers=()), edit("translations", snat_sources=("10.41.6.9",))
+NO_WAY_BACK = Difference("GatewayRouterRouteMissing", "GR_n7", "has no route back", is_total=True, network="default")
 OLD_LAYOUT = f"10.41.6.0/23 dev {MP0}\n172.30.0.0/16 via 10.41.6.1 dev {MP0}\n0.0.0.0/0 via 198.51.100.1 dev br-ex"
+
+
+def way_back(audited):
+    return facts(audits={"gateway_routes": audited})
+
+
+@pytest.mark.parametrize("audited", [Audited(1, (NO_WAY_BACK,)), Audited(1, waiting=(NO_WAY_BACK.reason,))])
+def test_with_snat_for_each_pod_the_gateway_routers_routes_show_the_ranges(audited):
+    found = story(report(*SET_UP_OUTSIDE, edit("translations", snat_sources=("10.99.6.9",)), way_back(audited)))
+    assert [each for each in found if "<" not in each] == ["NodeSubnetInvalid critical"]
 
 
 @pytest.mark.parametrize(
@@ -81,9 +93,17 @@ OLD_LAYOUT = f"10.41.6.0/23 dev {MP0}\n172.30.0.0/16 via 10.41.6.1 dev {MP0}\n0.
     [
         (routed(LOST_ROUTE + FURTHER_RANGE), NO_SNAT_RANGE, edit("tunnels", peers=(peer("n8", 8),))),
         (routed(LOST_ROUTE + FURTHER_RANGE), NO_PEERS),
+        (routed(LOST_ROUTE + FURTHER_RANGE), NO_PEERS, NO_SNAT_RANGE, way_back(Audited(1))),
+        (routed(LOST_ROUTE + FURTHER_RANGE), NO_PEERS, unreadable("translations", "audits")),
         (routed(OLD_LAYOUT), NO_PEERS, NO_SNAT_RANGE),
     ],
-    ids=["a peer is in the lost range", "OVN translates the lost range", "only the service route is left"],
+    ids=[
+        "a peer is in the lost range",
+        "OVN translates the lost range",
+        "OVN routes it",
+        "OVN cannot be read",
+        "only the service route is left",
+    ],
 )
 def test_a_lost_route_is_not_blamed_on_the_subnet(steps):
     found = story(report(*steps))
