@@ -86,6 +86,8 @@ _ENTRIES: tuple[Harm | Recovery, ...] = (
          "The kernel's datapath dropped a packet that went through it too many times", writers=(KERNEL,)),
     Harm("conntrack-full", R.ConntrackFull, "", r"nf_conntrack: table full(?: in netns \d{1,10})?, dropping packet",
          "The kernel dropped packets, because its table of connections was full", writers=(KERNEL,)),
+    Harm("neighbour-table-full", R.NeighbourTableFull, "", r"[Nn]eighbou?r table overflow",
+         "The kernel dropped packets, because its table of neighbours was full", writers=(KERNEL,)),
     _killed("ovs-killed", R.OVSCrashed, "ovs-vswitchd|ovsdb-server|ovn-controller"),
     _killed("northd-killed", R.OVNNorthdDown, "ovn-northd"),
     _killed("ovnkube-killed", R.OVNKubeDown, "ovnkube"),
@@ -112,7 +114,7 @@ MARKS = (
     *("ovsdb-server: ", "ovsdb-tool: ", "no such user", "invalid user: ", "invalid group: ", "configure-ovs"),
     DATABASE_MARK,
     *("NetworkPluginNotReady", "NodeReady", "just became ready"),
-    *(" limit reached", "table full", "Killed process", "segfault at", "Key Exchange", '"ovn-'),
+    *(" limit reached", "table full", "table overflow", "Killed process", "segfault at", "Key Exchange", '"ovn-'),
 )
 
 

@@ -79,6 +79,11 @@ CASES = {
         "[ 9120.000211] nf_conntrack: nf_conntrack: table full, dropping packet\n",
         "[ 9120.000211] nf_conntrack: table full, dropping packet\n[12000.000000] eth0: renamed\n",
     ),
+    "the neighbour table": (
+        "NeighbourTableFull warning",
+        journal("kernel", "neighbour: arp_cache: neighbor table overflow!"),
+        "[ 9120.000211] neighbour: arp_cache: neighbor table overflow!\n[12000.000000] eth0: renamed\n",
+    ),
     "out of memory": (
         "OVSCrashed warning",
         journal("kernel", "Out of memory: Killed process 1410 (ovs-vswitchd) total-vm:9100kB"),
