@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from nodeagent.checks.containers import BOOT_TAKES
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
-from nodeagent.checks.liveness import NEW_PODS
+from nodeagent.checks.liveness import NEW_PODS, outcome
 from nodeagent.checks.outcomes import CannotLook, current, need, verdict, why_not
 from nodeagent.checks.subjects import about_pods
+from nodeagent.checks.tenants import Tenants
 from nodeagent.logs import cni
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.cni import CniFault
@@ -57,6 +58,12 @@ _NO_PRIMARY_NETWORK = Cause(
     Reason.PodAnnotationMissing, "its namespace's network is missing or invalid, which is no fault of this node", "info"
 )
 _NO_ADDITIONAL_NETWORK = _NO_PRIMARY_NETWORK._replace(reason=Reason.CNIRequestFailed)
+_OVERTAKEN = _NO_PRIMARY_NETWORK._replace(
+    words="later pods of other namespaces have theirs, so most likely its namespace's network is missing or invalid"
+)
+_IN_DOUBT = _NO_PRIMARY_NETWORK._replace(
+    words="its namespace's network may be missing, or this node's pods get no annotation. A new pod here would tell"
+)
 _NOT_BOUND = Cause(Reason.PodPortNotBound, "ovn-controller has not bound the OVS port")
 _ON_ADDITIONAL_NETWORK = {
     CniFault.NO_ANNOTATION: Cause(
@@ -79,6 +86,7 @@ class _Witnesses:
     def __init__(self, snapshot: Snapshot) -> None:
         facts = snapshot.facts
         self._snapshot = snapshot
+        self._tenants = Tenants(snapshot, need(facts.pods))
         # What was read of a pod still holds when the Events of others cannot be.
         events = facts.pod_events.value or ()
         self.events = {event.pod_uid: event for event in events if event.reason != REFUSED_BY_OVNKUBE}
@@ -107,6 +115,8 @@ class _Witnesses:
         if not is_bound:
             if fault in _BY_FAULT_ALONE:
                 return _BY_FAULT_ALONE[fault]
+            if not pod.annotated and self._tenants.may_be_refused_unheard(pod):
+                return _OVERTAKEN if self._tenants.is_overtaken(pod) else _IN_DOUBT
             if not pod.annotated:
                 return _NO_ANNOTATION
         for port in self._ports_of(pod):
@@ -126,7 +136,8 @@ class _Witnesses:
     def tenants_error(self, pod: Pod) -> str | None:
         """ovnkube's refusal is past once it has annotated the pod."""
         error = self.cni_error(pod)
-        said = ("" if pod.annotated else self._refusals.get(pod.uid, ""), error.message if error else "")
+        refusal = "" if pod.annotated else self._refusals.get(pod.uid) or self._tenants.refusal_in_log(pod)
+        said = (refusal, error.message if error else "")
         return next(filter(lacks_own_network, said), None)
 
     def cni_error(self, pod: Pod) -> CniError | None:
@@ -194,9 +205,12 @@ def pods(snapshot: Snapshot) -> Outcome:
     for pod in overdue:
         if cause := witnesses.classify(pod):
             stuck[cause].append(pod)
+    if len({pod.namespace for pod in stuck.get(_IN_DOUBT, ())}) > 1:  # several namespaces wait, and none is served
+        stuck[_NO_ANNOTATION] += stuck.pop(_IN_DOUBT)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
-    unheard = (pod for pod in overdue if pod.uid not in witnesses.events and not witnesses.tenants_error(pod))
+    judged = {pod.uid for group in stuck.values() for pod in group}
+    unheard = (pod for pod in overdue if pod.uid not in witnesses.events and pod.uid not in judged)
     unexplained = [pod.key for pod in unheard if not witnesses.has_bound_port(pod)]
     has_fault = any(cause.severity != "info" for cause in stuck)
     if note and unexplained and not has_fault:
@@ -205,8 +219,9 @@ def pods(snapshot: Snapshot) -> Outcome:
         raise CannotLook(
             f"only OVS can tell whether {listed(unexplained)} has a port: {why_not(snapshot.facts.switch)}"
         )
-    detail += ", with no sign of a network fault"
-    return verdict(detail, *(_observation(snapshot, cause, group, witnesses, note) for cause, group in stuck.items()))
+    causes = sorted(stuck, key=lambda cause: cause is not _IN_DOUBT)
+    found = [_observation(snapshot, cause, stuck[cause], witnesses, note) for cause in causes]
+    return outcome(*found) if _IN_DOUBT in stuck else verdict(f"{detail}, with no sign of a network fault", *found)
 
 
 def _uptime(snapshot: Snapshot) -> float:
@@ -244,4 +259,6 @@ def _observation(
     about = Subject() if cause.reason is Reason.MultusDown else about_pods(group)
     if cause in _ON_ADDITIONAL_NETWORK.values():
         about = replace(about, networks=frozenset({ADDITIONAL}))
-    return Observation(cause.reason, cause.severity, summary, evidence | note, about=about)
+    return Observation(
+        cause.reason, cause.severity, summary, evidence | note, about=about, may_be_ours=cause is _IN_DOUBT
+    )

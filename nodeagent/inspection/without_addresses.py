@@ -20,7 +20,9 @@ NEED_NO_ADDRESS = frozenset({
     R.TunnelDeviceDown, R.IPsecFailing,
     R.NodeSubnetMissing, R.NodeNetworkNotReady, R.DuplicateChassisID, R.PodCannotReachVIP,
     R.PodAnnotationMissing, R.PodUnknownToCNI, R.PodPortNotBound, R.CNIServerDown, R.CNIRequestFailed,
-    R.OVNKubeOutOfSync,
+    R.OVNKubeOutOfSync, R.NodeSubnetExhausted,
+    R.OVSCrashed, R.OVSDatapathUnsupported, R.OVSDatabaseWriteFailed, R.OVSOverloaded, R.OVNOpenFlowDisconnected,
+    R.OVNVersionMismatch,
 })  # fmt: skip
 
 

@@ -21,6 +21,12 @@ class Message(NamedTuple):
     text: str  # without its header
     fatal: bool  # ovnkube exits on it
 
+    @property
+    def switch(self) -> str:
+        """Which tells one network's errors from another's. The default network's has the node's name."""
+        named = re.search(r" on (?:switch|node): ([\w.-]+)", self.text)
+        return named[1] if named else ""
+
 
 _NO_API = (R.APIServerUnreachable, R.APIServerRouteMissing, R.APIServerNameUnresolved, R.EtcdUnavailable)
 _NO_BRIDGE = (R.GatewayBridgeMissing, R.GatewayBridgeDown)

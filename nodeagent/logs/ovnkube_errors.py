@@ -5,6 +5,7 @@ import re
 from nodeagent.logs.entries import Harm, Persists
 from nodeagent.logs.writers import OVNKUBE
 from nodeagent.model.reasons import Reason as R
+from nodeagent.model.tenants import NO_PRIMARY_NETWORK
 
 NAME = r"[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?"
 _POD = rf"(?:(?P<namespace>{NAME})/)?(?P<pod>{NAME})"
@@ -61,12 +62,18 @@ GIVEN_UP = (
 )
 OUT_OF_SYNC = (UNAUTHORIZED, FORBIDDEN, EXCUSED, *GIVEN_UP)
 FOLLOWED = (*LASTING, *OUT_OF_SYNC)
+# Its further tries are at level I. They end after some ten minutes, and the namespace's pods wait on.
+NO_TENANT_NETWORK = Harm("no-tenant-network", R.PodAnnotationMissing, "",
+                         rf'(?P<error>{NO_PRIMARY_NETWORK} \\{{0,7}}"(?P<namespace>{NAME})\\{{0,7}}")',
+                         "Namespace {namespace} has no valid primary user-defined network, so its pods wait. "
+                         "That is no fault of a node", "info", subject="namespace", writers=_OVNKUBE)
 ALL = (
     Harm("logical-port-refused", R.PodPortNotBound, "",
          rf"(?:error while creating logical port |addLogicalPort failed for )(?P<namespace>{NAME})[_/](?P<pod>{NAME})"
          r".{0,4000}?(?P<error>constraint violation|referential integrity violation)",
          "OVN's northbound database refused the port of pod {pod}: {error}", subject="pod", writers=_OVNKUBE),
     *FOLLOWED,
+    NO_TENANT_NETWORK,
     Harm("patch-port-missing", R.OVSPortFailed, "",
          r"[Ff]ailed while waiting on patch port \W{0,4}(?P<port>[\w.-]{1,300})",
          "ovnkube timed out waiting for ovn-controller to create port {port}", subject="port", writers=_OVNKUBE),
@@ -85,7 +92,18 @@ ALL = (
 
 # Every line that a pattern matches has one of these.
 FOLLOWED_MARKS = ("Failed to add flows", " violation", "Failed to watch", " final attempt ", "ropping ")
-MARKS = (*FOLLOWED_MARKS, "logical port ", "on patch port", " on pod ", "to update pod ", "for subnet", "no subnets av")
+MARKS = (
+    *FOLLOWED_MARKS,
+    *(
+        NO_PRIMARY_NETWORK,
+        "logical port ",
+        "on patch port",
+        " on pod ",
+        "to update pod ",
+        "for subnet",
+        "no subnets av",
+    ),
+)
 
 BY_KIND = {harm.kind: harm for harm in ALL}
 _PATTERNS = {harm.kind: re.compile(harm.pattern) for harm in ALL}

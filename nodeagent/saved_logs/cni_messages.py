@@ -8,6 +8,7 @@ from nodeagent.logs.entries import Found, Harm, Persists, Recovery
 from nodeagent.logs.ovnkube_errors import NAME
 from nodeagent.logs.writers import KUBELET, MULTUS, OVNKUBE
 from nodeagent.model.reasons import Reason as R
+from nodeagent.model.tenants import lacks_own_network
 
 WRITERS = (OVNKUBE, MULTUS, KUBELET)
 _SANDBOX_RETRY = 300.0  # the kubelet tries a pod's sandbox again within three minutes
@@ -35,10 +36,13 @@ _OF_CNI = {harm.kind: harm for harm in (
 _POD_GONE = _OF_CNI[CniFault.POD_UNKNOWN]._replace(
     kind="cni-pod-gone", severity="info",
     summary="The CNI did not find pod {pod}, which is harmless if it had been deleted")
+_NOT_DEFINED = _OF_CNI[CniFault.MULTUS_ERROR]._replace(
+    kind="cni-network-not-defined", severity="info",
+    summary="Pod {pod} asks for a network that is not defined, which is no fault of a node")
 # fmt: on
 _POD_NETWORKED = Recovery("", "", tuple(harm.kind for harm in _OF_CNI.values() if harm.subject), subject="key")
 
-BY_KIND = {harm.kind: harm for harm in (*_OF_CNI.values(), _POD_GONE)}
+BY_KIND = {harm.kind: harm for harm in (*_OF_CNI.values(), _POD_GONE, _NOT_DEFINED)}
 
 _QUOTED_POD = re.compile(rf'pods?[ =]"(?:(?P<namespace>{NAME})/)?(?P<pod>{NAME})"')
 
@@ -47,6 +51,8 @@ def look_up(line: str) -> Found | None:
     fault = cni.classify_cni_error(line)
     if fault is None:
         return (_POD_NETWORKED, _pod_in(line)) if " ADD finished " in line and line.rstrip().endswith("<nil>") else None
+    if lacks_own_network(line):
+        return _NOT_DEFINED, _pod_in(line)
     is_gone = fault is CniFault.POD_UNKNOWN and ("waiting for pod after" in line or ("failed to get pod " in line
                                                  and "annotation" not in line))  # fmt: skip
     return _POD_GONE if is_gone else _OF_CNI[fault], _pod_in(line)

@@ -11,8 +11,10 @@ from nodeagent.diagnosis.affected import with_subjects
 from nodeagent.diagnosis.causes import LAYER
 from nodeagent.diagnosis.report import rank_findings
 from nodeagent.logs import catalogue
+from nodeagent.logs.cni import CniFault
 from nodeagent.logs.observations import Judged, judge, observations, without_echoes
 from nodeagent.logs.ovnkube import FATAL, TROUBLES
+from nodeagent.logs.ovnkube_errors import NO_TENANT_NETWORK
 from nodeagent.logs.packets import is_between, neighbour_sought, packet_evidence
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent
@@ -27,6 +29,7 @@ from nodeagent.saved_logs.histories import QUIET_ENOUGH, Chapter, History, Sight
 NODES_NAMED = 10
 _API_PORT = "6443"
 _ENDS_HERE = "It is a fault if it goes on, and the log ends here."
+_OF_A_TENANT = "Its namespace has no valid primary user-defined network, which is no fault of a node."
 _CLIENTS_CUT_OFF = "Clients could not reach the service VIP then, and this is the likely cause."
 
 
@@ -84,7 +87,7 @@ def _subject(event: LogEvent) -> Subject:
 
 def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
     by_owner: dict[str, list[Case]] = defaultdict(list)
-    for case in cases:
+    for case in _with_tenants_excused(list(cases)):
         by_owner[case.owner].append(case)
     by_reason: dict[Reason, list[tuple[Finding, list[Case]]]] = defaultdict(list)
     for own in by_owner.values():
@@ -95,6 +98,19 @@ def findings(cases: Iterable[Case], since: float, now: float) -> list[Finding]:
             by_reason[finding.reason].append((finding, behind))
     merged = [_merged(alike, since) for alike in by_reason.values()]
     return sorted(merged, key=lambda f: (f.explained_by is not None, -SEVERITY_RANK[f.severity], LAYER[f.reason]))
+
+
+def _with_tenants_excused(cases: list[Case]) -> Iterator[Case]:
+    """The CNI and the kubelet only time out, for as long as the pod waits. ovnkube says why, and only at first."""
+    refusals = (case.judged.event for case in cases if case.judged.harm is NO_TENANT_NETWORK)
+    refused_at = {event.subject: event.last_seen for event in sorted(refusals, key=lambda event: event.last_seen)}
+    for case in cases:
+        event = case.judged.event
+        said_at = refused_at.get(event.fields.get("namespace", "")) if event.kind == CniFault.NO_ANNOTATION else None
+        if said_at is not None and not is_before(said_at, event.first_seen - Thresholds().log_window):
+            yield case._replace(judged=case.judged._replace(severity="info", remark=_OF_A_TENANT))
+        else:
+            yield case
 
 
 def _in_context(observation: Observation, neighbours: list[Case]) -> Observation:

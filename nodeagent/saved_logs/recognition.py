@@ -16,7 +16,8 @@ from nodeagent.saved_logs.saved_file import ERROR
 
 def _of_trouble(trouble: ovnkube.Trouble) -> Harm:
     if trouble in (ovnkube.OLD_ADDRESS, ovnkube.EXHAUSTED):
-        return Harm(trouble.kind, trouble.reason, "", "", f"ovnkube says that {trouble.usually}", writers=(OVNKUBE,))
+        summary = f"ovnkube says that {trouble.usually}"
+        return Harm(trouble.kind, trouble.reason, "", "", summary, subject="switch", writers=(OVNKUBE,))
     # It waits up to five minutes for what it lacks, and the kubelet as long again before the next try.
     return Harm(ovnkube.FATAL, trouble.reason, "", "", "ovnkube ended on a fatal error: {error}", "critical",
                 writers=(OVNKUBE,), quiet=900.0, fatal=True)  # fmt: skip
@@ -85,6 +86,8 @@ def _exit_of_ovnkube(line: str) -> Found | None:
         return (_OVNKUBE_READY, {}) if ovnkube.READY in line else None
     kind = message.trouble.kind
     fields = {"error": message.text, "kind": kind, "cause": kind} if message.fatal else {}
+    if message.switch and not message.fatal:
+        fields["switch"] = message.switch
     if message.fatal and message.trouble.usually:
         fields["usual_cause"] = message.trouble.usually
     return _OF_TROUBLE[kind], fields

@@ -165,7 +165,7 @@ CASES = {
     "LocalPodUnreachable critical": ([facts(local_pod=(silent("10.41.6.4:8080", MP0),))], [absent("local_pod")]),
     "PodAnnotationMissing critical": ([waiting(pod("new", age=121))], [waiting(pod("new", age=119))]),
     "PodAnnotationMissing critical, not for a volume": (
-        [waiting(pod("new")), unreadable("pod_events")],
+        [waiting(pod("new", age=300)), unreadable("pod_events")],
         [waiting(pod("new")), event("Unable to attach or mount volumes", "FailedMount")],
     ),
     "PodUnknownToCNI critical": ([ANNOTATED, event(NOT_FOUND)], [ANNOTATED, event(f"pod deleted: {NOT_FOUND}")]),
