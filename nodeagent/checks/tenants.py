@@ -1,5 +1,7 @@
 """Whether a pod with no annotation waits for its own namespace's network, once ovnkube's Event of that is gone."""
 
+import re
+
 from nodeagent.checks.outcomes import current
 from nodeagent.logs.ovnkube_errors import NO_TENANT_NETWORK
 from nodeagent.model.facts import Pod, Pods
@@ -7,7 +9,7 @@ from nodeagent.model.snapshot import Snapshot
 
 # An Event is kept for at least an hour after the last of ovnkube's tries, which take over five minutes.
 EVENTS_LAST = 3900.0
-_PLATFORMS_OWN = ("openshift-", "kube-")
+_PLATFORMS_OWN = re.compile(r"default$|openshift-|kube-")
 
 
 class Tenants:
@@ -28,7 +30,7 @@ class Tenants:
     def may_be_refused_unheard(self, pod: Pod) -> bool:
         """ovnkube says so only for the first minutes of the wait, so its silence counts only if those are in view."""
         snapshot = self._snapshot
-        if pod.namespace.startswith(_PLATFORMS_OWN) or self._has_network(pod.namespace, pod.scheduled_at):
+        if _PLATFORMS_OWN.match(pod.namespace) or self._has_network(pod.namespace, pod.scheduled_at):
             return False
         unwatched = snapshot.cluster_time - pod.scheduled_at - (snapshot.watched_for or 0)
         if snapshot.facts.pod_events.problem is None and unwatched <= EVENTS_LAST:
