@@ -87,18 +87,20 @@ def report_full_of(text, status="critical"):
 
 
 def test_a_real_fault_is_shown_and_then_its_history(labs):
-    node = labs(layout="old").node
+    node = labs(canary=True).node
     with node.agent() as agent, closing(Chromium(node)) as browser:
         agent.wait_for(lambda report: report["status"] == "ok")
         with inject(node, "node-recreated"):
             report = agent.wait_for(
-                lambda report: {"ManagementPortSubnetMismatch", "ServiceVIPUnreachable"} <= set(reasons(report))
+                lambda report: {"ManagementPortSubnetMismatch", "LocalPodUnreachable"} <= set(reasons(report))
             )
             browser.open(URL)
             assert browser.texts("h1") == ["✗ CRITICAL ManagementPortSubnetMismatch"]
-            services = browser.texts(".path:first-of-type .hop")
-            assert services[:2] == ["host ✓ good", "ovn-k8s-mp0 ✗ broken ManagementPortSubnetMismatch"]
-            assert services[3:] == ["VIP ? unknown", "API server ✓ good"]
+            assert browser.texts(".path:has(.cause) .hop")[:3] == [
+                "host ✓ good",
+                "ovn-k8s-mp0 ✗ broken ManagementPortSubnetMismatch",
+                "OVN ? unknown",
+            ]
             assert browser.texts("pre") == [step["command"] for step in report["findings"][0]["next_steps"]]
             assert browser.texts("dd") == ["10.131.0.2/23", "10.128.2.2/23"]
             assert browser.evaluate(DEAD_ANCHORS) == []
