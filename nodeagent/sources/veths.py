@@ -6,11 +6,12 @@ import re
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
+from nodeagent.sources.kernel.proc_net import link_names
 
 # Leaks build up over weeks, and the kernel walks every link to answer.
 INTERVALS_IN_A_BEAT = 12
 # The start of a sandbox's ID, with a suffix on further networks.
-_POD_VETH = re.compile(r" *([0-9a-f]{12}[0-9a-f_]{3}):")
+_POD_VETH = re.compile(r"[0-9a-f]{12}[0-9a-f_]{3}")
 
 
 class VethSource(PollingSource):
@@ -41,5 +42,4 @@ class VethSource(PollingSource):
 
 
 def _pod_veths() -> set[str]:
-    with open("/proc/self/net/dev", errors="replace") as links:
-        return {veth[1] for line in links if (veth := _POD_VETH.match(line))}
+    return set(filter(_POD_VETH.fullmatch, link_names()))

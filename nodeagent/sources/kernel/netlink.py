@@ -2,68 +2,37 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
+from nodeagent.model.facts import Kernel
 from nodeagent.own_troubles import is_lack_of_descriptors
 from nodeagent.settings import Settings
-from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.events import Doorbell
+from nodeagent.sources.kernel.notified import NotifiedSource
 from nodeagent.sources.kernel.queries import interface_toward, read_kernel
 from nodeagent.sources.kernel.reading import Wanted, wanted_for
 
-RESYNC_SECONDS = 300.0
 _MAX_CACHED_ROUTES = 64
 _ROUTE_PATIENCE = 0.25
 
 
-class NetlinkSource(PollingSource):
-    # The kernel tells of its changes, and a needless read would delay the scrape that shows the finding.
-    woken_by_findings = False
-
+class NetlinkSource(NotifiedSource[Kernel]):
     def __init__(self, settings: Settings, board: Board) -> None:
-        super().__init__(settings, board, board.kernel)
-        self.period = RESYNC_SECONDS
-        self._doorbell = Doorbell(self._notice)
+        super().__init__(settings, board, board.kernel, Doorbell(self._notice))
         self._wanted = self._wanted_now()
-        self._indexes: set[int] = set()
         self._interfaces: dict[str, str | OSError] = {}
-        self._reading: asyncio.Future[None] | None = None
         for slot in (board.node, board.switch, board.api_paths):
             slot.on_change(self._reconsider)
         # Neighbour notices come for every pod, so they are not listened to.
         board.routers.on_change(self.wake)
 
     async def run(self) -> None:
-        with self._doorbell.listening():
+        with self.doorbell.listening():
             await super().run()
 
-    def wake(self, *, afresh: bool = False) -> None:
-        if not afresh or self.board.kernel.problem:  # notices keep a good reading fresh
-            super().wake()
-
-    async def look(self) -> None:
-        # A read that is stuck behind the kernel's lock must not be joined by one more thread at every look.
-        if self._reading and not self._reading.done():
-            self.wake()
-        else:
-            self._reading = asyncio.ensure_future(self._read())
-        await asyncio.shield(self._reading)
-
-    async def _read(self) -> None:
-        wanted = self._wanted
-        self._doorbell.watch(wanted.names, self._indexes, wanted.held)
-        try:
-            kernel, indexes = await asyncio.to_thread(read_kernel, wanted)
-        except OSError as error:
-            self.period = self.settings.interval
-            self.board.kernel.fail(f"netlink could not be read: {error.strerror}")
-            return
-        self.period = RESYNC_SECONDS
-        if indexes - self._indexes:
-            self.wake()  # a link's notices went unheard until its index was known
-        self._indexes = indexes
-        self._doorbell.watch(wanted.names, indexes, wanted.held)
-        self.board.kernel.set(kernel, valid_for=self.valid_for)
+    async def read(self) -> None:
+        await self.post(partial(read_kernel, self._wanted), self._wanted.names, self._wanted.held)
 
     async def interface_toward(self, address: str) -> str | None:
         """The link that the kernel would choose, or None if it is too busy to say. Raises OSError for no route."""

@@ -1,7 +1,7 @@
 """The files of /proc/net, on a node or in a sosreport. Each parser raises ValueError for other text."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from nodeagent.model.facts import Bond, Kernel
 
@@ -19,6 +19,12 @@ def read_live(name: str) -> str | None:
             return file.read()
     except FileNotFoundError:
         return None
+
+
+def link_names() -> Iterator[str]:
+    """Of this node. The file's two headings come too, and are no link's name."""
+    with open("/proc/self/net/dev", errors="replace") as links:
+        yield from (line.partition(":")[0].strip() for line in links)
 
 
 def summed_over_cpus(text: str, *columns: str) -> list[int]:

@@ -6,7 +6,7 @@ They block while another program holds the kernel's routing lock, so they belong
 import errno
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,25 +20,29 @@ from nodeagent.own_troubles import lacks_descriptors
 from nodeagent.sources.kernel.reading import Reading, Wanted
 from nodeagent.sources.kernel.sieve import Sieve
 
-_FAMILIES = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
+ANYWHERE = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
-_IFA_F_DADFAILED = 0x8
-_RTN_UNICAST, _RTN_LOCAL = 1, 2
+IFA_F_DADFAILED = 0x8
+RTN_UNICAST, _RTN_LOCAL = 1, 2
 _RTM_F_FIB_MATCH = 0x2000  # the route as it stands in its table, which for a local address names the link
 # No route; or one of the types unreachable, prohibit and blackhole.
 _NO_WAY = (errno.ENETUNREACH, errno.EHOSTUNREACH, errno.EACCES, errno.EINVAL, errno.EOPNOTSUPP)
 _MAX_LINK_NAME = 15
 
 
-class _Skimmer(MarshalRtnl):  # type: ignore[misc]
-    """Leaves unparsed what the sieve would throw away."""
+# Takes a message's type and its bytes.
+Keeps = Callable[[int, bytes], bool]
 
-    sieve: Sieve | None = None
+
+class _Skimmer(MarshalRtnl):  # type: ignore[misc]
+    """Leaves unparsed what is not to be kept."""
+
+    keeps: Keeps | None = None
 
     def parse_one_message(self, kind: int, flags: int, sequence: int, data: bytes, offset: int, length: int) -> Any:
         # A copy, as a message lives until the collector finds it, and would keep its whole datagram.
         own_bytes = bytes(data[offset : offset + length])
-        is_kept = self.sieve is None or self.sieve.keeps(kind, own_bytes)
+        is_kept = self.keeps is None or self.keeps(kind, own_bytes)
         if offset and not is_kept:  # pyroute2 takes a datagram with no message in it for the end
             return None
         message = super().parse_one_message(kind, flags, sequence, own_bytes, 0, length)
@@ -57,6 +61,20 @@ def open_netlink() -> Iterator[Any]:
             yield netlink
     except NetlinkError as error:
         raise OSError(error.code, os.strerror(error.code)) from None
+
+
+def dump(netlink: Any, request: Any, keeps: Keeps, **selection: int) -> list[Any]:
+    netlink.marshal.keeps = keeps
+    try:
+        return [message for message in request("dump", dump_filter=None, **selection) if message["is_kept"]]
+    finally:
+        netlink.marshal.keeps = None
+
+
+def destination_of(route: Any) -> str | None:
+    """None for a link-local one."""
+    destination = f"{route.get('dst') or ANYWHERE[route['family']]}/{route['dst_len']}"
+    return None if destination.startswith("fe80:") else destination
 
 
 def read_kernel(wanted: Wanted) -> tuple[Kernel, set[int]]:
@@ -118,9 +136,9 @@ class NetlinkReading(Reading):
                 raise
             return None
         listed = {
-            f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}": entry["flags"] & _IFA_F_DADFAILED
+            f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}": entry["flags"] & IFA_F_DADFAILED
             for entry in entries
-            if entry["family"] in _FAMILIES and not entry.get("address").startswith("fe80:")
+            if entry["family"] in ANYWHERE and not entry.get("address").startswith("fe80:")
         }
         self.indexes[name] = index
         return Link(
@@ -134,21 +152,17 @@ class NetlinkReading(Reading):
         )
 
     def routes_through(self, name: str) -> Iterator[Route]:
-        for family, anywhere in _FAMILIES.items():
-            dump = self._dump(name, self._netlink.route, family=family, oif=self.indexes[name], type=_RTN_UNICAST)
-            for message in dump:
-                destination = f"{message.get('dst') or anywhere}/{message['dst_len']}"
-                if not destination.startswith("fe80:"):
+        for family in ANYWHERE:
+            routes = self._dump(name, self._netlink.route, family=family, oif=self.indexes[name], type=RTN_UNICAST)
+            for message in routes:
+                if destination := destination_of(message):
                     metrics = message.get("metrics")
                     mtu = metrics.get("mtu") if metrics else None
                     yield Route(destination, name, message.get("gateway"), message.get("table"), mtu)
 
     def _dump(self, name: str, request: Any, **selection: int) -> list[Any]:
-        sieve = self._netlink.marshal.sieve = Sieve(self.sought)
-        try:
-            kept = [message for message in request("dump", dump_filter=None, **selection) if message["is_kept"]]
-        finally:
-            self._netlink.marshal.sieve = None
+        sieve = Sieve(self.sought)
+        kept = dump(self._netlink, request, sieve.keeps, **selection)
         if sieve.left_out:
             self.crowded.add(name)
         return kept

@@ -14,11 +14,11 @@ from nodeagent.model.facts import MAIN_TABLE, SERVICE_TABLE
 
 QUOTA = 200  # of each rank, in one dump
 
-_NEW_ADDRESS, _NEW_ROUTE = 20, 24
+NEW_ADDRESS, NEW_ROUTE = 20, 24
 _ROUTE = struct.Struct("=17xB2xBB6x")  # the prefix length, the table and the protocol
 _ADDRESS = struct.Struct("=17xBB5x")  # the prefix length and the flags
 _ATTRIBUTE = struct.Struct("=HH")
-_RTA_DST, _RTA_GATEWAY, _RTA_METRICS, _IFA_ADDRESS = 1, 5, 8, 1
+_RTA_DST, _RTA_GATEWAY, _RTA_METRICS, IFA_ADDRESS = 1, 5, 8, 1
 _IFA_F_SECONDARY = 0x1
 # From the kernel, by hand, from a router advertisement and from DHCP. A routing daemon's are not ovnkube's.
 _OWN_PROTOCOLS = {0, 1, 2, 3, 4, 9, 16}
@@ -37,9 +37,9 @@ class Sieve:
         return sum(max(count - QUOTA, 0) for count in self._seen.values())
 
     def keeps(self, kind: int, message: bytes) -> bool:
-        if kind not in (_NEW_ADDRESS, _NEW_ROUTE):
+        if kind not in (NEW_ADDRESS, NEW_ROUTE):
             return True
-        rank = self._rank_of_route(message) if kind == _NEW_ROUTE else self._rank_of_address(message)
+        rank = self._rank_of_route(message) if kind == NEW_ROUTE else self._rank_of_address(message)
         if rank is None:
             return False
         self._seen[rank] += 1
@@ -65,7 +65,7 @@ class Sieve:
 
     def _rank_of_address(self, message: bytes) -> str:
         prefix_length, flags = _ADDRESS.unpack_from(message)
-        packed = attributes_of(message, _ADDRESS.size)[_IFA_ADDRESS]
+        packed = attributes_of(message, _ADDRESS.size)[IFA_ADDRESS]
         if packed in self._sought:
             return "sought address"
         is_extra = flags & _IFA_F_SECONDARY or prefix_length == ip_address(packed).max_prefixlen

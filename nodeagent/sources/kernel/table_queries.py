@@ -15,20 +15,25 @@ from pyroute2.netlink.exceptions import NetlinkError
 from nodeagent.model.addresses import Address, address
 from nodeagent.model.facts import HostNetworks, NetworkPort, Route, Rule
 from nodeagent.model.facts.user_networks import EGRESS_RULE_PRIORITY
-from nodeagent.sources.kernel.queries import NetlinkReading, open_netlink
+from nodeagent.sources.kernel.proc_net import link_names
+from nodeagent.sources.kernel.queries import (
+    IFA_F_DADFAILED,
+    RTN_UNICAST,
+    NetlinkReading,
+    destination_of,
+    dump,
+    open_netlink,
+)
 from nodeagent.sources.kernel.reading import Wanted
-from nodeagent.sources.kernel.sieve import QUOTA, attributes_of
+from nodeagent.sources.kernel.sieve import IFA_ADDRESS, NEW_ADDRESS, NEW_ROUTE, QUOTA, attributes_of
 from nodeagent.sources.kernel.tables import MAX_PORTS, Sought, TableReading
 
 _FAMILIES = {4: socket.AF_INET, 6: socket.AF_INET6}
 _VERSIONS = {family: version for version, family in _FAMILIES.items()}
-_ANYWHERE = {4: "0.0.0.0", 6: "::"}
-_NEW_ADDRESS, _NEW_ROUTE, _NEW_RULE = 20, 24, 32
+_NEW_RULE = 32
 _ROUTE = struct.Struct("=16xBB3xB6x")  # the family, the prefix length and the protocol. A rule's header is as long
 _ADDRESS_HEADER = 24
-_FRA_PRIORITY, _FRA_TABLE, _IFA_ADDRESS = 6, 15, 1
-_IFA_F_DADFAILED = 0x8
-_RTN_UNICAST = 1
+_FRA_PRIORITY, _FRA_TABLE = 6, 15
 _ROUTING_DAEMONS = {11, 12, *range(186, 199)}  # zebra, BIRD, and the protocols that FRR names
 _MAX_RULES = 8 * MAX_PORTS
 
@@ -38,14 +43,6 @@ def read_host_networks(sought: Sought) -> tuple[HostNetworks, set[int]]:
     with ExitStack() as stack:
         reading = _Reading(stack)
         return reading.host_networks(sought), reading.indexes
-
-
-class _Sieve:
-    def __init__(self, kind: int, keeps: Callable[[bytes], bool]) -> None:
-        self._kind, self._keeps = kind, keeps
-
-    def keeps(self, kind: int, message: bytes) -> bool:
-        return kind != self._kind or self._keeps(message)
 
 
 class _Reading(TableReading):
@@ -63,8 +60,7 @@ class _Reading(TableReading):
         return NetlinkReading(self._netlink, Wanted((), (), ()))
 
     def link_names(self) -> Iterator[str]:
-        with open("/proc/self/net/dev", errors="replace") as links:
-            yield from (line.partition(":")[0].strip() for line in links)
+        return link_names()
 
     def with_links(self, port: NetworkPort) -> NetworkPort:
         link, message = self._links.link_named(port.name), self._link(ifname=port.name)
@@ -104,8 +100,8 @@ class _Reading(TableReading):
                 each.get("FRA_DST"),
                 each.get("FRA_IIFNAME"),
             )
-            for dump in dumps
-            for each in dump
+            for messages in dumps
+            for each in messages
             if each.get("FRA_TABLE") and each["family"] in _VERSIONS
         ]
         if seen[None] > _MAX_RULES:
@@ -128,18 +124,17 @@ class _Reading(TableReading):
         return bool(self._routes(table, family, lambda message: not _ROUTE.unpack_from(message)[1]))
 
     def _routes(self, table: int, version: int, keeps: Callable[[bytes], bool]) -> list[Route]:
-        selection = {"family": _FAMILIES[version], "table": table, "type": _RTN_UNICAST}
+        selection = {"family": _FAMILIES[version], "table": table, "type": RTN_UNICAST}
         try:
-            dump = self._dump(self._netlink.route, _NEW_ROUTE, keeps, **selection)
+            messages = self._dump(self._netlink.route, NEW_ROUTE, keeps, **selection)
         except NetlinkError as error:
             if error.code != errno.ENOENT:  # a table exists from its first route
                 raise
             return []
         return [
             Route(destination, _name_of(each.get("oif")), each.get("gateway"), table)
-            for each in dump
-            if each["family"] == _FAMILIES[version]
-            and not (destination := f"{each.get('dst') or _ANYWHERE[version]}/{each['dst_len']}").startswith("fe80:")
+            for each in messages
+            if each["family"] == _FAMILIES[version] and (destination := destination_of(each))
         ]
 
     def usable(self, addresses: tuple[Address, ...]) -> dict[Address, bool]:
@@ -148,22 +143,18 @@ class _Reading(TableReading):
         others = {ip.packed: ip.version for ip in addresses if ip not in found}
 
         def keeps(message: bytes) -> bool:
-            return attributes_of(message, _ADDRESS_HEADER).get(_IFA_ADDRESS) in others
+            return attributes_of(message, _ADDRESS_HEADER).get(IFA_ADDRESS) in others
 
         for version in sorted(set(others.values())):
-            for entry in self._dump(self._netlink.addr, _NEW_ADDRESS, keeps, family=_FAMILIES[version]):
-                found[address(entry.get("address"))] = not entry["flags"] & _IFA_F_DADFAILED
+            for entry in self._dump(self._netlink.addr, NEW_ADDRESS, keeps, family=_FAMILIES[version]):
+                found[address(entry.get("address"))] = not entry["flags"] & IFA_F_DADFAILED
         return found
 
     def _is_routed_here(self, ip: Address) -> bool:
         return ip.version == 6 and self._links.local_route(ip) is not None
 
     def _dump(self, request: Any, kind: int, keeps: Callable[[bytes], bool], **selection: int) -> list[Any]:
-        self._netlink.marshal.sieve = _Sieve(kind, keeps)
-        try:
-            return [message for message in request("dump", dump_filter=None, **selection) if message["is_kept"]]
-        finally:
-            self._netlink.marshal.sieve = None
+        return dump(self._netlink, request, lambda found, message: found != kind or keeps(message), **selection)
 
 
 def _is_within(seen: Counter[object], kind: object, quota: int) -> bool:
