@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from nodeagent.model.facts import Loss, PeerWord
 from nodeagent.settings import Settings
 from nodeagent.sources.peers import sending, tunnels
-from nodeagent.sources.peers.knocks import Knocked
+from nodeagent.sources.peers.handshakes import HandshakeCount
 from nodeagent.sources.peers.nodes import PeerNodes
 from nodeagent.sources.peers.rotation import ROUNDS_OF_SUSPICION, WHEN_ONE_FAILS, Rotation, Suspect
 from nodeagent.sources.probes.loss import LossMeter
@@ -108,14 +108,14 @@ def verdicts(board, monkeypatch):
         async def volley(address, sizes, timeout, **_):
             return Volley(address, 1400, [(size, fate(address, size)) for size in sizes(1400)])
 
-        def knocks(address, port, **_):
+        def handshakes(address, port, **_):
             fates = []
 
             async def send(count, spread=0):
                 fates.extend(fate(address) for _ in range(count))
 
             async def result(timeout):
-                return Knocked(f"{address}:{port}", len(fates), sum(fates), fates.count(False))
+                return HandshakeCount(f"{address}:{port}", len(fates), sum(fates), fates.count(False))
 
             return nullcontext(SimpleNamespace(send=send, result=result))
 
@@ -124,7 +124,7 @@ def verdicts(board, monkeypatch):
 
         seen, run.sent, run.not_tried = [], Counter(), set()
         monkeypatch.setattr(sending, "volley", volley)
-        monkeypatch.setattr(sending, "Knocks", knocks)
+        monkeypatch.setattr(sending, "Handshakes", handshakes)
         monkeypatch.setattr(tunnels, "ask_agent", ask_agent)
         monkeypatch.setattr(tunnels, "time", SimpleNamespace(monotonic=lambda: 5.0 * len(seen)))
         source = tunnels.TunnelSource(Settings(node_name="n7"), board, PeerNodes("n7", lambda: None))

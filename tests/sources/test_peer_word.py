@@ -13,7 +13,7 @@ from nodeagent.diagnosis.assess import assess
 from nodeagent.model.facts import PeerWord
 from nodeagent.render.metrics import MetricsPage
 from nodeagent.settings import Settings
-from nodeagent.sources.peers.knocks import Knocks
+from nodeagent.sources.peers.handshakes import Handshakes
 from nodeagent.sources.peers.word import MAX_PAGE, Inquiry, ask_agent, read_word
 from tests.checks.test_network import blocked, connected, lossy, no_tcp, peers, saying, sound
 from tests.made_up import API_DARK, made
@@ -122,9 +122,9 @@ async def test_a_refusal_is_an_answer_and_no_server_sees_a_connection(state, ans
             server.listen(0 if state == "silent" else 9)
         if state == "silent":  # a full queue drops every SYN
             filler.connect(server.getsockname())
-        with Knocks(*server.getsockname(), overlay=False) as knocks:
-            await knocks.send(4)
-            assert (await knocks.result(0.05))[1:] == (4, answered, 4 - answered)
+        with Handshakes(*server.getsockname(), overlay=False) as handshakes:
+            await handshakes.send(4)
+            assert (await handshakes.result(0.05))[1:] == (4, answered, 4 - answered)
         if state == "listening":
             with pytest.raises(BlockingIOError):
                 server.accept()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, Probe
 from nodeagent.settings import Settings
-from nodeagent.sources.peers.knocks import Knocked, Knocks
+from nodeagent.sources.peers.handshakes import HandshakeCount, Handshakes
 from nodeagent.sources.probes.ping import SMALL, Volley, volley
 
 SIZES_IN_A_SEARCH = 24
@@ -29,7 +29,7 @@ class Peer(NamedTuple):
 class Sent(NamedTuple):
     probe: PeerProbe
     pings: Volley
-    connections: Knocked
+    connections: HandshakeCount
 
     @property
     def is_sound(self) -> bool:
@@ -64,15 +64,15 @@ class Sender:
         return _with_controls(sent, await self._controls(peer))
 
     async def _short(self, peer: Peer, hurry: float) -> Sent:
-        with Knocks(peer.host, self._port) as knocks:
-            await knocks.send(self._few)
+        with Handshakes(peer.host, self._port) as handshakes:
+            await handshakes.send(self._few)
             pings = await volley(peer.pinged, lambda mtu: (SMALL, mtu) * 2, self._timeout, hurry=hurry)
-            return self._sent(peer, pings, await knocks.result(0 if pings.lost else self._timeout / 4))
+            return self._sent(peer, pings, await handshakes.result(0 if pings.lost else self._timeout / 4))
 
     async def long(self, peer: Peer) -> Sent:
         pings, connections, controls = await asyncio.gather(
             self._spread_pings(peer.pinged, lambda mtu: (SMALL, SMALL, mtu) * 10),
-            self._knock(peer.host, MANY_CONNECTIONS, _SPREAD * self._timeout),
+            self._connect(peer.host, MANY_CONNECTIONS, _SPREAD * self._timeout),
             self._controls(peer),
         )
         return _with_controls(self._sent(peer, pings, connections), controls)
@@ -83,10 +83,10 @@ class Sender:
     async def _spread_pings(self, address: str, sizes: Callable[[int], Sequence[int]]) -> Volley:
         return await volley(address, sizes, self._timeout, spread=_SPREAD * self._timeout)
 
-    async def _knock(self, address: str, count: int, spread: float = 0, *, overlay: bool = True) -> Knocked:
-        with Knocks(address, self._port, overlay=overlay) as knocks:
-            await knocks.send(count, spread)
-            return await knocks.result(self._timeout - spread)
+    async def _connect(self, address: str, count: int, spread: float = 0, *, overlay: bool = True) -> HandshakeCount:
+        with Handshakes(address, self._port, overlay=overlay) as handshakes:
+            await handshakes.send(count, spread)
+            return await handshakes.result(self._timeout - spread)
 
     async def _controls(self, peer: Peer) -> _Controls:
         async def ping(address: str, interface: str | None) -> Probe:
@@ -96,11 +96,11 @@ class Sender:
         if literal_address(peer.underlay) is None:
             return _Controls(await ping(peer.host, MANAGEMENT_PORT))
         host, beneath, connections = await asyncio.gather(
-            ping(peer.host, MANAGEMENT_PORT), ping(peer.underlay, None), self._knock(peer.underlay, 3, overlay=False)
+            ping(peer.host, MANAGEMENT_PORT), ping(peer.underlay, None), self._connect(peer.underlay, 3, overlay=False)
         )
         return _Controls(host, beneath, _of_connections(connections, None))
 
-    def _sent(self, peer: Peer, pings: Volley, connections: Knocked) -> Sent:
+    def _sent(self, peer: Peer, pings: Volley, connections: HandshakeCount) -> Sent:
         for kind, size in (("tunnel", SMALL), ("tunnel_mtu", pings.mtu)):
             self._count(kind, len(pings.of_size(size)), pings.of_size(size).count(False))
         self._count("tunnel_tcp", connections.sent, connections.lost)
@@ -143,6 +143,6 @@ def _of_pings(sent: Volley, size: int, interface: str | None) -> Probe:
     return Probe(sent.address, None if any(answers) else "echo" if sent.mtu else "route", detail, interface)
 
 
-def _of_connections(sent: Knocked, interface: str | None) -> Probe:
+def _of_connections(sent: HandshakeCount, interface: str | None) -> Probe:
     detail = f"{sent.answered} of {sent.sent} connections answered"
     return Probe(sent.target, None if sent.answered else "connect", detail, interface)

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.checks.peers import is_down
-from nodeagent.model import topology
-from nodeagent.model.addresses import literal_address, router_of
+from nodeagent.model.addresses import literal_address, literal_network, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, PeerWord, Tunnels
 from nodeagent.ovn.switch import has_central_databases
 from nodeagent.settings import Settings
@@ -22,6 +21,7 @@ from nodeagent.sources.peers.sending import Peer, Sender, Sent
 from nodeagent.sources.peers.word import Inquiry, ask_agent
 from nodeagent.sources.probes.ping import SMALL
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober, confirm
+from nodeagent.sources.probes.router import own_addresses
 
 _ROUTER, _MANAGEMENT_PORT = 1, 2  # places in a subnet
 
@@ -76,11 +76,7 @@ class TunnelSource(Prober[Tunnels]):
         )
 
     def _own_routers(self) -> dict[int, str]:
-        kernel = self.board.kernel.value
-        if kernel is None:
-            unknown = CannotProbe(f"the addresses of {MANAGEMENT_PORT} are not known")
-            raise unknown if self.board.kernel.settled else NotYet
-        own = topology.own_addresses(kernel.management_port) if kernel.management_port else []
+        own = own_addresses(self.board)
         if not own:
             raise NoTarget(f"{MANAGEMENT_PORT} has no address to send from")
         return {ip.version: str(router_of(ip.network)) for ip in own}
@@ -194,10 +190,6 @@ class TunnelSource(Prober[Tunnels]):
 def _indexed(routes: list[tuple[str, str]], place: int) -> _Directory:
     subnets: dict[int, dict[str, str]] = defaultdict(dict)
     for name, text in routes:
-        try:
-            subnet = ipaddress.ip_network(text, strict=False)
-        except ValueError:
-            continue
-        if subnet.num_addresses >= 4:
+        if (subnet := literal_network(text)) and subnet.num_addresses >= 4:
             subnets[subnet.version][name] = text
     return _Directory(subnets, {family: list(by_name) for family, by_name in subnets.items()}, place)

@@ -4,12 +4,11 @@ import asyncio
 import re
 from contextlib import suppress
 
-from nodeagent import __version__
 from nodeagent.model.addresses import join_host_port
 from nodeagent.model.facts import PeerWord
 from nodeagent.model.reasons import Reason
 from nodeagent.settings import Settings
-from nodeagent.sources.probes.https import unverified_tls
+from nodeagent.sources.probes.https import request_for, unverified_tls
 
 MAX_PAGE = 256 << 10  # an agent's is about 40 KiB
 LONGEST_WAIT = 120.0  # which rides out a reboot
@@ -56,8 +55,7 @@ async def _metrics(address: str, port: int, is_secure: bool) -> bytes:
     tls = unverified_tls(frugal=False) if is_secure else None
     reader, writer = await asyncio.open_connection(address, port, ssl=tls)
     try:
-        headers = f"Host: {join_host_port(address, port)}\r\nUser-Agent: nodeagent/{__version__}"
-        writer.write(f"GET /metrics HTTP/1.0\r\n{headers}\r\n\r\n".encode())
+        writer.write(request_for(join_host_port(address, port), "/metrics"))
         await reader.readexactly(MAX_PAGE)
     except asyncio.IncompleteReadError as ended:
         return ended.partial

@@ -1,5 +1,6 @@
 """One try at a target, timed phase by phase."""
 
+import asyncio
 import os
 import socket
 import ssl
@@ -7,11 +8,13 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Self
 
+from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import MANAGEMENT_PORT, Phase, Probe
 from nodeagent.model.text import duration, printable
 from nodeagent.own_troubles import fair_timeout
 from nodeagent.resolver import family_of
 
+CONNECTED = "connected"
 _PHASE_NAMES: dict[Phase, str] = {"dns": "name lookup", "tls": "TLS handshake", "http": "HTTP request"}
 
 
@@ -66,3 +69,26 @@ def open_socket(address: str, kind: int = socket.SOCK_STREAM, protocol: int = 0)
 def bind_to_management_port(channel: socket.socket, name: str = MANAGEMENT_PORT) -> None:
     """So that a missing route cannot send the packet out by the default one."""
     channel.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, name.encode())
+
+
+async def connect(connection: socket.socket, target: tuple[str, int], attempt: Attempt, *, by_mp0: bool) -> str:
+    """The steps of an attempt at TCP. A refusal proves the way as well as a connection does."""
+    if by_mp0:
+        bind_to_management_port(connection)
+        attempt.interface = MANAGEMENT_PORT
+    attempt.enter("connect")
+    try:
+        await asyncio.get_running_loop().sock_connect(connection, target)
+    except ConnectionRefusedError:
+        return "reached, though it is not listening"
+    return CONNECTED
+
+
+async def probe_tcp(target: str, timeout: float, *, by_mp0: bool = False) -> Probe:
+    host, port = split_host_port(target)
+
+    async def steps(attempt: Attempt) -> str:
+        with open_socket(host) as connection:
+            return await connect(connection, (host, port), attempt, by_mp0=by_mp0)
+
+    return await Attempt(target, "route").run(steps, timeout)

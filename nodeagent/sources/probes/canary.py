@@ -15,15 +15,15 @@ from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
 from nodeagent.sources.probes.api_schedule import has_failed
-from nodeagent.sources.probes.attempt import Attempt
+from nodeagent.sources.probes.attempt import probe_tcp
 from nodeagent.sources.probes.canary_call import Answer, NoAnswer, answer_patience, call
 from nodeagent.sources.probes.canary_pod import find_canary
 from nodeagent.sources.probes.dns_meter import DnsMeter
-from nodeagent.sources.probes.local_pod import connect
 from nodeagent.sources.probes.pacing import CanaryRounds
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm
 
 _CALLS_FOR_A_NEW_ROUND = 3
+_FROM_THE_HOST = ProbeKind("host_outside", "host", probe_tcp)
 
 
 class CanarySource(Prober[Canary]):
@@ -139,13 +139,6 @@ class CanarySource(Prober[Canary]):
         southbound = self.board.southbound.fact()
         no_backends = bool(southbound.value and not southbound.problem and southbound.value.lacks_dns(canary.dns))
         return replace(canary, dns_had_no_backends=no_backends, dns_refused=all(each.refused for each in answer.dns))
-
-
-async def _connect(target: str, timeout: float) -> Probe:
-    return await Attempt(target, "route").run(partial(connect, *split_host_port(target)), timeout)
-
-
-_FROM_THE_HOST = ProbeKind("host_outside", "host", _connect)
 
 
 def _none_answers(servers: Sequence[Probe]) -> bool:

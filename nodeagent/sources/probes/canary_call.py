@@ -10,9 +10,9 @@ from msgspec import Meta, Struct
 
 from nodeagent.canary import protocol
 from nodeagent.model.addresses import address, join_host_port, split_host_port
-from nodeagent.model.facts import MANAGEMENT_PORT, Phase, Probe
+from nodeagent.model.facts import Phase, Probe
 from nodeagent.model.text import duration, printable
-from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, open_socket
+from nodeagent.sources.probes.attempt import CONNECTED, Attempt, connect, open_socket
 
 MAX_ANSWER = 8 << 10
 _OTHER_VERSION = "is of another version, or is no canary"
@@ -80,23 +80,17 @@ def answer_patience(timeout: float) -> float:
 
 
 async def call(host: str, question: protocol.Question) -> Call:
-    loop = asyncio.get_running_loop()
     connected: list[socket.socket] = []
     with ExitStack() as closing:
 
-        async def connect(attempt: Attempt) -> str:
+        async def steps(attempt: Attempt) -> str:
             connection = closing.enter_context(open_socket(host))
-            bind_to_management_port(connection)
-            attempt.interface = MANAGEMENT_PORT
-            attempt.enter("connect")
-            try:
-                await loop.sock_connect(connection, (host, protocol.PORT))
-            except ConnectionRefusedError:
-                return "reached, though it is not listening"
-            connected.append(connection)
-            return "connected"
+            detail = await connect(connection, (host, protocol.PORT), attempt, by_mp0=True)
+            if detail == CONNECTED:
+                connected.append(connection)
+            return detail
 
-        reach = await Attempt(join_host_port(host, protocol.PORT), "route").run(connect, question.timeout)
+        reach = await Attempt(join_host_port(host, protocol.PORT), "route").run(steps, question.timeout)
         if connected:
             return Call(reach, await _ask(connected[0], question))
     return Call(reach, NoAnswer("is starting or stopping") if reach.ok else NoAnswer("cannot be reached", silent=True))

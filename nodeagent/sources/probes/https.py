@@ -1,6 +1,5 @@
 """An anonymous HTTPS request on a new connection, and the cheaper connection that stops short of one."""
 
-import asyncio
 import re
 import socket
 import ssl
@@ -17,6 +16,7 @@ from nodeagent.model.addresses import literal_address, split_host_port
 from nodeagent.model.facts import Probe
 from nodeagent.resolver import family_of, resolve
 from nodeagent.sources.probes.attempt import Attempt, WrongAnswer, open_socket
+from nodeagent.sources.probes.replies import until_readable
 
 MAX_ANSWER = 16 << 10
 _STATUS_LINE = re.compile(rb"HTTP/1\.[01] (\d{3})")
@@ -36,6 +36,11 @@ class Answer(NamedTuple):
     body: bytes
 
 
+def request_for(target: str, path: str) -> bytes:
+    """HTTP/1.0, so that the answer is not chunked and ends with the connection."""
+    return f"GET {path} HTTP/1.0\r\nHost: {target}\r\nUser-Agent: nodeagent/{__version__}\r\n\r\n".encode()
+
+
 async def get(
     target: str,
     path: str,
@@ -53,8 +58,6 @@ async def get(
     host, port = split_host_port(target)
     received = bytearray()
     options = [(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment)] if segment else []
-    # HTTP/1.0, so that the answer is not chunked and ends with the connection.
-    request = f"GET {path} HTTP/1.0\r\nHost: {target}\r\nUser-Agent: nodeagent/{__version__}\r\n\r\n".encode()
 
     async def steps(attempt: Attempt) -> str:
         address = await _find_the_way(attempt, host, port, route, turn)
@@ -64,7 +67,7 @@ async def get(
             with tls.wrap_socket(connection, server_hostname=host, do_handshake_on_connect=False) as channel:
                 await _when_ready(channel, channel.do_handshake)
                 attempt.enter("http")
-                channel.send(request)
+                channel.send(request_for(target, path))
                 while len(received) < MAX_ANSWER and (chunk := await _when_ready(channel, channel.read)):
                     received.extend(chunk)
         if not _STATUS_LINE.match(received):
@@ -137,14 +140,8 @@ def unverified_tls(*, frugal: bool) -> ssl.SSLContext:
 
 async def _when_ready(channel: ssl.SSLSocket, operation: Callable[[], T]) -> T:
     """asyncio's TLS streams cost as much again as the handshake. What we send always fits the socket's buffer."""
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
     while True:
         try:
             return operation()
         except ssl.SSLWantReadError:
-            readable.clear()
-            loop.add_reader(channel.fileno(), readable.set)
-            try:
-                await readable.wait()
-            finally:
-                loop.remove_reader(channel.fileno())
+            await until_readable(channel.fileno())

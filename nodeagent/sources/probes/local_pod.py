@@ -1,16 +1,16 @@
 """A connection through mp0 to OpenShift's network-check-target pod, which is there to be probed."""
 
-import asyncio
 from functools import partial
 
 from nodeagent.model.addresses import join_host_port, literal_address
-from nodeagent.model.facts import MANAGEMENT_PORT, Probe
+from nodeagent.model.facts import Probe
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
-from nodeagent.sources.probes.attempt import Attempt, bind_to_management_port, open_socket
+from nodeagent.sources.probes.attempt import probe_tcp
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober
 
 PORT = 8080
+LOCAL_POD = ProbeKind("local_pod", "host", partial(probe_tcp, by_mp0=True))
 
 
 class LocalPodSource(Prober[tuple[Probe, ...]]):
@@ -38,29 +38,7 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
             raise CannotProbe(f"the node's pods are not known: {pods.problem}") if pods.settled else NotYet
         if not self._addresses:
             raise NoTarget("no network-check-target pod runs here")
-        probes = await self.each(LOCAL_POD, self._addresses)
+        probes = await self.each(LOCAL_POD, (join_host_port(each, PORT) for each in self._addresses))
         if pods.problem and not all(probe.ok for probe in probes):
             raise CannotProbe("the pod as last seen does not answer, but it may have gone since")
         return probes
-
-
-async def _probe(address: str, timeout: float) -> Probe:
-    return await Attempt(join_host_port(address, PORT), "route").run(
-        partial(connect, address, PORT, by_mp0=True), timeout
-    )
-
-
-LOCAL_POD = ProbeKind("local_pod", "host", _probe)
-
-
-async def connect(address: str, port: int, attempt: Attempt, *, by_mp0: bool = False) -> str:
-    with open_socket(address) as connection:
-        if by_mp0:
-            bind_to_management_port(connection)
-            attempt.interface = MANAGEMENT_PORT
-        attempt.enter("connect")
-        try:
-            await asyncio.get_running_loop().sock_connect(connection, (address, port))
-        except ConnectionRefusedError:
-            return "reached, though it is not listening"
-    return "connected"

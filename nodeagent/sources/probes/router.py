@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from msgspec.structs import replace
 
 from nodeagent.model import topology
-from nodeagent.model.addresses import address, router_of
+from nodeagent.model.addresses import InterfaceAddress, address, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, Probe
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
@@ -32,12 +32,7 @@ class RouterSource(Prober[tuple[Probe, ...]]):
             self.wake(afresh=True)
 
     async def measure(self) -> tuple[Probe, ...]:
-        kernel = self.board.kernel.value
-        if kernel is None:
-            unknown = CannotProbe(f"the addresses of {MANAGEMENT_PORT} are not known")
-            raise unknown if self.board.kernel.settled else NotYet
-        # The router of the kernel's address, not of the Node's subnet: a mismatch is another check's to find.
-        own = topology.own_addresses(kernel.management_port) if kernel.management_port else []
+        own = own_addresses(self.board)
         if not own:
             raise NoTarget(f"{MANAGEMENT_PORT} has no address that implies a router")
         routers = [str(router_of(ip.network)) for ip in own[:MAX_ROUTERS]]
@@ -59,3 +54,11 @@ class RouterSource(Prober[tuple[Probe, ...]]):
             self._silent.add(router)
             was_forbidden = probe.failed_phase == "echo" and os.strerror(errno.EPERM).lower() in probe.detail.lower()
             return replace(probe, filtered=was_forbidden or bool(tap and tap.count()))
+
+
+def own_addresses(board: Board) -> list[InterfaceAddress]:
+    """By the kernel, not by the Node's subnet: a mismatch is a check's to find. Raises NotYet or CannotProbe."""
+    kernel = board.kernel.value
+    if kernel is None:
+        raise CannotProbe(f"the addresses of {MANAGEMENT_PORT} are not known") if board.kernel.settled else NotYet
+    return topology.own_addresses(kernel.management_port) if kernel.management_port else []

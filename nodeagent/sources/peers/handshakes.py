@@ -1,6 +1,5 @@
 """TCP connections that stop at the answer to their SYN. Each has a new source port, and so may take another path."""
 
-import asyncio
 import errno
 import select
 import socket
@@ -12,19 +11,20 @@ from typing import NamedTuple, Self
 from nodeagent.model.addresses import join_host_port
 from nodeagent.sources.probes.attempt import bind_to_management_port, open_socket
 from nodeagent.sources.probes.https import UNNOTICED
+from nodeagent.sources.probes.replies import until_readable
 
 _BATCHES = 4
 _RETRANSMISSIONS = struct.Struct("100xI")  # tcpi_total_retrans
 
 
-class Knocked(NamedTuple):
+class HandshakeCount(NamedTuple):
     target: str
     sent: int
     answered: int  # accepted or refused
     lost: int  # unanswered, or answered only after the kernel had sent the SYN again
 
 
-class Knocks:
+class Handshakes:
     """They are on their way while the caller does something else, so sound ones cost no wait of their own."""
 
     def __init__(self, address: str, port: int, *, overlay: bool = True) -> None:
@@ -47,10 +47,10 @@ class Knocks:
             if spread and number * _BATCHES % count < _BATCHES:
                 await self._wait(spread / _BATCHES, whole=True)
 
-    async def result(self, timeout: float) -> Knocked:
+    async def result(self, timeout: float) -> HandshakeCount:
         await self._wait(timeout)
         target = join_host_port(self._address, self._port)
-        return Knocked(target, self._sent, self._answered, self._sent - self._in_time)
+        return HandshakeCount(target, self._sent, self._answered, self._sent - self._in_time)
 
     def _connect(self) -> None:
         self._sent += 1
@@ -71,14 +71,7 @@ class Knocks:
         deadline = time.monotonic() + seconds
         self._take()
         while (whole or self._waiting) and time.monotonic() < deadline:
-            loop, ended = asyncio.get_running_loop(), asyncio.Event()
-            loop.add_reader(self._ended.fileno(), ended.set)
-            try:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(deadline):
-                        await ended.wait()
-            finally:
-                loop.remove_reader(self._ended.fileno())
+            await until_readable(self._ended.fileno(), deadline)
             self._take()
 
     def _take(self) -> None:
