@@ -115,9 +115,12 @@ bench: programs
 	@$(BIN)/python -m lab.programs node-exporter blackbox-exporter
 	@$(ISOLATED) -m benchmarks.node $(PARTS) $(FAULTS:%=--fault=%)
 
-.PHONY: bench-api bench-fleet
+.PHONY: bench-api bench-audit bench-fleet
 bench-api: programs
 	@$(ISOLATED) -m benchmarks.api_load $(ARGS)
+
+bench-audit: programs
+	@$(ISOLATED) -m benchmarks.audit $(PARTS)
 
 bench-fleet: programs
 	@$(ISOLATED) -m benchmarks.fleet

@@ -18,6 +18,7 @@ def create_service(api: Api, family: Family) -> None:
     spec = {"clusterIP": str(family.dns_vip), "ports": _ports(port=53, targetPort=DNS_PORT)}
     api.create(f"/api/v1/namespaces/{DNS_NAMESPACE}/services", {"metadata": {"name": _NAME}, "spec": spec})
     api.create(f"/api/v1/namespaces/{DNS_NAMESPACE}/endpoints", {"metadata": {"name": _NAME}})
+    objects.create_slice(api, _SERVICE, family.version, _ports(port=DNS_PORT), [])
 
 
 def publish(nodes: Sequence[Node], leaving: Node | None = None) -> None:
@@ -28,6 +29,8 @@ def publish(nodes: Sequence[Node], leaving: Node | None = None) -> None:
     addresses = [{"ip": str(address), "nodeName": node.name} for node, address in serving.items()]
     subsets = [{"addresses": addresses, "ports": _ports(port=DNS_PORT)}] if serving else None
     api.patch(f"/api/v1/namespaces/{DNS_NAMESPACE}/endpoints/{_NAME}", {"subsets": subsets})
+    endpoints = [{"addresses": [each["ip"]], "nodeName": each["nodeName"]} for each in addresses]
+    api.patch(objects.slice_path(DNS_NAMESPACE, _NAME), {"endpoints": endpoints})
     for node in nodes:
         pod = node.residents.dns
         api.patch(f"{pod.path}/status", {"status": pod.running_status(AGE, ready=node in serving)})

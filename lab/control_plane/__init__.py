@@ -57,6 +57,7 @@ class ControlPlane(Host):
         for namespace in ("default", "openshift-ovn-kubernetes", "openshift-network-diagnostics"):
             objects.create_namespace(self.api, namespace)
         objects.create_kubernetes_endpoints(self.api, self.addresses)
+        objects.create_kubernetes_slice(self.api, self.addresses)
         objects.create_agent_account(self.api)
         if self.options.control_plane_node:
             objects.create_namespace(self.api, "openshift-etcd")

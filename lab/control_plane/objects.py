@@ -44,6 +44,22 @@ def create_kubernetes_endpoints(api: Api, servers: Sequence[Address]) -> None:
     _create_endpoints(api, KUBERNETES_ENDPOINTS, servers, "https", API_PORT)
 
 
+def create_kubernetes_slice(api: Api, servers: Sequence[Address]) -> None:
+    endpoints = [{"addresses": [str(address)]} for address in servers]
+    create_slice(api, "default/kubernetes", servers[0].version, [{"name": "https", "port": API_PORT}], endpoints)
+
+
+def slice_path(namespace: str, name: str = "") -> str:
+    return f"/apis/discovery.k8s.io/v1/namespaces/{namespace}/endpointslices/{name}".removesuffix("/")
+
+
+def create_slice(api: Api, service: str, family: int, ports: Sequence[object], endpoints: Sequence[object]) -> None:
+    namespace, _, name = service.partition("/")
+    metadata = {"name": name, "labels": {"kubernetes.io/service-name": name}}
+    listed = {"addressType": f"IPv{family}", "ports": ports, "endpoints": endpoints}
+    api.create(slice_path(namespace), {"metadata": metadata, **listed})
+
+
 def create_etcd_objects(api: Api, member: Address) -> None:
     _create_endpoints(api, ETCD_ENDPOINTS, [member], "etcd", 2379)
     collection, _, name = ETCD_CONFIG_MAP.rpartition("/")

@@ -20,7 +20,8 @@ _UNDER_ROOT: dict[Kind, str] = {
     ),
     MUST_GATHER: (
         r"(?:cluster-scoped-resources|host_service_logs|network_logs|pod_network_connectivity_check)/.+"
-        r"|namespaces/[^/]+/(?:core|pods)/.+|nodes/[^/]+/[^/]+_logs_kubelet(?:\.gz)?|timestamp|gather\.logs"
+        r"|namespaces/(?P<namespace>[^/]+)/(?:(?:core|pods|discovery\.k8s\.io)/.+|(?P=namespace)\.yaml)"
+        r"|nodes/[^/]+/[^/]+_logs_kubelet(?:\.gz)?|timestamp|gather\.logs"
     ),
 }
 _PATTERNS = [(kind, re.compile(f"(.*)/({names})", re.DOTALL)) for kind, names in _UNDER_ROOT.items()]

@@ -26,7 +26,7 @@ def judge_audit(snapshot: Snapshot, audit: Audit, noun: str, tries: str, *reason
     for difference in audited.differences:
         if difference.reason in reasons:  # else it is another release's
             groups.setdefault((difference.reason, difference.network), []).append(difference)
-    found = [_observation(group, len(audited.differences) + audited.more) for group in groups.values()]
+    found = [observation_of(group, len(audited.differences) + audited.more) for group in groups.values()]
     left_out = listed(f"network {network}: {why}" for network, why in audited.untried.items())
     standing = {reason for reason in reasons if reason in snapshot.memory.standing}
     if not found and standing and (left_out or standing.intersection(audited.waiting)):
@@ -52,7 +52,7 @@ def _need_audit(snapshot: Snapshot, audit: Audit) -> Audited:
     return audited
 
 
-def _observation(group: Sequence[Difference], of_all_networks: int) -> Observation:
+def observation_of(group: Sequence[Difference], of_all_networks: int) -> Observation:
     group = sorted(group, key=lambda each: (not each.is_total, -len(each.evidence)))  # the steps can do most with it
     first = group[0]
     is_default = first.network == DEFAULT_NETWORK

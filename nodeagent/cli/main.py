@@ -14,6 +14,7 @@ from nodeagent.model.redaction import redacted
 from nodeagent.model.text import printable
 
 COMMANDS = (
+    "audit",
     "canary",
     "completion",
     "diagnose",

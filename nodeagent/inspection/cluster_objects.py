@@ -1,7 +1,7 @@
 """A must-gather's API objects, as the daemon's types with the few fields more that an archive needs."""
 
 from collections.abc import Collection, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -9,11 +9,12 @@ from nodeagent.inspection.collected import Member
 from nodeagent.inspection.objects import objects_in
 from nodeagent.kube.objects import Metadata, Object, Time, Wire
 from nodeagent.kube.pods import PodObject
-from nodeagent.kube.queries import EndpointsObject, OwnNode
+from nodeagent.kube.queries import EndpointsObject, OwnNode, ServiceObject
 from nodeagent.model.text import counted
+from nodeagent.ovn.comparison.egress import Pod
+from nodeagent.ovn.services import Service
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 class _Condition(Wire, frozen=True):
@@ -87,32 +88,45 @@ class Edited(Wire, frozen=True):
     def changed_at(self) -> float:
         return max((edit.time.timestamp() for edit in self.metadata.managed_fields if edit.time), default=0.0)
 
+    @property
+    def created_or_changed_at(self) -> float:
+        """A dump may leave `managedFields` out."""
+        return max(self.changed_at, self.metadata.created_at)
+
 
 def endpoints_in(member: Member) -> Iterator[tuple[EndpointsObject, Edited]]:
-    return _pairs(member, EndpointsObject, Edited)
+    return dated_in(member, EndpointsObject)
+
+
+def dated_in(member: Member, kind: type[T]) -> Iterator[tuple[T, Edited]]:
+    return _forms(member, kind, Edited)
+
+
+def services_in(member: Member) -> Iterator[tuple[Service, ServiceObject, Edited]]:
+    return _forms(member, Service, ServiceObject, Edited)
 
 
 def nodes_in(member: Member) -> Iterator[tuple[OwnNode, NodeState]]:
-    return _pairs(member, OwnNode, NodeState)
+    return _forms(member, OwnNode, NodeState)
 
 
-def pods_in(member: Member) -> Iterator[tuple[PodObject, Placement]]:
-    return _pairs(member, PodObject, Placement)
+def pods_in(member: Member) -> Iterator[tuple[PodObject, Placement, Pod]]:
+    return _forms(member, PodObject, Placement, Pod)
 
 
 def all_in(member: Member, kind: type[T], *, reasons: Collection[str] = ()) -> Iterator[T]:
-    return (item for item, _ in _pairs(member, kind, Wire, reasons))
+    return (item for (item,) in _forms(member, kind, reasons=reasons))
 
 
-def _pairs(member: Member, first: type[T], second: type[U], reasons: Collection[str] = ()) -> Iterator[tuple[T, U]]:
-    """Each object in two forms. Raises ValueError at the end if any had neither."""
+def _forms(member: Member, *kinds: type[Any], reasons: Collection[str] = ()) -> Iterator[Any]:
+    """Each object in each of these forms. Raises ValueError at the end if any lacked one."""
     seen, errors, first_error = 0, 0, ""
     for item in objects_in(member.path, member.content, reasons):
         seen += 1
         if reasons and isinstance(item, dict) and str(item.get("reason")) not in reasons:
             continue
         try:
-            yield msgspec.convert(item, first), msgspec.convert(item, second)
+            yield tuple(msgspec.convert(item, kind) for kind in kinds)
         except msgspec.ValidationError as error:
             errors, first_error = errors + 1, first_error or str(error)
     if errors:

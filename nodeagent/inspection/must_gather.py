@@ -14,6 +14,7 @@ from nodeagent.checks.translations import CATCHING_UP
 from nodeagent.inspection import cluster_objects as objects
 from nodeagent.inspection.audits import audit_node
 from nodeagent.inspection.collected import Collected, Member, no_facts
+from nodeagent.inspection.comparison import SavedObjects, compare_saved
 from nodeagent.inspection.connectivity import SOURCE_NAMESPACE, CheckObject, Connection
 from nodeagent.inspection.ovn_records import NorthboundFile, SouthboundFile, read_northbound, read_southbound
 from nodeagent.kube import events, pods, queries
@@ -36,13 +37,19 @@ from nodeagent.model.facts import (
     Southbound,
     Translations,
 )
+from nodeagent.model.facts.audits import Difference
 from nodeagent.model.snapshot import Snapshot, Thresholds
+from nodeagent.ovn.comparison.egress import EgressIP, Namespace
+from nodeagent.ovn.comparison.services import SETTLE
+from nodeagent.ovn.names import API_SERVICE
+from nodeagent.ovn.services import EndpointSlice
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.saved_logs.places import Place, place_of
 
 OVN_NAMESPACE = "openshift-ovn-kubernetes"
 NOT_OVN = "the cluster does not run OVN-Kubernetes"
 _NODES = "cluster-scoped-resources/core/nodes"
+_EGRESS_IPS = "cluster-scoped-resources/k8s.ovn.org/egressips"
 _OVN_PODS = f"namespaces/{OVN_NAMESPACE}/pods"
 _CENTRAL = ""  # in place of a pod's name
 
@@ -70,6 +77,7 @@ class MustGather(Collected):
         self._backends: tuple[str, ...] = ()
         self._backends_changed_at = 0.0
         self._network_type = ""
+        self._objects = SavedObjects()
 
     # --- Reading
 
@@ -83,7 +91,8 @@ class MustGather(Collected):
             self._network_type = network.status.network_type or network.spec.network_type
 
     def _read_pods(self, member: Member) -> None:
-        for pod, placement in objects.pods_in(member):
+        for pod, placement, selectable in objects.pods_in(member):
+            self._objects.pods[selectable.key] = selectable, placement.metadata.created_at
             key = placement.metadata.namespace, placement.metadata.name
             earlier = self._pods.get(key)
             # OVN's pods are there twice, in the list and each in its own folder.
@@ -91,16 +100,34 @@ class MustGather(Collected):
                 self._pods[key] = _Pod(placement, pod.digest(), pod.metadata.annotations.networks is not None)
                 self.nodes_of_pods[key] = placement.spec.node_name
 
+    def _read_pod_list(self, member: Member, namespace: str) -> None:
+        self._read_pods(member)
+        self._objects.whole.add(("pods", namespace))
+
     def _read_events(self, member: Member, namespace: str) -> None:
         for event in objects.all_in(member, events.EventObject, reasons=events.REASONS):
             if event.tells_why and event.time >= self._events.get(event.topic, event).time:
                 self._events[event.topic] = event
         self._namespaces_with_events.add(namespace)
 
-    def _read_services(self, member: Member) -> None:
-        for service in objects.all_in(member, queries.ServiceObject):
-            if service.metadata.name == queries.API_SERVICE.name:
-                self._service = service.digest()
+    def _read_services(self, member: Member, namespace: str) -> None:
+        for service, of_api, edited in objects.services_in(member):
+            self._objects.add(service, edited.created_or_changed_at)
+            if service.metadata.key == API_SERVICE:
+                self._service = of_api.digest()
+        self._objects.whole.add(("services", namespace))
+
+    def _read_slices(self, member: Member, namespace: str) -> None:
+        for each, edited in objects.dated_in(member, EndpointSlice):
+            self._objects.add(each, edited.created_or_changed_at)
+        self._objects.whole.add(("endpointslices", namespace))
+
+    def _read_namespace(self, member: Member) -> None:
+        self._objects.namespaces += objects.all_in(member, Namespace)
+
+    def _read_egress_ips(self, member: Member) -> None:
+        for each, edited in objects.dated_in(member, EgressIP):
+            self._objects.egress_ips[each.metadata.name] = each, edited.created_or_changed_at
 
     def _read_endpoints(self, member: Member) -> None:
         for endpoints, edited in objects.endpoints_in(member):
@@ -121,9 +148,13 @@ class MustGather(Collected):
         (MUST_GATHER_TIMES, Collected.read_about_itself),
         (rf"{_NODES}(?:/[^/]+)?\.yaml", _read_nodes),
         (r"cluster-scoped-resources/config\.openshift\.io/networks(?:/cluster)?\.yaml", _read_network),
-        (rf"namespaces/[^/]+/core/pods\.yaml|{_OVN_PODS}/[^/]+/[^/]+\.yaml", _read_pods),
+        (r"namespaces/([^/]+)/core/pods\.yaml", _read_pod_list),
+        (rf"{_OVN_PODS}/[^/]+/[^/]+\.yaml", _read_pods),
         (r"namespaces/([^/]+)/core/events\.yaml", _read_events),
-        (r"namespaces/default/core/services\.yaml", _read_services),
+        (r"namespaces/([^/]+)/core/services\.yaml", _read_services),
+        (r"namespaces/([^/]+)/discovery\.k8s\.io/endpointslices\.yaml", _read_slices),
+        (r"namespaces/[^/]+/[^/]+\.yaml", _read_namespace),
+        (rf"{_EGRESS_IPS}(?:/[^/]+)?\.yaml", _read_egress_ips),
         (r"namespaces/default/core/endpoints\.yaml", _read_endpoints),
         (r"pod_network_connectivity_check/[^/]+\.yaml", _read_connections),
         (r"network_logs/leader_sbdb(?:\.gz)?", _read_southbound),
@@ -281,11 +312,25 @@ class MustGather(Collected):
     def _tunnel_ends(self) -> Fact[dict[str, tuple[str, ...]]]:
         return Fact({name: tuple(annotations.encap_ips(node)) for name, node in self.nodes.items()})
 
-    def _is_recent(self, changed_at: float) -> bool:
+    @cached_property
+    def differences(self) -> dict[str, list[Difference]]:
+        """From the API's Services and EgressIPs, by node."""
+        if self.is_obfuscated or self.other_network:
+            return {}
+        files = {name: self._northbound_of(name) for name in self.nodes if not self._states[name].is_silent}
+        scans = {
+            name: file.scans[name]
+            for name, file in files.items()
+            if file and name in file.scans and file.is_usable(self.ended_at)
+        }
+        self._objects.has_all_egress_ips = not any(name.startswith(_EGRESS_IPS) for name in self.unreadable)
+        return compare_saved(self._objects, self.nodes, scans, lambda at: self._is_recent(at, SETTLE))
+
+    def _is_recent(self, changed_at: float, grace: float = Thresholds().pod_grace) -> bool:
         """The files were copied at different times, perhaps on either side of a change. Some give no time of ending."""
         usual = Thresholds()
         is_too_late = len(self.times) > 1 and changed_at > self.times[-1] + usual.log_window
-        return changed_at > self._started_at - usual.pod_grace and not is_too_late
+        return changed_at > self._started_at - grace and not is_too_late
 
     def _translations(self, name: str) -> Fact[Translations]:
         if not (file := self._northbound_of(name)):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodeagent.inspection.audits import packed, with_audited_columns
 from nodeagent.inspection.collected import Member
+from nodeagent.inspection.comparison import SavedScan, scan_saved, with_scanned_columns
 from nodeagent.inspection.ovsdb_file import NONSENSE, Database, read_database
 from nodeagent.model.facts import Fact, OvnNetwork, PortRecord, Southbound, Translations
 from nodeagent.model.snapshot import Thresholds
@@ -37,6 +38,7 @@ class _File:
 class NorthboundFile(_File):
     by_node: dict[str, Translations]
     networks: tuple[OvnNetwork, ...]
+    scans: dict[str, SavedScan]  # by node
 
     def fact(self, node: str, collected_at: float | None) -> Fact[Translations]:
         if not self.is_usable(collected_at):
@@ -75,7 +77,7 @@ def read_southbound(member: Member) -> SouthboundFile:
 
 def read_northbound(member: Member) -> NorthboundFile:
     """A node's own. Its name is in that of its gateway routers."""
-    database = _read(member, tables.NORTHBOUND, columns(TranslationsView(""), NetworksView()))
+    database = _read(member, tables.NORTHBOUND, with_scanned_columns(columns(TranslationsView(""), NetworksView())))
     routers = [str(row.get("name")) for row in database.rows(Router.table)]
     nodes = (
         node for name in routers if (node := names.node_of_gateway_router(name)) and Names(node).gateway_router == name
@@ -83,7 +85,8 @@ def read_northbound(member: Member) -> NorthboundFile:
     try:
         by_node = {node: _translations(database, node) for node in islice(nodes, _MOST_ROUTERS)}
         rows, networks = packed(database, tables.NORTHBOUND), NetworksView().load(database.tables)
-        return NorthboundFile(database.written_at, database.problem, rows, by_node, networks)
+        scans = {node: found for node in by_node if (found := scan_saved(database, node))}
+        return NorthboundFile(database.written_at, database.problem, rows, by_node, networks, scans)
     except NONSENSE as error:
         raise ValueError("its rows make no sense") from error
 

@@ -28,6 +28,7 @@ class Database:
     problem: str | None = None  # why the rest of the file was not
     changed_at: dict[str, float] = field(default_factory=dict)  # of each row, by its UUID
     deleted_at: dict[str, float] = field(default_factory=dict)  # when each table last lost a row
+    backed_up_at: float | None = None  # a backup gives all its rows this time, which says nothing of their changes
 
     def rows(self, table: str) -> Collection[dict[str, Any]]:
         return self.tables[table].values()
@@ -55,6 +56,7 @@ class _Transaction(Struct):
     changes: dict[str, dict[str, dict[str, Any] | None]]
     is_difference: bool
     time: float | None
+    is_backup: bool
 
 
 def read_database(content: IO[bytes], name: str, columns: Columns) -> Database:
@@ -122,7 +124,8 @@ class _Replay:
             changes[table] = {uuid: self._wanted(table, row) for uuid, row in rows.items()}
         time = msgspec.json.decode(tables["_date"], type=float) / 1000 if "_date" in tables else None
         is_difference = "_is_diff" in tables and msgspec.json.decode(tables["_is_diff"], type=bool)
-        return _Transaction(schema, changes, is_difference, time)
+        is_backup = b"ovsdb-client backup" in bytes(tables.get("_comment", b""))
+        return _Transaction(schema, changes, is_difference, time, is_backup)
 
     def _wanted(self, table: str, row: dict[str, Raw] | None) -> dict[str, Any] | None:
         if row is None:
@@ -148,6 +151,8 @@ class _Replay:
                     row |= {name: self._changed(table, name, row.get(name), value) for name, value in change.items()}
                 else:
                     rows.setdefault(uuid, {}).update(change)
+        if transaction.is_backup:
+            self.database.backed_up_at = transaction.time
         self.database.written_at = transaction.time or self.database.written_at
 
     def _changed(self, table: str, column: str, before: Any, difference: Any) -> Any:

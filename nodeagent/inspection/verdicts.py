@@ -10,7 +10,9 @@ from msgspec.structs import replace
 
 from nodeagent.archive.layouts import MUST_GATHER, SOSREPORT
 from nodeagent.archive.obfuscation import OBFUSCATED
+from nodeagent.checks.audited import observation_of
 from nodeagent.checks.layout import is_joining
+from nodeagent.checks.ovnkube import ovnkube_state
 from nodeagent.checks.registry import CHECKS
 from nodeagent.diagnosis.assess import assess
 from nodeagent.diagnosis.report import precedence, rank_findings, statuses
@@ -23,6 +25,8 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import CheckResult, Finding, Observation, Report, moment
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed, printable
+from nodeagent.ovn.comparison.services import service_of
+from nodeagent.ovn.names import API_SERVICE
 
 # `management_port_routes` runs only on a link that is there, up and addressed: if not, `management_port` fails.
 ESSENTIAL = {
@@ -75,7 +79,8 @@ def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: Doubt 
     )
     report = reduce(partial(_merged, essential), reports)
     # An archive is one moment, so all that a first assessment calls history is its own findings again.
-    report = _with_conflicts(replace(report, history=()), snapshots[0], conflicts)
+    report = _with_differences(replace(report, history=()), node, snapshots[-1])
+    report = _with_conflicts(report, snapshots[0], conflicts)
     if unreachable:
         check = CheckResult("connectivity_checks", "unknown", printable(f"{unreachable.problem}: {unreachable.detail}"))
         report = replace(report, checks=(*report.checks, check))
@@ -124,6 +129,24 @@ def _doubt(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResu
     if name := next(filter(None, (archive.log_read_in_part(node.name) for archive in node.archives)), None):
         return Doubt("one of its logs could be read only in part", name)
     return None
+
+
+def _with_differences(report: Report, node: ArchivedNode, snapshot: Snapshot) -> Report:
+    """From the API. What the node's own checks have found is not told twice."""
+    differences = node.must_gather.differences.get(node.name) if node.must_gather else None
+    if not differences or is_joining(snapshot) or ((state := ovnkube_state(snapshot)) and state.is_planned):
+        return report
+    known = {finding.reason for finding in report.findings}
+    if Reason.ServiceLoadBalancerStale in known:
+        differences = [each for each in differences if service_of(each) != API_SERVICE]
+    reasons = sorted({Reason(each.reason) for each in differences} - known)
+    groups = [[each for each in differences if each.reason == reason] for reason in reasons]
+    added = [
+        one for group in groups for one in rank_findings([observation_of(group, len(group))], snapshot.time, snapshot)
+    ]
+    findings = sorted((*report.findings, *added), key=lambda finding: finding.severity == "info")
+    status, node_status = statuses(findings, blind=report.status == "unknown")
+    return replace(report, status=status, node_status=node_status, findings=tuple(findings))
 
 
 def _with_conflicts(report: Report, snapshot: Snapshot, conflicts: Iterable[Conflict]) -> Report:

@@ -28,6 +28,7 @@ class Gateway(msgspec.Struct, frozen=True, rename="kebab"):
     mac_address: str = ""
     ip_addresses: tuple[str, ...] | None = None
     next_hops: tuple[str, ...] | None = None
+    node_port_enable: str = ""
 
     @property
     def bridge(self) -> str | None:
@@ -107,6 +108,19 @@ def encap_ips(node: Node) -> list[str]:
         return msgspec.json.decode(node.annotations.get(PREFIX + "node-encap-ips", "[]"), type=list[str])
     except msgspec.DecodeError:
         return []
+
+
+def host_cidrs(node: Node) -> list[str]:
+    """The host's addresses. Older releases give no prefix lengths."""
+    text = node.annotations.get(PREFIX + "host-cidrs") or node.annotations.get(PREFIX + "host-addresses", "[]")
+    try:
+        return msgspec.json.decode(text, type=list[str])
+    except msgspec.DecodeError:
+        return []
+
+
+def transit_addresses(node: Node) -> list[str]:
+    return list(_text_map(node, "node-transit-switch-port-ifaddr").values())
 
 
 def egress_ips(node: Node) -> tuple[Address, ...]:

@@ -85,6 +85,8 @@ class Reason(StrEnum):
 
     # OVN's records, and traces
     ServiceLoadBalancerStale = auto()
+    ServiceStaleInOVN = auto()
+    EgressIPConflict = auto()
     EgressIPStale = auto()
     PodSNATMissing = auto()
     GatewayRouterRouteMissing = auto()

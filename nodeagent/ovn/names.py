@@ -13,6 +13,8 @@ DNS_SERVICES = ("openshift-dns/dns-default", "kube-system/kube-dns", "kube-syste
 # Keys of `external_ids`. Only a router's or a switch's NETWORK can be relied on: older releases give routes none.
 NETWORK, TOPOLOGY, ROLE, NAD = (f"k8s.ovn.org/{key}" for key in ("network", "topology", "role", "nad"))
 OWNER, OWNER_TYPE, OWNER_NAME = (f"k8s.ovn.org/{key}" for key in ("owner", "owner-type", "name"))
+KIND = "k8s.ovn.org/kind"  # on a load balancer
+ZONE = "k8s.ovn.org/zone"  # on a route to a virtual machine
 PEER = "ic-node"  # on a route to another node
 
 _GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT, _TRANSIT_PORT = "GR_", "k8s-", "rtos-", "tstor-"

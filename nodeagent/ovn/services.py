@@ -12,6 +12,7 @@ from nodeagent.model.addresses import join_host_port, literal_address
 
 # The label by which a slice names its Service. On a primary user-defined network, ovnkube goes by mirrored slices.
 SLICE_LABEL, MIRRORED_SLICE_LABEL = "kubernetes.io/service-name", "k8s.ovn.org/service-name"
+HEADLESS_LABEL = "service.kubernetes.io/headless"  # ovnkube does not watch what has it
 _OTHER_PROXY = "service.kubernetes.io/service-proxy-name"
 _FALLS_BACK = "traffic-policy.network.alpha.openshift.io/local-with-fallback"
 _PREFERS_LOCAL = "openshift-dns/dns-default"
@@ -26,6 +27,7 @@ class Metadata(_Wire, frozen=True):
     namespace: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    resource_version: str = ""
 
     @property
     def key(self) -> str:
@@ -71,7 +73,14 @@ class Service(_Wire, frozen=True):
     @property
     def has_balancers(self) -> bool:
         """Not a headless or ExternalName Service, nor another proxy's."""
-        return any(map(literal_address, self.spec.cluster_ips)) and _OTHER_PROXY not in self.metadata.labels
+        is_watched = self.metadata.labels.keys().isdisjoint((_OTHER_PROXY, HEADLESS_LABEL))
+        return is_watched and any(map(literal_address, self.spec.cluster_ips))
+
+    @property
+    def minds_the_node(self) -> bool:
+        """Whether some VIP's backends depend on which endpoints are local."""
+        policies = self.spec.internal_traffic_policy, self.spec.external_traffic_policy
+        return "Local" in policies or self.metadata.key == _PREFERS_LOCAL
 
     @property
     def external_addresses(self) -> tuple[str, ...]:

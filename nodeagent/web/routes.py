@@ -18,6 +18,7 @@ from nodeagent.errors import InputError
 from nodeagent.model.readers import NO_SUCH_PAGE, VERSION_HEADER
 from nodeagent.model.snapshot import Assessment
 from nodeagent.model.text import printable
+from nodeagent.ovn.audits.frame import Untried
 from nodeagent.render.incidents import render_timeline, timeline
 from nodeagent.render.json import render_json
 from nodeagent.render.metrics import MetricsPage
@@ -25,10 +26,12 @@ from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, 
 from nodeagent.render.text import render_history, render_text
 from nodeagent.render.trace import render_trace, render_trace_json
 from nodeagent.snapshot_file import encode_snapshot
+from nodeagent.sources.ovs.scanner import Scanner, TooManyScans
 from nodeagent.sources.trace.gate import TooManyTraces
 from nodeagent.trace.request import parse_request
 from nodeagent.web.access import Access
 from nodeagent.web.readers import Denied
+from nodeagent.web.scans import answer_audit
 from nodeagent.web.tls import TLS
 
 HISTORY_SCHEMA = 1
@@ -58,6 +61,7 @@ class Routes:
         self._access = access
         self._metrics_page = MetricsPage()
         self._last_failure = ""
+        self._scanner = Scanner(agent.settings)
         self._routes = {
             "/": _Route(self._landing_page, is_public=True),
             "/metrics": _Route(self._metrics, is_public=True),
@@ -68,6 +72,7 @@ class Routes:
             "/incident": _Route(self._incident, is_public=False),
             "/snapshot": _Route(self._snapshot, is_public=False),
             "/trace": _Route(self._trace, is_public=False),
+            "/audit": _Route(self._audit, is_public=False),
         }
 
     async def answer(self, request: BaseRequest, tls: TLS | None) -> Response:
@@ -148,6 +153,14 @@ class Routes:
     async def _snapshot(self, request: BaseRequest) -> Response:
         return _document("json", encode_snapshot((await self._agent.fresh()).snapshot))
 
+    async def _audit(self, request: BaseRequest) -> Response:
+        try:
+            return _document("json", await answer_audit(self._scanner, (await self._latest()).snapshot, request.query))
+        except Untried as why:
+            return _line(HTTPStatus.SERVICE_UNAVAILABLE, str(why))
+        except TooManyScans as refusal:
+            return _busy("Audits have had their share of OVN's time.", refusal.wait)
+
     async def _trace(self, request: BaseRequest) -> Response:
         form = _wanted_format(request, ("text", "json"))
         query = request.query
@@ -169,9 +182,7 @@ class Routes:
         try:
             trace = await self._agent.tracer.trace(wanted)
         except TooManyTraces as refusal:
-            wait = math.ceil(refusal.wait)
-            words = f"Traces have had their share of OVS's time. Ask again in {wait} s."
-            return _line(HTTPStatus.TOO_MANY_REQUESTS, words, {"Retry-After": str(wait)})
+            return _busy("Traces have had their share of OVS's time.", refusal.wait)
         return _document(form, render_trace_json(trace) if form == "json" else render_trace(trace))
 
 
@@ -204,6 +215,11 @@ def _compress_if_asked(request: BaseRequest, response: Response) -> None:
 def _document(form: str, content: str | bytes) -> Response:
     body = content.encode() if isinstance(content, str) else content
     return Response(body=body, content_type=_MEDIA_TYPES[form], charset="utf-8")
+
+
+def _busy(why: str, seconds: float) -> Response:
+    wait = math.ceil(seconds)
+    return _line(HTTPStatus.TOO_MANY_REQUESTS, f"{why} Ask again in {wait} s.", {"Retry-After": str(wait)})
 
 
 def _line(status: HTTPStatus, text: str, headers: dict[str, str] | None = None) -> Response:

@@ -15,7 +15,10 @@ CANARY = "nodeagent-canary"
 SECRETS = ("/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubeconfig", "/run/crio/crio.sock")
 NAMESPACE, REPOSITORY = "net-watch", "mirror.example.com:5000/tools/agent"
 IMAGE = f"{REPOSITORY}:{__version__}"
-COMBINATIONS = [chosen for size in range(len(COMPONENTS) + 1) for chosen in itertools.combinations(COMPONENTS, size)]
+# The audit's objects are patched by one other component alone, so it does not double the combinations.
+_OF_THE_AGENT = [name for name in COMPONENTS if name != "audit"]
+COMBINATIONS = [chosen for size in range(len(COMPONENTS)) for chosen in itertools.combinations(_OF_THE_AGENT, size)]
+COMBINATIONS += [("audit",), tuple(COMPONENTS)]
 CONSTRAINT = "SecurityContextConstraints"
 
 
@@ -177,6 +180,16 @@ def check_the_monitor_speaks_as_the_agent_does(objects):
         assert endpoint.keys().isdisjoint({"scheme", "tlsConfig"})
 
 
+def check_the_audit_runs_as_a_reader(objects):
+    pod = only("CronJob", objects, "nodeagent-audit")["spec"]["jobTemplate"]["spec"]["template"]["spec"]
+    assert pod.keys().isdisjoint({"hostNetwork", "hostPID", "volumes"})
+    assert ("runAsUser" in pod["containers"][0]["securityContext"]) != (CONSTRAINT in kinds(objects))
+    for kind in ("Role", "ClusterRole"):
+        binding = only(f"{kind}Binding", objects, "nodeagent-audit")
+        assert (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (kind, "nodeagent-reader")
+        assert [subject["name"] for subject in binding["subjects"]] == [pod["serviceAccountName"]]
+
+
 @pytest.mark.parametrize("components", COMBINATIONS, ids=lambda names: "+".join(names) or "none")
 def test_every_combination_of_components_works(components):
     objects = with_components(*components)
@@ -188,7 +201,9 @@ def test_every_combination_of_components_works(components):
     assert ("apiserver-url" in host_paths(pod)) == ("apiserver-url" in components)
     assert pod["nodeSelector"] == pod_of(objects, CANARY)["nodeSelector"]
     assert ("nodeagent" in pod["nodeSelector"]) == ("staged" in components)
+    assert ("nodeagent-audit" in values_of("name", objects)) == ("audit" in components)
     for component, added, check in (
+        ("audit", {"CronJob"}, check_the_audit_runs_as_a_reader),
         ("openshift", {CONSTRAINT, "Service"}, check_the_constraint_allows_just_what_the_pod_asks_for),
         ("prometheus-operator", {"PodMonitor", "PrometheusRule"}, check_the_monitor_speaks_as_the_agent_does),
     ):

@@ -19,8 +19,13 @@ ONLY_SIGN = {
     "node": ("a DPU", *(layout for layout in HEALTHY if layout.startswith("joining"))),
     "switch": ("a DPU, by its host's name in OVS",),
 }
-# They compare nodes, so they never stand in one agent's memory.
-NOT_BY_AN_AGENT = {Reason.DuplicateChassisID, Reason.NodeSubnetOverlap}
+# They compare nodes, or a node with all Services, so they never stand in one agent's memory.
+NOT_BY_AN_AGENT = {
+    Reason.DuplicateChassisID,
+    Reason.NodeSubnetOverlap,
+    Reason.ServiceStaleInOVN,
+    Reason.EgressIPConflict,
+}
 
 
 def gone_stale(name):

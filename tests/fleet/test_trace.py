@@ -9,6 +9,7 @@ from lab import services
 from lab.addresses import host_port
 from lab.cluster import Lab
 from lab.control_plane import objects
+from lab.control_plane.objects import slice_path
 from lab.node import logical, policies
 from tests.fleet.laptop import FOR_READERS, Fleet
 
@@ -62,7 +63,7 @@ def test_each_backend_is_followed_to_its_pod_and_held_against_the_api(cluster, t
     assert [way["last_seen"]["pod"] for way in answer["branches"]] == [name(near), name(far)]
     steps = answer["branches"][1]["steps"]
     assert (steps[0][:17], steps[-1]) == ("w0: Enters br-int", f"w1: Leaves OVS to pod {name(far)}")
-    path, moved = services.slice_path("shop", "orders"), [near, cluster.cart]
+    path, moved = slice_path("shop", "orders"), [near, cluster.cart]
     cluster.api.patch(path, {"endpoints": services.endpoints(moved)})
     try:
         stale = trace(name(cluster.cart), answer["destination"])

@@ -26,6 +26,7 @@ REFUSAL_OF_0_2_0 = b"To read /diagnose, run `curl localhost:9068/diagnose` on th
 
 # A line for each command: its arguments, with NODE for a node's name, and what it prints about a healthy node.
 COMMANDS = [
+    ("audit", "3 nodes (3 ok)"),
     ("diagnose --node NODE", "no fault found"),
     ("history --node NODE -o json", '"missed": []'),
     ("trace --node NODE host 172.30.0.1:443", "DELIVERED"),

@@ -525,3 +525,16 @@ def test_an_audit_leaves_out_what_changed_while_it_was_collected(collected, must
     write(must_gather / "timestamp", f"{collected_at:%Y-%m-%d %H:%M:%S.%f} +0000 UTC\n")
     change_database(must_gather, collected.pods["w1"], with_peers_unbound)
     assert causes(must_gather) == ALL_OK | {"w1": cause}
+
+
+def test_a_service_that_ovn_lacks_is_found_unless_addresses_are_obfuscated(must_gather):
+    metadata = {"name": "web", "namespace": "shop"}
+    service = {"metadata": metadata, "spec": {"clusterIPs": ["172.30.0.9"], "ports": [{"port": 80}]}}
+    write_list(must_gather / "namespaces/shop/core/services.yaml", "Service", [service])
+    assert causes(must_gather) == ALL_OK  # its endpoints were not gathered
+    write_list(must_gather / "namespaces/shop/discovery.k8s.io/endpointslices.yaml", "EndpointSlice", [])
+    found = inspected(must_gather)
+    assert {verdict.reason for verdict in found.table().nodes} == {"ServiceStaleInOVN"}
+    assert "-n shop get endpointslices" in found.of_node("w1")[0].findings[0].next_steps[0].command
+    annotate(must_gather, "w0", {"k8s.ovn.org/node-encap-ips": '["x-ipv4-0000000001-x"]'})
+    assert "ServiceStaleInOVN" not in causes(must_gather).values()

@@ -31,6 +31,8 @@ NOT_IN_THE_LAB = {
     "OVSDatapathUnsupported": "needs a kernel datapath",
     "OVSUpcallsLost": "needs a kernel datapath",
     "DuplicateChassisID": "only `fleet` sees it: tests/fleet",
+    "ServiceStaleInOVN": "only `audit` sees it: tests/fleet",
+    "EgressIPConflict": "only `audit` sees it: tests/fleet",
     "NodeSubnetOverlap": "only `fleet` sees it: tests/fleet",
 }
 

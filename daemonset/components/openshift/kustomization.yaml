@@ -5,6 +5,9 @@ patches:
   - path: daemonset.yaml
   - path: canary.yaml
   - path: namespace.yaml
+  - target: {kind: CronJob, name: nodeagent-audit} # as for the canary
+    patch: |
+      - {op: remove, path: /spec/jobTemplate/spec/template/spec/containers/0/securityContext/runAsUser}
   - target: {kind: PodMonitor, name: nodeagent}
     path: podmonitor.yaml
   - target: {kind: SecurityContextConstraints|Service, name: nodeagent}

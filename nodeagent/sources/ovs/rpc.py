@@ -23,7 +23,7 @@ _NULL = Raw(b"null")
 
 
 class Command(StrEnum):
-    """All that the agent asks, besides `Connection.select` and `Connection.trace`.
+    """All that the agent asks, besides `Connection.select`, `trace` and `dump_flows`.
 
     The sockets grant full control, so nothing that can write belongs here.
     """
@@ -140,6 +140,10 @@ class Connection:
         With `--names`, OVS would list all its ports anew for each line of the answer.
         """
         return await self._request_text("ofproto/trace", (packet.bridge, packet.flow()))
+
+    async def dump_flows(self, bridge: str) -> str:
+        """OVS prints them all in one go, so the caller must know that they are few. So it is no `Command`."""
+        return await self._request_text("bridge/dump-flows", (bridge,))
 
     async def _request(self, method: str, params: Sequence[object], read: Reader) -> None:
         if self.ended:
