@@ -41,7 +41,7 @@ class _Result(NamedTuple):
 
 
 class TraceSource(PollingSource):
-    reads = ("pods",)
+    reads = ("networks", "pods")
 
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.traces)
