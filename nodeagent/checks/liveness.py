@@ -45,14 +45,16 @@ def observation(snapshot: Snapshot, program: Program, reason: Reason, state: Sta
     return Observation(reason, severity, summary, evidence, program=container, traits=traits)
 
 
-def doubt(reason: Reason, summary: str) -> Observation:
+def inconclusive(reason: Reason, summary: str) -> Observation:
     """Too little to blame the node, and too much to call it healthy: the status is `unknown`."""
     return Observation(reason, "info", summary, {"state": "in doubt"}, may_be_ours=True)
 
 
 def unanswered(name: str, reason: Reason, daemon: Daemon) -> Observation:
     """A silence too short to be a fault. A one-shot never sees a longer one, however long it has lasted."""
-    return doubt(reason, f"{name} has not answered for {duration(daemon.silent_for)}. It may be busy, or have stopped.")
+    return inconclusive(
+        reason, f"{name} has not answered for {duration(daemon.silent_for)}. It may be busy, or have stopped."
+    )
 
 
 def outcome(*found: Observation) -> Outcome:

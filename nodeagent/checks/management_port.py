@@ -5,7 +5,7 @@ from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.excuses import tcp_through_management_port
 from nodeagent.checks.last_known import need_node, verdict_against_node
 from nodeagent.checks.layout import failing_probes, known_node, left_out, require_host_networking
-from nodeagent.checks.liveness import doubt
+from nodeagent.checks.liveness import inconclusive
 from nodeagent.checks.node_address import DAD_FAILED, has_failed_dad
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict
 from nodeagent.checks.subjects import about_families, about_probes
@@ -161,7 +161,7 @@ def router(snapshot: Snapshot) -> Outcome:
         return Outcome("ok", f"{listed(probe.target for probe in probes)} answered through {MANAGEMENT_PORT}")
     if all(probe.filtered for probe in silent) and not tcp_through_management_port(snapshot.facts):
         summary = f"The host's firewall drops pings through {MANAGEMENT_PORT}, and there is no pod to try TCP with."
-        return Outcome("unknown", summary, (doubt(Reason.ManagementPortUnreachable, summary),))
+        return Outcome("unknown", summary, (inconclusive(Reason.ManagementPortUnreachable, summary),))
     probe = silent[0]
     neighbours = need(snapshot.facts.kernel).router_neighbours
     mac = next((entry.mac for entry in neighbours if entry.address == probe.target), None)

@@ -11,6 +11,7 @@ from nodeagent.checks.subjects import about_pods
 from nodeagent.logs import ovnkube_errors as errors
 from nodeagent.logs.observations import Judged, observations, without_echoes
 from nodeagent.model.facts import Log, LogEvent
+from nodeagent.model.facts.kubernetes import CREDENTIALS_REFUSED
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
@@ -58,7 +59,7 @@ def _ended_with_an_outage(snapshot: Snapshot, event: LogEvent) -> bool:
 
 def _whose(snapshot: Snapshot, refusal: Observation) -> Observation:
     """An API that refuses the agent too may be refusing everybody."""
-    if "(401)" not in (snapshot.facts.api_session.problem or ""):
+    if CREDENTIALS_REFUSED not in (snapshot.facts.api_session.problem or ""):
         return refusal
     summary = f"{refusal.summary} It refuses the agent too, so the fault may be the API's."
     return replace(refusal, summary=summary, scope="control-plane", may_be_ours=True)

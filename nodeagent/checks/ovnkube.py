@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from nodeagent.checks.containers import OVNKUBE, REPLACEMENT_TAKES, State, container_state, current_home
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.layout import require_ovn
-from nodeagent.checks.liveness import NEW_PODS, doubt, observation, outcome, silence, unanswered, weigh
+from nodeagent.checks.liveness import NEW_PODS, inconclusive, observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, current, why_not
 from nodeagent.checks.ovn_zone import HEARTBEAT_LOST_AFTER, own_northbound
 from nodeagent.logs.ovnkube import FATAL, OLD_ADDRESS, OTHER, TROUBLES, Trouble
@@ -28,8 +28,8 @@ def ovnkube(snapshot: Snapshot) -> Outcome:
     require_ovn(snapshot)
     state = ovnkube_state(snapshot)
     if state is None:
-        in_doubt = _doubt(snapshot)
-        return outcome(in_doubt) if in_doubt else Outcome("ok", _signs_of_life(snapshot))
+        sign = _inconclusive_sign(snapshot)
+        return outcome(sign) if sign else Outcome("ok", _signs_of_life(snapshot))
     down = observation(snapshot, OVNKUBE, Reason.OVNKubeDown, state, answers=_answers(snapshot))
     fatal = _last_fatal_error(snapshot, state)
     if fatal is None:
@@ -91,13 +91,13 @@ def _lost_heartbeat(snapshot: Snapshot) -> State | None:
     )
 
 
-def _doubt(snapshot: Snapshot) -> Observation | None:
+def _inconclusive_sign(snapshot: Snapshot) -> Observation | None:
     daemon = current(snapshot.facts.ovnkube)
     if daemon and daemon.state != "answering":
         return unanswered(OVNKUBE.name, Reason.OVNKubeDown, daemon)
     if age := _overdue_heartbeat(snapshot):
         summary = f"The heartbeat of ovnkube is {duration(age)} old. It has stopped, or the clock was just set."
-        return doubt(Reason.OVNKubeDown, summary)
+        return inconclusive(Reason.OVNKubeDown, summary)
     return None
 
 

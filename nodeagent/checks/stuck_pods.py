@@ -80,7 +80,7 @@ class CniError(NamedTuple):
     message: str
 
 
-class _Witnesses:
+class _PodRecords:
     """What the Events, ovnkube's log and OVS have to say, indexed by pod."""
 
     def __init__(self, snapshot: Snapshot) -> None:
@@ -200,18 +200,18 @@ def pods(snapshot: Snapshot) -> Outcome:
     detail = f"{counted(len(local.networked), 'pod')} with a network, {len(local.waiting)} waiting"
     if not overdue:
         return Outcome("ok", detail)
-    witnesses = _Witnesses(snapshot)
+    records = _PodRecords(snapshot)
     stuck = defaultdict(list)
     for pod in overdue:
-        if cause := witnesses.classify(pod):
+        if cause := records.classify(pod):
             stuck[cause].append(pod)
     if len({pod.namespace for pod in stuck.get(_IN_DOUBT, ())}) > 1:  # several namespaces wait, and none is served
         stuck[_NO_ANNOTATION] += stuck.pop(_IN_DOUBT)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
     judged = {pod.uid for group in stuck.values() for pod in group}
-    unheard = (pod for pod in overdue if pod.uid not in witnesses.events and pod.uid not in judged)
-    unexplained = [pod.key for pod in unheard if not witnesses.has_bound_port(pod)]
+    unheard = (pod for pod in overdue if pod.uid not in records.events and pod.uid not in judged)
+    unexplained = [pod.key for pod in unheard if not records.has_bound_port(pod)]
     has_fault = any(cause.severity != "info" for cause in stuck)
     if note and unexplained and not has_fault:
         raise CannotLook(f"only Events can tell why {listed(unexplained)} did not start: {why_not(events)}")
@@ -220,7 +220,7 @@ def pods(snapshot: Snapshot) -> Outcome:
             f"only OVS can tell whether {listed(unexplained)} has a port: {why_not(snapshot.facts.switch)}"
         )
     causes = sorted(stuck, key=lambda cause: cause is not _IN_DOUBT)
-    found = [_observation(snapshot, cause, stuck[cause], witnesses, note) for cause in causes]
+    found = [_observation(snapshot, cause, stuck[cause], records, note) for cause in causes]
     return outcome(*found) if _IN_DOUBT in stuck else verdict(f"{detail}, with no sign of a network fault", *found)
 
 
@@ -239,7 +239,7 @@ def _is_late(snapshot: Snapshot, pod: Pod) -> bool:
 
 
 def _observation(
-    snapshot: Snapshot, cause: Cause, group: list[Pod], witnesses: _Witnesses, note: Evidence
+    snapshot: Snapshot, cause: Cause, group: list[Pod], records: _PodRecords, note: Evidence
 ) -> Observation:
     oldest = group[0]
     waited = duration(_waited(snapshot, oldest))
@@ -247,12 +247,12 @@ def _observation(
     evidence: Evidence = {"namespace": oldest.namespace, "pod": oldest.name, "count": len(group)}
     if len(group) > 1:
         evidence["examples"] = listed(pod.key for pod in group)
-    if error := witnesses.cni_error(oldest):
+    if error := records.cni_error(oldest):
         evidence["cni_error"] = cni.excerpt(error.message)
     summary = f"{who} had no network for {waited}: {cause.words}."
-    if said := witnesses.tenants_error(oldest):
+    if said := records.tenants_error(oldest):
         summary += f' The error is "{cni.excerpt(said)}".'
-    if cause.reason is Reason.PodPortNotBound and (line := witnesses.why_not_bound(group)):
+    if cause.reason is Reason.PodPortNotBound and (line := records.why_not_bound(group)):
         summary += f" {BY_KIND[line.kind].summary.format_map(defaultdict(str, line.fields))}."
         evidence["controller_log"] = line.message
     # Multus serves every pod, whichever of them showed that it is down.

@@ -103,9 +103,9 @@ def _judge(snapshot: Snapshot, fact: Tunnels, family: int, peers: list[PeerProbe
         ours.append(_narrow(snapshot, family, answering))
     # A peer that takes no connection cannot show that a share of them is lost.
     by_tcp = any(peer.loses_connections for peer in answering)
-    witnesses = [peer for peer in answering if peer.passes_tcp or peer.loss or not by_tcp]
-    if witnesses and all(peer.loss for peer in witnesses):
-        ours.append(_lossy(snapshot, family, witnesses))
+    comparable = [peer for peer in answering if peer.passes_tcp or peer.loss or not by_tcp]
+    if comparable and all(peer.loss for peer in comparable):
+        ours.append(_lossy(snapshot, family, comparable))
     yield from ours
     troubled = [peer for peer in peers if trouble(peer) and not (ours and peer.answers)]
     yield from towards_some(snapshot, family, troubled, peers)

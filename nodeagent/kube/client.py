@@ -18,6 +18,7 @@ from nodeagent.kube.objects import Object, ObjectT, Query, Wire
 from nodeagent.kube.reply import Reply
 from nodeagent.kube.server import Server
 from nodeagent.kube.transport import connection_error, read_body, read_lines, read_list
+from nodeagent.model.facts.kubernetes import CREDENTIALS_REFUSED
 from nodeagent.model.text import duration, printable
 
 MAX_BODY = 4 << 20
@@ -195,7 +196,7 @@ class Client:
     def _refusal(self, code: int, status: _Status, action: str) -> errors.Refusal:
         credentials = self.load_credentials()
         if code == 401:
-            message = f"the API does not accept the credentials from {credentials.origin} (401)"
+            message = f"the API does not accept the credentials from {credentials.origin} {CREDENTIALS_REFUSED}"
             return errors.Unauthorized(message, "Renew them, or give others with --kubeconfig.")
         if code == 403:
             message = f"the credentials from {credentials.origin} may not {action} (403)"

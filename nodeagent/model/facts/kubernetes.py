@@ -5,6 +5,8 @@ from typing import Literal
 from nodeagent.model.facts.fact import Value
 from nodeagent.model.facts.ovnkube import NetworkPod
 
+CREDENTIALS_REFUSED = "(401)"  # in the problem of `api_session`, which a stored snapshot has only as text
+
 
 class ApiAddress(Value, frozen=True):
     """The API's configured address. Never the service VIP: with nothing else configured the fact is absent."""
