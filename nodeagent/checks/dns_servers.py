@@ -3,7 +3,15 @@
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.peers import is_up
 from nodeagent.model import topology
-from nodeagent.model.addresses import Address, InterfaceAddress, address, interface_address, literal_address, router_of
+from nodeagent.model.addresses import (
+    Address,
+    InterfaceAddress,
+    address,
+    host_of,
+    interface_address,
+    literal_address,
+    router_of,
+)
 from nodeagent.model.report import Evidence
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
@@ -36,7 +44,7 @@ def dns_evidence(snapshot: Snapshot, target: str) -> Evidence:
     backends = southbound.dns_backends[target]
     evidence: Evidence = {"backends": listed(backends) or "none"}
     if pods and len(backends) == 1:
-        host = backends[0].rpartition(":")[0].strip("[]")
+        host = host_of(backends[0])
         if pod := next((pod for pod in pods.networked if host in pod.addresses), None):
             evidence |= {"dns_namespace": pod.namespace, "dns_pod": pod.name}
     return evidence
@@ -59,7 +67,7 @@ def _routers_of_backends(snapshot: Snapshot) -> set[Address]:
         return set()
     lengths = {own.version: own.network.prefixlen for own in _own_addresses(snapshot)}
     backends = (backend for probe in seen.dns for backend in southbound.dns_backends.get(probe.target, ()))
-    addresses = (literal_address(backend.rpartition(":")[0].strip("[]")) for backend in backends)
+    addresses = (literal_address(host_of(backend)) for backend in backends)
     return {
         router_of(interface_address(f"{ip}/{lengths[ip.version]}").network)
         for ip in addresses

@@ -2,7 +2,7 @@
 
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Network, interface_address, literal_address, network
+from nodeagent.model.addresses import Network, host_of, interface_address, literal_address, network
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, ApiPaths, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 
@@ -211,4 +211,4 @@ def failing_probes(snapshot: Snapshot) -> list[Probe]:
 
 
 def bare_address(probe: Probe) -> str:
-    return probe.target if literal_address(probe.target) else probe.target.rpartition(":")[0].strip("[]")
+    return probe.target if literal_address(probe.target) else host_of(probe.target)

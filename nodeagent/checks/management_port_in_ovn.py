@@ -6,7 +6,7 @@ from nodeagent.checks.layout import failing_probes, require_host_networking, req
 from nodeagent.checks.outcomes import CannotLook, current, why_not
 from nodeagent.checks.subjects import about_families
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import literal_address, management_address
+from nodeagent.model.addresses import management_address, without_prefix
 from nodeagent.model.facts import MANAGEMENT_PORT, PortRecord
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity
@@ -26,7 +26,7 @@ def management_port_in_ovn(snapshot: Snapshot) -> Outcome:
     expected = [management_address(subnet).ip for subnet in annotations.usable_subnets(need_node(snapshot))]
     if not expected:
         raise CannotLook("the Node has no usable subnet to compare with")
-    held = [literal_address(text.partition("/")[0]) for text in record.addresses]
+    held = [without_prefix(text) for text in record.addresses]
     detail = f"{listed(record.addresses)} in {origin}"
     if all(ip in held for ip in expected):
         return verdict_against_node(snapshot, detail)

@@ -5,7 +5,7 @@ from nodeagent.checks.layout import known_node, require_ovn
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, need, verdict
 from nodeagent.checks.subjects import about_families
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, interface_address, literal_address
+from nodeagent.model.addresses import Address, interface_address, without_prefix
 from nodeagent.model.facts import Link
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
@@ -28,7 +28,7 @@ def node_address(snapshot: Snapshot) -> Outcome:
     node, switch = known_node(snapshot), snapshot.facts.switch.value
     gateway = annotations.gateway(node) if node else None
     recorded = (*((gateway and gateway.ip_addresses) or ()), *(switch.encap_ips if switch else ()))
-    own = (literal_address(text.partition("/")[0]) for text in recorded)
+    own = (without_prefix(text) for text in recorded)
     for ip in (ip for ip in own if ip and has_failed_dad(link, ip)):
         summary = f"This node's address {ip} on {link.name} {DAD_FAILED}."
         evidence: Evidence = {"address": str(ip), "interface": link.name}

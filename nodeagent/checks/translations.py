@@ -1,6 +1,5 @@
 """OVN's records that change a packet's addresses: the API's load balancer, and the pods' SNAT."""
 
-import ipaddress
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -10,7 +9,15 @@ from nodeagent.checks.layout import is_local_gateway, known_node, require_host_n
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, need_if_present, verdict
 from nodeagent.checks.subjects import about_probes
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, Network, address, interface_address, literal_address, split_host_port
+from nodeagent.model.addresses import (
+    Address,
+    Network,
+    address,
+    interface_address,
+    literal_address,
+    literal_network,
+    split_host_port,
+)
 from nodeagent.model.facts import NOT_READ, Pod, Pods, Probe, Switch, Translations
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
@@ -145,10 +152,7 @@ def _uncovered(
     pods: Pods, switch: Switch, records: Translations, subnets: tuple[Network, ...]
 ) -> tuple[int, list[tuple[Pod, Address]]]:
     """How many pods were compared, and those with no SNAT. A pod that has finished loses its port and its SNAT."""
-    covered: list[Network] = []
-    for text in (*(records.snat_sources or ()), *records.rerouted_sources):
-        with suppress(ValueError):
-            covered.append(ipaddress.ip_network(text, strict=False))
+    covered = list(filter(None, map(literal_network, (*(records.snat_sources or ()), *records.rerouted_sources))))
     singly = {network.network_address for network in covered if network.num_addresses == 1}
     ranges = [network for network in covered if network.num_addresses > 1]
     wired = {port.iface_id for port in switch.interfaces if port.installed}

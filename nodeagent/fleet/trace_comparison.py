@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from nodeagent.fleet.trace_objects import Objects, Pod, ServiceEnd
 from nodeagent.kube.errors import NotFound
 from nodeagent.model import topology
-from nodeagent.model.addresses import Address, literal_address
+from nodeagent.model.addresses import Address, host_of, literal_address
 from nodeagent.model.facts import Trace
 from nodeagent.model.text import listed
 from nodeagent.ovn.services import Backends, backends, right_choices
@@ -109,7 +109,7 @@ def _if_at(pod: Pod | None, ip: Address) -> Pod | None:
 
 
 def _address(host_port: str) -> Address | None:
-    return literal_address(host_port.rpartition(":")[0].strip("[]"))
+    return literal_address(host_of(host_port))
 
 
 def _noted(trace: Trace, *notes: str) -> Trace:

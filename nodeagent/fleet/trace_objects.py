@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from nodeagent.errors import InputError
 from nodeagent.kube.client import MAX_OBJECT, Client
 from nodeagent.kube.errors import ApiError, Forbidden, NotFound, Refusal
-from nodeagent.model.addresses import Address, literal_address
+from nodeagent.model.addresses import Address, without_prefix
 from nodeagent.model.annotations import PREFIX
 from nodeagent.model.text import listed, printable
 from nodeagent.ovn.names import networks_of
@@ -80,7 +80,7 @@ class Pod(Struct):
                 if wanted in (key, key.partition("/")[2], *networks_of(key))
                 for text in one.ip_addresses
             ]
-        return list(filter(None, (literal_address(text.partition("/")[0]) for text in texts)))
+        return list(filter(None, map(without_prefix, texts)))
 
     def port(self, text: str) -> int:
         named = (port.container_port for each in self.spec.containers for port in each.ports if port.name == text)

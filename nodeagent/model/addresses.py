@@ -73,3 +73,13 @@ def literal_address(host: str) -> Address | None:
         return address(host)
     except ValueError:
         return None
+
+
+def without_prefix(text: str) -> Address | None:
+    """The address in ADDRESS/LENGTH, or a bare one."""
+    return literal_address(text.partition("/")[0])
+
+
+def host_of(target: str) -> str:
+    """Of HOST:PORT or [IPV6]:PORT. Unlike `split_host_port`, it takes any text."""
+    return target.rpartition(":")[0].strip("[]")

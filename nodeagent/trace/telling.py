@@ -8,7 +8,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from nodeagent.model.addresses import Address, join_host_port
+from nodeagent.model.addresses import Address, host_of, join_host_port
 from nodeagent.model.facts import INTEGRATION_BRIDGE, DroppingFlow, Ending, Policy, Trace, Verdict
 from nodeagent.model.facts.traces import LastSeen, Onward
 from nodeagent.model.text import counted, listed, printable
@@ -257,7 +257,7 @@ def _translations(hop: Hop) -> Iterator[tuple[str, str]]:
     for action in hop.actions:
         if found := _NAT.match(action):
             has_port = found[1] == "src" and re.search(r"[\].]\d*:\d+$", found[2])  # the first of a range
-            yield found[1], found[2].rpartition(":")[0].strip("[]") if has_port else found[2]
+            yield found[1], host_of(found[2]) if has_port else found[2]
 
 
 def _flow_words(hop: Hop, stage: str, place: str) -> str:

@@ -1,7 +1,7 @@
 """The egress addresses that the Node lists, against the host's links, rules and routes."""
 
 from nodeagent.model import annotations
-from nodeagent.model.addresses import literal_address
+from nodeagent.model.addresses import without_prefix
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, current, needed
@@ -18,7 +18,7 @@ def egress_addresses(given: Given) -> Reading[Compared]:
     # After a failover, the addresses of a Node that is out of date are rightly gone.
     needed(given.facts.node, "the Node")
     gateway = annotations.gateway(node) or annotations.Gateway()
-    own = {literal_address(text.partition("/")[0]) for text in gateway.ip_addresses or ()}
+    own = {without_prefix(text) for text in gateway.ip_addresses or ()}
     found = [
         _of_address(ip, "has been taken for the node's own address", "another address in l3-gateway-config", str(ip))
         for ip in listed

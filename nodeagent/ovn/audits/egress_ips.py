@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from nodeagent.model.addresses import Address, Network, literal_address, literal_network
+from nodeagent.model.addresses import Address, Network, literal_address, literal_network, without_prefix
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed
@@ -154,7 +154,7 @@ def _read(
 
 
 def _addresses(texts: tuple[str, ...]) -> set[Address]:
-    return set(filter(None, (literal_address(text.partition("/")[0]) for text in texts)))
+    return set(filter(None, map(without_prefix, texts)))
 
 
 def _of_address(records: _Records, ip: Address) -> Iterator[Difference]:

@@ -1,14 +1,12 @@
 """This node's way to each other node on a layer 3 network: routes, a transit port, a chassis and a tunnel address."""
 
-import ipaddress
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
 
 from msgspec.structs import replace
 
-from nodeagent.model.addresses import Network
+from nodeagent.model.addresses import Network, literal_network
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed
@@ -156,8 +154,7 @@ def _no_port(peer: str, routes: list[Route], has_chassis: bool) -> Difference:
 
 def _overlaps(peer: str, routes: list[Route], own: list[Network]) -> Iterator[Difference]:
     for route in (route for route in routes if is_subnet(route.ip_prefix)):
-        with suppress(ValueError):
-            subnet = ipaddress.ip_network(route.ip_prefix, strict=False)
+        if subnet := literal_network(route.ip_prefix):
             for mine in (mine for mine in own if mine.version == subnet.version and mine.overlaps(subnet)):
                 problem = f"has the route {subnet} in this node's OVN, which overlaps this node's own subnet"
                 yield _stale(peer, problem, f"a subnet outside {mine}", _told([route]), subnet.version)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from nodeagent.model.addresses import Address, literal_address, literal_network
+from nodeagent.model.addresses import Address, literal_network, without_prefix
 from nodeagent.model.facts import OvnNetwork
 from nodeagent.ovn.audits.frame import THE_DEFAULT_NETWORK, Given, Reading, held, holder, select
 from nodeagent.ovn.rows import Row, key
@@ -90,7 +90,7 @@ def read_primary(given: Given) -> Reading[Primary | None]:
     external = yield from holder(_Switch, own.external_switch, given.network)
     outer_ports = yield from held(Port, external.ports if external else ())
     return Primary(
-        [ip for word in words if (ip := literal_address(word.partition("/")[0]))],
+        [ip for word in words if (ip := without_prefix(word))],
         gateway is not None,
         next((port for port in outer_ports.values() if port.type == "localnet"), None),
         # Older releases have both kinds on the gateway router of a layer 2 network.

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Address, Network, literal_address
+from nodeagent.model.addresses import Address, Network, host_of, literal_address
 from nodeagent.model.facts import (
     MANAGEMENT_PORT,
     ApiPaths,
@@ -72,7 +72,7 @@ def wanted_for(node: Node | None, switch: Switch | None, paths: ApiPaths | None)
 
 
 def _hosts(probes: Iterable[Probe]) -> tuple[Address, ...]:
-    return _addresses(probe.target.rpartition(":")[0].strip("[]") for probe in probes)
+    return _addresses(host_of(probe.target) for probe in probes)
 
 
 def _addresses(texts: Iterable[str]) -> tuple[Address, ...]:

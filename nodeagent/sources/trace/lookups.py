@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from nodeagent.model.addresses import Address, Network, literal_address
+from nodeagent.model.addresses import Address, Network, without_prefix
 from nodeagent.model.facts import OVSDB_SERVER, Policy
 from nodeagent.ovn import names, tables
 from nodeagent.ovn.names import DEFAULT_NETWORK, Names
@@ -203,7 +203,7 @@ async def _by_prefix(database: Database, row: type[R], prefix: str, *narrowed: C
 
 def _mac_of(ip: Address, ports: Iterable[KeyedBinding]) -> str | None:
     records = filter(None, map(port_record, ports))
-    return next((r.mac for r in records if any(literal_address(a.partition("/")[0]) == ip for a in r.addresses)), None)
+    return next((r.mac for r in records if any(without_prefix(a) == ip for a in r.addresses)), None)
 
 
 def _mac(port: KeyedBinding) -> str:
