@@ -19,9 +19,10 @@ from nodeagent.ovn.audits.frame import (
     holder,
     select,
 )
+from nodeagent.ovn.audits.rows import AddressedPort, RouterPort, SwitchWithPorts
 from nodeagent.ovn.egress_ips import EgressNat, Reroute
 from nodeagent.ovn.rows import Row, key
-from nodeagent.ovn.tables import Holder, LogicalSwitch, Router, StaticRoute, SwitchPort
+from nodeagent.ovn.tables import Holder, Router, StaticRoute
 from nodeagent.ovn.views import named
 
 MAX_HOPS = 200  # each costs the server a pass through all routes
@@ -34,20 +35,12 @@ class _Router(Holder, frozen=True):
     policies: tuple[str, ...] = ()
 
 
-class _Switch(Holder, frozen=True):
-    table = LogicalSwitch.table
-    ports: tuple[str, ...] = ()
-
-
-class _Port(SwitchPort, frozen=True):
-    addresses: tuple[str, ...] = ()
+class _Port(AddressedPort, frozen=True):
     announces: str | None = key("options", "nat-addresses")
 
 
-class _RouterPort(Row, frozen=True):
-    table = "Logical_Router_Port"
+class _RouterPort(RouterPort, frozen=True):
     name: str = ""
-    networks: tuple[str, ...] = ()
 
 
 class _Route(Row, frozen=True):
@@ -81,7 +74,7 @@ class _Records(NamedTuple):
 
 
 @audit(
-    north=(_Router, Router, _Switch, _Port, _RouterPort, _Route, Reroute, EgressNat),
+    north=(_Router, Router, SwitchWithPorts, _Port, _RouterPort, _Route, Reroute, EgressNat),
     on=lambda network: network.role == "primary",
 )
 def egress_ips(given: Given) -> Reading[Compared]:
@@ -121,14 +114,14 @@ def _read(
     own, is_layer_2 = given.names, given.network.topology == "layer2"
     switch_name = own.layer2_switch if is_layer_2 else own.switch
     inner, outer = (own.layer2_router_port, own.layer2_gateway_port) if is_layer_2 else (own.router_port, own.join_port)
-    switch = yield from holder(_Switch, switch_name, given.network)
+    switch = yield from holder(SwitchWithPorts, switch_name, given.network)
     networks = {port.name: port.networks for port in (yield from select(_RouterPort, *named([inner, outer]))).values()}
     if switch is None or len(networks) < 2:
         raise Untried("its switch or its gateway router is missing, or of an unknown layout")
     owners: dict[Address, dict[str, str]] = {}
     management: set[Address] = set()
     for uuid, port in (yield from held(_Port, switch.ports)).items():
-        addresses = _addresses(tuple(word for entry in port.addresses for word in entry.split()[1:]))
+        addresses = set(port.ips)
         if port.name == own.management_port:
             management = addresses
         elif pod := names.pod_of_port(port.name):

@@ -7,15 +7,11 @@ from nodeagent.model.text import CLIPPED, listed
 from nodeagent.ovn import names
 from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, current, held, holder, needed, select
 from nodeagent.ovn.audits.primary_rows import Port
+from nodeagent.ovn.audits.rows import SwitchWithPorts
 from nodeagent.ovn.rows import Row, key
 from nodeagent.ovn.switch import bridge_mappings
-from nodeagent.ovn.tables import Chassis, Holder, LogicalSwitch
+from nodeagent.ovn.tables import Chassis
 from nodeagent.ovn.views import named
-
-
-class _Switch(Holder, frozen=True):
-    table = LogicalSwitch.table
-    ports: tuple[str, ...] = ()
 
 
 class _Chassis(Row, frozen=True):
@@ -24,9 +20,14 @@ class _Chassis(Row, frozen=True):
     bridge_mappings: str | None = key("other_config", "ovn-bridge-mappings")
 
 
-@audit(north=(_Switch, Port), south=(_Chassis,), facts=("switch", "node"), on=lambda each: each.topology == "localnet")
+@audit(
+    north=(SwitchWithPorts, Port),
+    south=(_Chassis,),
+    facts=("switch", "node"),
+    on=lambda each: each.topology == "localnet",
+)
 def localnets(given: Given) -> Reading[Compared]:
-    switch = yield from holder(_Switch, given.names.localnet_switch, given.network)
+    switch = yield from holder(SwitchWithPorts, given.names.localnet_switch, given.network)
     ports = yield from held(Port, switch.ports if switch else ())
     physical = next((port.physical_network for port in ports.values() if port.type == "localnet"), None)
     if physical is None:

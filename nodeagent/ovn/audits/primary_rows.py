@@ -2,22 +2,18 @@
 
 from typing import NamedTuple
 
-from nodeagent.model.addresses import Address, literal_network, without_prefix
+from nodeagent.model.addresses import Address, literal_network
 from nodeagent.model.facts import OvnNetwork
 from nodeagent.ovn.audits.frame import THE_DEFAULT_NETWORK, Given, Reading, held, holder, select
+from nodeagent.ovn.audits.rows import AddressedPort, SwitchWithPorts
 from nodeagent.ovn.rows import Row, key
-from nodeagent.ovn.tables import Holder, LogicalSwitch, Nat, Router, SwitchPort
+from nodeagent.ovn.tables import Holder, Nat, Router
 from nodeagent.ovn.views import named
 
 
 class _Router(Holder, frozen=True):
     table = Router.table
     nat: tuple[str, ...] = ()
-
-
-class _Switch(Holder, frozen=True):
-    table = LogicalSwitch.table
-    ports: tuple[str, ...] = ()
 
 
 class Snat(Row, frozen=True):
@@ -36,13 +32,12 @@ class Snat(Row, frozen=True):
         return bool(self.logical_port) or "eth.dst" in self.match
 
 
-class Port(SwitchPort, frozen=True):
+class Port(AddressedPort, frozen=True):
     type: str = ""
-    addresses: tuple[str, ...] = ()
     physical_network: str | None = key("options", "network_name")
 
 
-ROWS = (_Router, _Switch, Snat, Port)
+ROWS = (_Router, SwitchWithPorts, Snat, Port)
 
 
 class Primary(NamedTuple):
@@ -85,12 +80,11 @@ def read_primary(given: Given) -> Reading[Primary | None]:
     gateway = routers.get(own.gateway_router)
     if not (gateway or ports):
         return None
-    words = (word for port in ports.values() for entry in port.addresses for word in entry.split()[1:])
     nat = yield from held(Snat, (uuid for router in routers.values() for uuid in router.nat))
-    external = yield from holder(_Switch, own.external_switch, given.network)
+    external = yield from holder(SwitchWithPorts, own.external_switch, given.network)
     outer_ports = yield from held(Port, external.ports if external else ())
     return Primary(
-        [ip for word in words if (ip := without_prefix(word))],
+        [ip for port in ports.values() for ip in port.ips],
         gateway is not None,
         next((port for port in outer_ports.values() if port.type == "localnet"), None),
         # Older releases have both kinds on the gateway router of a layer 2 network.

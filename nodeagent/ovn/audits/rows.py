@@ -3,11 +3,11 @@
 import ipaddress
 from contextlib import suppress
 
-from nodeagent.model.addresses import InterfaceAddress
+from nodeagent.model.addresses import Address, InterfaceAddress, without_prefix
 from nodeagent.ovn import names
 from nodeagent.ovn.audits.frame import Reading, select
 from nodeagent.ovn.rows import Row, key
-from nodeagent.ovn.tables import Chassis, Datapath, Holder, PortBinding, Router, StaticRoute
+from nodeagent.ovn.tables import Chassis, Datapath, Holder, LogicalSwitch, PortBinding, Router, StaticRoute, SwitchPort
 from nodeagent.ovn.views import has_pair
 
 
@@ -32,6 +32,19 @@ class RoutingRouter(Holder, frozen=True):
     table = Router.table
     static_routes: tuple[str, ...] = ()
     ports: tuple[str, ...] = ()
+
+
+class SwitchWithPorts(Holder, frozen=True):
+    table = LogicalSwitch.table
+    ports: tuple[str, ...] = ()
+
+
+class AddressedPort(SwitchPort, frozen=True):
+    addresses: tuple[str, ...] = ()  # each reads "MAC ADDRESS...", or is a keyword
+
+    @property
+    def ips(self) -> list[Address]:
+        return [ip for entry in self.addresses for word in entry.split()[1:] if (ip := without_prefix(word))]
 
 
 class RouterPort(Row, frozen=True):
