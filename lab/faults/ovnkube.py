@@ -7,6 +7,7 @@ from functools import partial
 from lab.daemon import Daemon
 from lab.faults import identity
 from lab.faults.fault import LOCAL_POD, Fault
+from lab.faults.pods import add_stuck
 from lab.node import Node, mp0
 from lab.node.ovnkube import NetworkPod, crash_looping, running
 from lab.node.pod import Pod, timestamp
@@ -23,7 +24,7 @@ _REFUSED = (
 def kill(node: Node, undo: ExitStack) -> Pod:
     node.health_port.close()
     undo.callback(node.health_port.open)
-    pod = _add_stuck(node, undo, annotated=True)
+    pod = add_stuck(node, undo, annotated=True)
     node.pods.post_sandbox_event(pod, _REFUSED)
     return pod
 
@@ -31,7 +32,7 @@ def kill(node: Node, undo: ExitStack) -> Pod:
 def freeze(node: Node, undo: ExitStack) -> Pod:
     node.health_port.frozen = True
     undo.callback(setattr, node.health_port, "frozen", False)
-    return _add_stuck(node, undo, annotated=False)
+    return add_stuck(node, undo, annotated=False)
 
 
 def stop_heartbeat(node: Node, undo: ExitStack) -> None:
@@ -90,7 +91,7 @@ def expire_certificate(node: Node, undo: ExitStack) -> None:
 
 def _stop(daemon: Daemon, node: Node, undo: ExitStack, *, frozen: bool = False) -> Pod:
     """With a new pod whose port is never bound."""
-    pod = _add_stuck(node, undo, annotated=True)
+    pod = add_stuck(node, undo, annotated=True)
     node.pods.wire([pod], known_to_ovn=False)
     if frozen:
         daemon.freeze()
@@ -141,7 +142,7 @@ def lose_cni_configuration(node: Node, undo: ExitStack) -> None:
 
 def exhaust_subnet(node: Node, undo: ExitStack) -> Pod:
     """The node has few pods, as when ovnkube has leaked their addresses."""
-    pod = _add_stuck(node, undo, annotated=False)
+    pod = add_stuck(node, undo, annotated=False)
     node.ovnkube_log.append_klog(
         "E",
         "obj_retry.go:684",
@@ -155,12 +156,6 @@ def crash_multus(node: Node, undo: ExitStack) -> None:
     pod = NetworkPod(node.api, node.name, "openshift-multus", "multus", ["kube-multus"])
     undo.callback(pod.delete)
     pod.report(crash_looping())
-
-
-def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
-    (pod,) = node.pods.add_stuck(annotated=annotated)
-    undo.callback(node.pods.remove, [pod])
-    return pod
 
 
 # They are played with the DaemonSet's mounts and role alone, by a test of their own.

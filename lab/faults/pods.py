@@ -13,26 +13,26 @@ _CHURN_BATCH = 10
 
 
 def lose_annotation(node: Node, undo: ExitStack) -> Pod:
-    pod = _add_stuck(node, undo, annotated=False)
+    pod = add_stuck(node, undo, annotated=False)
     node.pods.fail_sandbox(pod, "failed to get pod annotation: timed out waiting for annotations")
     return pod
 
 
 def hide_from_cni(node: Node, undo: ExitStack) -> Pod:
-    pod = _add_stuck(node, undo, annotated=True)
+    pod = add_stuck(node, undo, annotated=True)
     node.pods.fail_sandbox(pod, f'failed to get annotations: pod "{pod.name}" not found')
     return pod
 
 
 def refuse_cni_request(node: Node, undo: ExitStack) -> Pod:
-    pod = _add_stuck(node, undo, annotated=True)
+    pod = add_stuck(node, undo, annotated=True)
     refusal = "dial unix /var/run/ovn-kubernetes/cni//ovn-cni-server.sock: connect: connection refused"
     node.pods.post_sandbox_event(pod, f'failed to send CNI request: Post "http://dummy/": {refusal}')
     return pod
 
 
 def leave_port_unbound(node: Node, undo: ExitStack) -> Pod:
-    pod = _add_stuck(node, undo, annotated=True)
+    pod = add_stuck(node, undo, annotated=True)
     node.pods.wire([pod], known_to_ovn=False)
     waited = f"timed out waiting for OVS port binding (ovn-installed) for {pod.mac} [{' '.join(pod.cidrs)}]"
     node.pods.fail_sandbox(pod, f"failed to configure pod interface: {waited}")
@@ -73,7 +73,7 @@ def churn(node: Node, undo: ExitStack) -> None:
     keep_provoking(undo, replace_pods, pause=0)
 
 
-def _add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
+def add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
     (pod,) = node.pods.add_stuck(annotated=annotated)
     undo.callback(node.pods.remove, [pod])
     return pod

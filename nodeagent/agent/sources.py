@@ -20,8 +20,9 @@ from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import log_sources
 from nodeagent.sources.ovs import ovs_sources
 from nodeagent.sources.ovs.mac_bindings import MacBindingSource
-from nodeagent.sources.peers import peer_sources
 from nodeagent.sources.peers.ends import PeerEndsSource
+from nodeagent.sources.peers.nodes import PeerNodes
+from nodeagent.sources.peers.tunnels import TunnelSource
 from nodeagent.sources.probes.api_paths import ApiPathSource
 from nodeagent.sources.probes.api_wire import ApiWireSource
 from nodeagent.sources.probes.canary import CanarySource
@@ -59,7 +60,7 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         CanarySource(settings, board, netlink.interface_toward),
         WayOutSource(settings, board, netlink.interface_toward),
         ApiWireSource(settings, board, netlink.interface_toward),
-        *peer_sources(settings, board, lambda: api.client),
+        TunnelSource(settings, board, PeerNodes(settings.node_name, lambda: api.client)),
         PeerEndsSource(settings, board, lambda: api.client),
         *ovs_sources(settings, board),
         MacBindingSource(settings, board),

@@ -16,9 +16,10 @@ from nodeagent.fleet.agents import Agents, connect
 from nodeagent.fleet.conflicts import find_conflicts
 from nodeagent.fleet.failures import NOT_AN_AGENT, AgentError
 from nodeagent.fleet.gathered import FORMAT, MANIFEST, NODES, REPORT, TIMELINE, GatheredNode, Manifest, Versions
-from nodeagent.fleet.incidents import Progress, incidents_of, packed_snapshot
+from nodeagent.fleet.incidents import incidents_of, packed_snapshot
 from nodeagent.fleet.remote_report import decode_harmless, require_node
 from nodeagent.fleet.scope import Scope
+from nodeagent.fleet.survey import Progress
 from nodeagent.fleet.verdict import read_verdict
 from nodeagent.model.facts import Fact
 from nodeagent.model.incidents import NodeIncidents

@@ -1,8 +1,6 @@
 """The incidents that agents have kept."""
 
 import io
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,12 +11,11 @@ from nodeagent.fleet.agents import Agents, connect
 from nodeagent.fleet.failures import AgentError
 from nodeagent.fleet.remote_report import ask_for, decode_harmless, require_node, with_way_onto
 from nodeagent.fleet.scope import Scope
+from nodeagent.fleet.survey import Progress
 from nodeagent.model.incidents import Incident, KeptSnapshot, NodeIncidents, Span
 from nodeagent.model.report import Report
 from nodeagent.render.incidents import Missed, Timeline, describe_incident, timeline, why_none_at
 from nodeagent.snapshot_file import unpacked
-
-Progress = Callable[[int], AbstractContextManager[Callable[[], None]]]
 
 
 class PastReport(NamedTuple):
