@@ -102,7 +102,7 @@ def container_state(snapshot: Snapshot, program: Program) -> State | None:
     idle_since = container.runs[0].finished_at if container.runs else pod.started_at
     idle_for = snapshot.time - max(idle_since, snapshot.booted_at or 0)
     why = f" ({container.waiting})" if container.waiting else ""
-    if abs(idle_for) < REPLACEMENT_TAKES:
+    if abs(idle_for) < REPLACEMENT_TAKES + snapshot.collection_took:
         return State("restarting", f"is restarting: its container has yet to start{why}")
     return State("dead" if container.runs else "absent", f"has not run for {duration(abs(idle_for))}{why}")
 

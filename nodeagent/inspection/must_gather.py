@@ -196,7 +196,9 @@ class MustGather(Collected):
         end = self.ended_at or time.time()
         took = end - min(self.times, default=end)
         facts = no_facts(NOT_OVN) if self.other_network else self._facts(name)
-        return Snapshot(name, end, facts, Thresholds(log_window=self._window), cluster_clock_offset=-took)
+        return Snapshot(
+            name, end, facts, Thresholds(log_window=self._window), cluster_clock_offset=-took, collection_took=took
+        )
 
     def has_ovnkube_pod(self, name: str) -> bool:
         return bool(self._ovnkube_pods(name))

@@ -75,6 +75,7 @@ class Snapshot(Value, frozen=True):
     clock_steps: tuple[ClockStep, ...] = ()  # oldest first
     watched_for: float | None = None  # seconds since the agent started. It knows of no step before that
     kernel_release: str | None = None
+    collection_took: float = 0.0  # an archive's facts may be this much older than its time
 
     @property
     def cluster_time(self) -> float:
