@@ -267,6 +267,7 @@ def egress(reroute=REROUTE, nats=("n9",), assigned=(ADDRESS, "n9"), pod=None, al
     "case",
     [
         {},
+        {"bridge_egress_ips": [ADDRESS]},
         {"reroute": None, "nats": (), "assigned": None},
         {"reroute": None, "nats": (), "also": True},
         {"reroute": None, "nats": (), "pod": {"spec": {"hostNetwork": True}}},
@@ -284,6 +285,10 @@ def test_a_healthy_egress_ip(case):
     ("case", "starts"),
     [
         ({"reroute": None}, ["n7 EgressIPStale has no reroute"]),
+        (
+            {"reroute": None, "nats": (), "assigned": None, "secondary_host_egress_ips": [ADDRESS]},
+            ["n9 EgressIPStale still has 192.0.2.100 on a link"],
+        ),
         ({"nats": ()}, ["n9 EgressIPStale has no NAT row"]),
         ({"nats": ("n8", "n9")}, ["n8 EgressIPConflict", "n9 EgressIPConflict", "n8 EgressIPStale still translates"]),
         ({"nats": ("n8",), "assigned": (ADDRESS, "n8")}, ["n7 EgressIPStale reroutes shop/web to n9"]),

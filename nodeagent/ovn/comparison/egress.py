@@ -128,6 +128,11 @@ class EgressObjects:
         if names := [each.metadata.name for each in of_its_namespace if each.spec.pod_selector.selects(labels)]:
             self.selected[pod.key] = pod, names
 
+    def by_address(self) -> dict[str, EgressIP]:
+        """Of two that ask for one address, the one that has got it."""
+        asking = {bare(address): each for each in self.objects.values() for address in each.spec.addresses}
+        return asking | {address: each for each in self.objects.values() for address in each.assigned}
+
     def notes(self) -> list[str]:
         """No fault of a node: an object puts at most one address on each, and only on those with the label."""
         idle = [
@@ -145,7 +150,12 @@ Found = Iterator[tuple[str, Difference]]  # each with its node
 def compare_egress(api: EgressObjects, nodes: Mapping[str, Layout], scans: Mapping[str, Summary]) -> Found:
     yield from _conflicts(api, nodes, scans)
     node_at = {address: name for name, node in nodes.items() for address in node.transit_addresses}
+    objects = api.by_address()
     for name, scan in scans.items():
+        for address in nodes[name].egress_addresses:
+            if (owner := objects.get(address)) and owner.assigned.get(address) != name:
+                told = f"still has {address} on a link here, which is not assigned to this node"
+                yield name, _difference(owner.metadata.name, told, owner.assigned.get(address, "no node"), name, None)
         for row in scan.translations:
             wrong = [ip for ip in row.targets if _assigned(api, row).get(bare(ip)) != name]
             problem = wrong and f"still translates to {wrong[0]} here, which is not assigned to this node"
@@ -171,6 +181,7 @@ def _conflicts(api: EgressObjects, nodes: Mapping[str, Layout], scans: Mapping[s
             for address in row.targets:
                 holders[bare(address)][name] = row.uuid
     owners = {address: node for each in api.objects.values() for address, node in each.assigned.items()}
+    names = {address: each.metadata.name for address, each in api.by_address().items()}
     for address, rows in holders.items():
         if len(rows) > 1:
             problem = f"is translated on {listed(sorted(rows))}"
@@ -181,7 +192,7 @@ def _conflicts(api: EgressObjects, nodes: Mapping[str, Layout], scans: Mapping[s
                 printable(problem),
                 printable(owners.get(address, "one node")),
                 printable(listed(sorted(rows))),
-                evidence={"address": printable(address)},
+                evidence={"address": printable(address), "egress_ip": printable(names.get(address, ""))},
                 network=DEFAULT_NETWORK,
                 rows=tuple(filter(None, rows.values())),
             )

@@ -22,7 +22,7 @@ from nodeagent.sources.ovs.audit_rows import AuditedDatabase
 from nodeagent.sources.ovs.rpc import Closed, Connection, Nonsense, Refused
 
 # A scan is charged by what it reads, since the clock would also count waiting for a CPU. In seconds of a daemon's work.
-_FOR_A_SCAN, _FOR_A_ROW, _FOR_A_CHARACTER = 0.03, 60e-6, 0.05e-6
+_FOR_A_SCAN, _FOR_A_ROW, _FOR_A_CHARACTER = 0.03, 50e-6, 0.05e-6
 # In any minute. It allows the two scans of one audit with 5,000 load balancers. A first scan is always allowed.
 ALLOWANCE, PERIOD = 0.8, 60.0
 KEPT_FOR = 30.0
