@@ -127,4 +127,4 @@ bench-fleet: programs
 
 .PHONY: bench-inspect
 bench-inspect: $(READY)
-	@$(ISOLATED) -m benchmarks.inspect $(ARGS) "$(or $(ARCHIVE),$(error Give ARCHIVE=FOLDER: docs/inspect.md says where to get one))"
+	@$(ISOLATED) -m benchmarks.inspect $(ARGS) "$(or $(ARCHIVE),$(error Give ARCHIVE=FOLDER: docs/contributing/inspect.md says where to get one))"

@@ -144,7 +144,11 @@ def workstation() -> None:
         for (had_nodes, had_services), (nodes, services) in zip(((0, 0), *SIZES), SIZES, strict=False):
             specs, slices = zip(*(_service(lab, n, nodes) for n in range(had_services, services)), strict=True)
             paths = "/api/v1/nodes", "/api/v1/namespaces/nodeagent/services", objects.slice_path("nodeagent")
-            list(threads.map(lab.api.create_all, paths, ([_node(lab, n) for n in range(had_nodes, nodes)], specs, slices)))
+            list(
+                threads.map(
+                    lab.api.create_all, paths, ([_node(lab, n) for n in range(had_nodes, nodes)], specs, slices)
+                )
+            )
             list(threads.map(partial(_add_agent, lab), range(had_nodes, nodes)))
             asyncio.run(_time_audit(lab, nodes, services))
 

@@ -6,7 +6,7 @@ metadata:
   labels: {app.kubernetes.io/name: nodeagent}
 automountServiceAccountToken: false
 ---
-# What every command from a workstation needs. Nobody has these roles until you bind them: see docs/workstation.md.
+# What every command from a workstation needs. Nobody has these roles until you bind them: see docs/install.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -1,4 +1,4 @@
-# Runs `nodeagent audit` every hour. Its account gets the reader's roles: see docs/audit.md.
+# Runs `nodeagent audit` every hour. Its account gets the reader's roles: see docs/install.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
