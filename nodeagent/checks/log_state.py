@@ -6,7 +6,7 @@ from nodeagent.checks.outcomes import current
 from nodeagent.model import topology
 from nodeagent.model.facts import MANAGEMENT_PORT, Log, LogEvent, Switch
 from nodeagent.model.snapshot import Snapshot
-from nodeagent.ovn.names import Names
+from nodeagent.ovn.names import LOCAL_GATEWAY_PORT, Names
 
 STANDING: Final = "standing"
 REPAIRED: Final = "repaired"
@@ -53,7 +53,7 @@ def _needed_ports(snapshot: Snapshot, switch: Switch) -> set[str]:
         MANAGEMENT_PORT,
         *Names(snapshot.node_name).patch_ports(bridge),
         *snapshot.memory.uplinks,
-        *(port.name for port in switch.interfaces if port.name == "ovn-k8s-gw0"),
+        *(port.name for port in switch.interfaces if port.name == LOCAL_GATEWAY_PORT),
     }
 
 

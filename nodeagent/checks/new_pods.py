@@ -15,6 +15,7 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
+from nodeagent.model.topology import pod_port_id
 
 RETRIED_WITHIN = 120.0  # ovnkube tries a pod again at least this often
 _HYBRID_OVERLAY_ADDRESS = annotations.PREFIX + "hybrid-overlay-distributed-router-gateway-ip"
@@ -101,7 +102,7 @@ def _refusal(snapshot: Snapshot) -> LogEvent | None:
 
 
 def _was_refused(pods: Pods, refusal: LogEvent) -> bool:
-    names = (name for pod in pods.waiting if not pod.annotated for name in (pod.key, pod.key.replace("/", "_")))
+    names = (name for pod in pods.waiting if not pod.annotated for name in (pod.key, pod_port_id(pod)))
     return any(f"{name} " in refusal.message for name in names)
 
 

@@ -11,6 +11,7 @@ from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
+from nodeagent.ovn.switch import has_central_databases
 
 # A compaction, or northd's full recompute, keeps a healthy one from answering for a while.
 DATABASE_FROZEN_AFTER = 15.0
@@ -56,7 +57,7 @@ def _has_own_zone(snapshot: Snapshot) -> bool | None:
     """None where it cannot be told."""
     switch = snapshot.facts.switch.value
     if switch and switch.southbound_remote:
-        return switch.southbound_remote.startswith("unix:")
+        return not has_central_databases(switch)
     if current_home(snapshot, SOUTHBOUND):
         return True
     pods = current(snapshot.facts.pods)

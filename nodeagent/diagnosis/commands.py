@@ -8,6 +8,7 @@ from nodeagent.checks.old_addresses import old_router
 from nodeagent.model import annotations
 from nodeagent.model.facts.ovnkube import OVNKUBE_MASTER_APP
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.ovn.names import network_number
 
 
 def command_values(snapshot: Snapshot) -> dict[str, str]:
@@ -31,6 +32,6 @@ def command_values(snapshot: Snapshot) -> dict[str, str]:
 def _has_user_defined_networks(snapshot: Snapshot) -> bool:
     """A primary one has a management port of its own, and one of layer 3 a subnet on the Node."""
     switch, node = snapshot.facts.switch.value, known_node(snapshot)
-    if any(re.fullmatch(r"ovn-k8s-mp[1-9]\d*", port.name) for port in (switch.interfaces if switch else ())):
+    if any(network_number(port.name) for port in (switch.interfaces if switch else ())):
         return True
     return node is not None and len(re.findall(r'"\s*:', node.annotations.get(annotations.SUBNETS, ""))) > 1

@@ -10,6 +10,7 @@ from nodeagent.model.facts import OVSDB_SERVER, VSWITCHD
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Observation, Trait
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.ovn.switch import has_central_databases
 
 
 def critical(cause: Observation, snapshot: Snapshot | None) -> bool:
@@ -92,12 +93,12 @@ def only_pods_are_cut_off(snapshot: Snapshot) -> bool:
 def api_stalls(snapshot: Snapshot) -> bool:
     """Connections are opened by small packets, so a narrow path cannot be why one is not."""
     paths = current(snapshot.facts.api_paths)
-    return paths is not None and any(probe.failed_phase in ("tls", "http") for probe in paths.all)
+    return paths is not None and any(probe.stalled for probe in paths.all)
 
 
 def canary_stalls(snapshot: Snapshot) -> bool:
     canary = current(snapshot.facts.canary)
-    return bool(canary and canary.vip and canary.vip.failed_phase in ("tls", "http"))
+    return bool(canary and canary.vip and canary.vip.stalled)
 
 
 def api_does_not_refuse(snapshot: Snapshot) -> bool:
@@ -109,8 +110,7 @@ def api_does_not_refuse(snapshot: Snapshot) -> bool:
 
 def southbound_is_central(snapshot: Snapshot) -> bool:
     """Without interconnect it runs on the control plane's machines."""
-    switch = snapshot.facts.switch.value
-    return bool(switch and switch.southbound_remote and not switch.southbound_remote.startswith("unix:"))
+    return has_central_databases(snapshot.facts.switch.value)
 
 
 def api_answers_the_host(snapshot: Snapshot) -> bool:

@@ -16,6 +16,7 @@ OWNER, OWNER_TYPE, OWNER_NAME = (f"k8s.ovn.org/{key}" for key in ("owner", "owne
 KIND = "k8s.ovn.org/kind"  # on a load balancer
 ZONE = "k8s.ovn.org/zone"  # on a route to a virtual machine
 PEER = "ic-node"  # on a route to another node
+LOCAL_GATEWAY_PORT = "ovn-k8s-gw0"  # on the host, in old layouts
 
 _GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT, _TRANSIT_PORT = "GR_", "k8s-", "rtos-", "tstor-"
 
@@ -69,6 +70,9 @@ class Names(NamedTuple):
     def pods_switch(self, topology: str) -> str:
         return self.switch if topology == "layer3" else self._scoped(f"ovn_{topology}_switch")
 
+    def pods_router(self, topology: str) -> str:
+        return self.layer2_router if topology == "layer2" else self.cluster_router
+
     @property
     def join_port(self) -> str:
         """The gateway router's, towards the cluster router."""
@@ -86,7 +90,7 @@ class Names(NamedTuple):
 
     @property
     def layer2_switch(self) -> str:
-        return self._scoped("ovn_layer2_switch")
+        return self.pods_switch("layer2")
 
     @property
     def layer2_router(self) -> str:
@@ -99,13 +103,18 @@ class Names(NamedTuple):
         return f"trtos-{self.layer2_switch}"
 
     @property
+    def layer2_old_router_port(self) -> str:
+        """The gateway router's, towards the switch, where there is no such router."""
+        return _ROUTER_PORT + self.layer2_switch
+
+    @property
     def layer2_gateway_port(self) -> str:
         """The gateway router's, towards that router."""
         return f"rtotr-{self.gateway_router}"
 
     @property
     def localnet_switch(self) -> str:
-        return self._scoped("ovn_localnet_switch")
+        return self.pods_switch("localnet")
 
     def patch_ports(self, bridge: str) -> tuple[str, str]:
         """The two ends of the link between the gateway bridge and br-int."""
@@ -129,6 +138,12 @@ def patch_port(localnet: str) -> str:
 def network_number(interface: str) -> int | None:
     """Of the user-defined network whose management port has this name on the host."""
     found = re.fullmatch(r"ovn-k8s-mp([1-9]\d{0,4})", interface, re.ASCII)
+    return int(found[1]) if found else None
+
+
+def network_number_of_vrf(link: str) -> int | None:
+    """None for any link but a user-defined network's VRF."""
+    found = re.fullmatch(r"mp(\d+)-udn-vrf", link)
     return int(found[1]) if found else None
 
 

@@ -137,7 +137,10 @@ def test_names_on_a_further_network():
 
 
 def test_ovnkubes_names_are_spelt_in_one_place():
-    spelt = re.compile(r"""["'](GR_|k8s-[{"]|rtos-|tstor-|rtots-|Service_|ovn_cluster_router|ic-node|iface-id")""")
+    spelt = re.compile(
+        r"""["'](GR_|k8s-[{"]|rtos-|tstor-|rtots-|Service_|ovn_cluster_router|ic-node|iface-id")"""
+        r"""|udn-vrf|"ovn-k8s-(gw|mp\[)"""
+    )
     package = Path(nodeagent.__file__).parent
     files = (file.relative_to(package) for file in package.rglob("*.py") if spelt.search(file.read_text()))
     assert [str(file) for file in files if file.parts[0] != "ovn"] == []

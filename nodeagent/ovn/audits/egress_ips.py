@@ -80,7 +80,7 @@ class _Records(NamedTuple):
 def egress_ips(given: Given) -> Reading[Compared]:
     own, is_default = given.names, given.network is THE_DEFAULT_NETWORK
     is_layer_2 = given.network.topology == "layer2"
-    router = yield from holder(_Router, own.layer2_router if is_layer_2 else own.cluster_router, given.network)
+    router = yield from holder(_Router, own.pods_router(given.network.topology), given.network)
     if router is None and is_layer_2:  # older releases have only the gateway router there
         router = yield from holder(_Router, own.gateway_router, given.network)
     reroutes = _by_source((yield from held(Reroute, router.policies))) if router else {}

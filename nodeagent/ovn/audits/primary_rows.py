@@ -73,7 +73,7 @@ def covering(rows: list[Snat], ip: Address) -> Snat | None:
 def read_primary(given: Given) -> Reading[Primary | None]:
     """None if this node has no part in it, as when the network has no subnet left."""
     own = given.names
-    inner = own.layer2_router if given.network.topology == "layer2" else own.cluster_router
+    inner = own.pods_router(given.network.topology)
     found = yield from select(_Router, *named([own.gateway_router, inner]))
     routers = {router.name: router for router in found.values() if router.network == given.network.name}
     ports = yield from select(Port, *named([own.management_port]))

@@ -55,7 +55,7 @@ def network_gateways(given: Given) -> Reading[Compared]:
     if subnets and not all(any(ip in subnet for subnet in subnets) for ip in primary.addresses):
         problem, actual = "is not in the subnet that the Node has on this network", listed(primary.addresses)
         return Compared(1, [_differs(f"Switch {own.switch}", problem, listed(subnets), f"that of {actual}")])
-    inner = own.layer2_router if given.network.topology == "layer2" else own.cluster_router
+    inner = own.pods_router(given.network.topology)
     kinds = (
         ("the outside", "its pods reach nothing outside", primary.to_outside, own.gateway_router),
         ("the host", "its pods reach neither the API nor cluster DNS", primary.to_host, inner),
@@ -178,7 +178,7 @@ def _left_over(given: Given) -> Reading[Compared]:
     # A network whose port is missing is told of by itself.
     numbers = {names.network_number(port.name) for port in host.ports}
     if len(host.ports) >= sum(map(is_primary, given.facts.networks.value or ())):
-        unused = (vrf for vrf in host.vrfs if int(vrf[2:].partition("-")[0]) not in numbers)
+        unused = (vrf for vrf in host.vrfs if names.network_number_of_vrf(vrf) not in numbers)
         found += (
             _differs(f"The VRF {vrf}", "is left over from a network", "a network in OVN", "none") for vrf in unused
         )

@@ -3,7 +3,6 @@
 Netlink and a saved listing give the same fact.
 """
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,7 +17,6 @@ from nodeagent.ovn import names
 
 MAX_PORTS = 256
 MAX_EGRESS_TABLES = 32  # one for each NIC and family
-_VRF = re.compile(r"mp\d+-udn-vrf")
 
 
 class Sought(NamedTuple):
@@ -64,7 +62,8 @@ class TableReading(ABC):
         """Those that a link has. False if duplicate address detection failed."""
 
     def host_networks(self, sought: Sought) -> HostNetworks:
-        vrfs = tuple(sorted(filter(_VRF.fullmatch, self.link_names()))[:MAX_PORTS])
+        named = (link for link in self.link_names() if names.network_number_of_vrf(link) is not None)
+        vrfs = tuple(sorted(named)[:MAX_PORTS])
         if sought.is_empty:
             return HostNetworks(vrfs=vrfs)
         rules, usable = self.rules(), self.usable(sought.egress_ips)

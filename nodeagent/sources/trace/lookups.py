@@ -117,8 +117,7 @@ class Lookups:
             if mac := _mac_of(destination, neighbours.values()):
                 return mac
         own = self._own._replace(network=port.network)
-        layer2 = f"rtos-{own.pods_switch('layer2')}"
-        ports = own.router_port, layer2, f"t{layer2}"
+        ports = own.router_port, own.layer2_old_router_port, own.layer2_router_port
         routers = await self._south.select_any(KeyedBinding, (("logical_port", "==", name) for name in ports))
         if port.has_on_link(destination):
             return _mac_of(destination, routers.values()) or SOME_MACHINE
