@@ -61,7 +61,7 @@ _NO_ADDITIONAL_NETWORK = _NO_PRIMARY_NETWORK._replace(reason=Reason.CNIRequestFa
 _OVERTAKEN = _NO_PRIMARY_NETWORK._replace(
     words="later pods of other namespaces have theirs, so most likely its namespace's network is missing or invalid"
 )
-_IN_DOUBT = _NO_PRIMARY_NETWORK._replace(
+_UNDECIDED = _NO_PRIMARY_NETWORK._replace(
     words="its namespace's network may be missing, or this node's pods get no annotation. A new pod here would tell"
 )
 _NOT_BOUND = Cause(Reason.PodPortNotBound, "ovn-controller has not bound the OVS port")
@@ -116,7 +116,7 @@ class _PodRecords:
             if fault in _BY_FAULT_ALONE:
                 return _BY_FAULT_ALONE[fault]
             if not pod.annotated and self._tenants.may_be_refused_unheard(pod):
-                return _OVERTAKEN if self._tenants.is_overtaken(pod) else _IN_DOUBT
+                return _OVERTAKEN if self._tenants.is_overtaken(pod) else _UNDECIDED
             if not pod.annotated:
                 return _NO_ANNOTATION
         for port in self._ports_of(pod):
@@ -205,8 +205,8 @@ def pods(snapshot: Snapshot) -> Outcome:
     for pod in overdue:
         if cause := records.classify(pod):
             stuck[cause].append(pod)
-    if len({pod.namespace for pod in stuck.get(_IN_DOUBT, ())}) > 1:  # several namespaces wait, and none is served
-        stuck[_NO_ANNOTATION] += stuck.pop(_IN_DOUBT)
+    if len({pod.namespace for pod in stuck.get(_UNDECIDED, ())}) > 1:  # several namespaces wait, and none is served
+        stuck[_NO_ANNOTATION] += stuck.pop(_UNDECIDED)
     events = snapshot.facts.pod_events
     note: Evidence = {"events": f"not read: {why_not(events)}"} if events.problem else {}
     judged = {pod.uid for group in stuck.values() for pod in group}
@@ -219,9 +219,9 @@ def pods(snapshot: Snapshot) -> Outcome:
         raise CannotLook(
             f"only OVS can tell whether {listed(unexplained)} has a port: {why_not(snapshot.facts.switch)}"
         )
-    causes = sorted(stuck, key=lambda cause: cause is not _IN_DOUBT)
+    causes = sorted(stuck, key=lambda cause: cause is not _UNDECIDED)
     found = [_observation(snapshot, cause, stuck[cause], records, note) for cause in causes]
-    return outcome(*found) if _IN_DOUBT in stuck else verdict(f"{detail}, with no sign of a network fault", *found)
+    return outcome(*found) if _UNDECIDED in stuck else verdict(f"{detail}, with no sign of a network fault", *found)
 
 
 def _uptime(snapshot: Snapshot) -> float:
@@ -260,5 +260,5 @@ def _observation(
     if cause in _ON_ADDITIONAL_NETWORK.values():
         about = replace(about, networks=frozenset({ADDITIONAL}))
     return Observation(
-        cause.reason, cause.severity, summary, evidence | note, about=about, may_be_ours=cause is _IN_DOUBT
+        cause.reason, cause.severity, summary, evidence | note, about=about, may_be_ours=cause is _UNDECIDED
     )

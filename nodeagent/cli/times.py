@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from nodeagent.model.incidents import Span
+from nodeagent.model.text import stamp
 
 _FORMS = "02:10, 'yesterday 23:50', '02:10 local', '2h ago' or 2026-01-05T02:10:00+01:00"
 _UNITS = {"s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86400, "w|weeks?": 604800}
@@ -41,7 +42,7 @@ def read_time(typed: str, now: datetime) -> tuple[Span, bool]:
     except (ValueError, OverflowError) as error:
         raise ValueError(f"is not a time: {error}") from None
     if start > now + _AHEAD:
-        raise ValueError(f"is {start:%Y-%m-%dT%H:%M:%SZ}, which is in the future; without a zone a time is UTC")
+        raise ValueError(f"is {stamp(start)}, which is in the future; without a zone a time is UTC")
     seconds = next((length for part, length in _LENGTHS.items() if match[part]), 86400)
     return Span(start, timedelta(seconds=seconds)), not (match["zone"] or match["sign"])
 
@@ -87,7 +88,7 @@ class _Time(click.ParamType[Span]):
         except ValueError as error:
             self.fail(f"{str(value)[:_LONGEST]!r} {error}", param, ctx)
         if is_assumed and now.astimezone().utcoffset():
-            taken = f"{span.start:%Y-%m-%dT%H:%M:%SZ}"
+            taken = stamp(span.start)
             click.echo(f"The time is taken as UTC: {taken}. For this machine's zone, add ` local` to it.", err=True)
         return span
 

@@ -38,9 +38,9 @@ def assess(snapshot: Snapshot, essential: Collection[str] = ESSENTIAL, to_run: I
     memory = record_findings(noticed, findings, outcomes, grounds_of(outcomes, judges, noticed), blind=blind)
     blind |= any(observation.may_be_ours for observation in observations)
     # A fault whose check can no longer run has not cleared, so the node is not known to be well.
-    doubts = [standing for standing in unseen(memory).values() if standing.severity != "info"]
-    status, _ = statuses(findings, blind=blind or bool(doubts))
-    may_be_ours = any(not standing.elsewhere for standing in doubts)
+    unseen_faults = [standing for standing in unseen(memory).values() if standing.severity != "info"]
+    status, _ = statuses(findings, blind=blind or bool(unseen_faults))
+    may_be_ours = any(not standing.elsewhere for standing in unseen_faults)
     _, node_status = statuses(findings, blind=blind or may_be_ours)
     told = {name: noting_unseen(name, outcome, memory, noticed.facts) for name, outcome in outcomes.items()}
     checks = tuple(CheckResult(name, outcome.status, printable(outcome.detail)) for name, outcome in told.items())

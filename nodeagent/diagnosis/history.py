@@ -13,6 +13,7 @@ from nodeagent.diagnosis.report import own_findings
 from nodeagent.model.facts import Facts
 from nodeagent.model.report import Finding, HistoryEntry, Outcome, moment
 from nodeagent.model.snapshot import Memory, Snapshot, Standing
+from nodeagent.model.text import stamp
 
 HISTORY_LIMIT = 200
 FOLD_WITHIN = timedelta(hours=1)
@@ -61,9 +62,9 @@ def record_findings(
 def _is_unwatched(standing: Standing, outcomes: Mapping[str, Outcome], facts: Facts, blind: bool = False) -> bool:
     if stale_among(standing.rests_on, facts):
         return True
-    witnesses = [outcomes[name] for name in standing.checks if name in outcomes]
+    its_checks = [outcomes[name] for name in standing.checks if name in outcomes]
     # Without the essential facts, a check cannot be sure that it does not apply.
-    return any(_is_blind(one) or (blind and one.status == "skipped") for one in witnesses) if witnesses else blind
+    return any(_is_blind(one) or (blind and one.status == "skipped") for one in its_checks) if its_checks else blind
 
 
 def _is_kept(standing: Standing, time: float, limit: float = FORGET_UNSEEN_AFTER) -> bool:
@@ -164,4 +165,4 @@ def _folded(earlier: HistoryEntry, later: HistoryEntry) -> HistoryEntry:
 
 
 def _when(timestamp: float) -> str:
-    return f"{moment(timestamp):%Y-%m-%dT%H:%M:%SZ}"
+    return stamp(moment(timestamp))

@@ -19,17 +19,17 @@ _FAILURES = {
 
 def with_word_of_peers(verdicts: Sequence[Verdict]) -> list[Verdict]:
     """It stays `unknown`, as a node that reboots looks the same. No complaint proves nothing: few peers ask it."""
-    witnesses: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    reporters: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for verdict in verdicts:
         for unreached in verdict.unreached_peers:
-            witnesses[unreached.peer][unreached.path].append(verdict.node)
+            reporters[unreached.peer][unreached.path].append(verdict.node)
 
     def told(verdict: Verdict) -> Verdict:
-        if verdict.node_status or verdict.status != "unknown" or verdict.node not in witnesses:
+        if verdict.node_status or verdict.status != "unknown" or verdict.node not in reporters:
             return verdict
         said = [
             f"{listed(sorted(names))} got {_FAILURES.get(path, f'no answer from it ({path})')}"
-            for path, names in sorted(witnesses[verdict.node].items())
+            for path, names in sorted(reporters[verdict.node].items())
         ]
         return replace(verdict, silent=True, peers_say=printable("; ".join(said)))
 

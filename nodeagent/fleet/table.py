@@ -10,7 +10,7 @@ from nodeagent.fleet.report import WORST_FIRST, FleetReport, Group
 from nodeagent.fleet.splits import Side, Split
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.reasons import Reason
-from nodeagent.model.text import counted, listed, printable
+from nodeagent.model.text import counted, listed, printable, stamp
 
 MOST_NAMES = 5
 MOST_CONFLICTS = MOST_SPLITS = 10
@@ -31,7 +31,7 @@ def _headline(report: FleetReport) -> Iterator[str]:
     total = counted(len(report.nodes), "node")
     counts = Counter(verdict.status for verdict in report.nodes)
     tally = ", ".join(f"{counts[status]} {status}" for status in WORST_FIRST if counts[status])
-    yield f"{report.status.upper()} at {report.time:%Y-%m-%dT%H:%M:%SZ}: {total}{f' ({tally})' if tally else ''}."
+    yield f"{report.status.upper()} at {stamp(report.time)}: {total}{f' ({tally})' if tally else ''}."
     reach = Counter(verdict.reaches_vip for verdict in report.nodes)
     silent = f"; {reach[None]} did not say" if reach[None] else ""
     if reach[False]:
@@ -106,7 +106,7 @@ def _table(report: FleetReport, colour: bool) -> Iterator[str]:
 
 
 def _row(group: Group) -> tuple[str, str, str, str, str]:
-    since = f"{group.since:%Y-%m-%dT%H:%M:%SZ}" if group.since else "-"
+    since = stamp(group.since) if group.since else "-"
     names = _names(group.nodes)
     return group.status, str(len(group.nodes)), group.reason or group.problem or "-", since, names
 

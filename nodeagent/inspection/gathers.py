@@ -17,8 +17,8 @@ from nodeagent.fleet.gathered import FORMAT, MANIFEST, NODES, REPORT, TIMELINE, 
 from nodeagent.fleet.remote_report import decode_harmless
 from nodeagent.fleet.verdict import Verdict
 from nodeagent.model.report import CheckResult, Observation, Report, moment
-from nodeagent.model.text import counted, listed, printable
-from nodeagent.render.incidents import Missed, describe_missed, stamp
+from nodeagent.model.text import counted, listed, printable, stamp
+from nodeagent.render.incidents import Missed, describe_missed
 
 MAX_FILE = 16 * MIB
 _WANTED = re.compile(rf"(.*)/(?:{re.escape(MANIFEST)}|{NODES}/([^/]+)/{re.escape(REPORT)})", re.DOTALL)

@@ -18,7 +18,7 @@ from nodeagent.inspection.gathers import Gather, joined
 from nodeagent.inspection.must_gather import MustGather
 from nodeagent.inspection.nodes import ArchivedNode, nodes_in
 from nodeagent.inspection.notes import notes_on
-from nodeagent.inspection.verdicts import Doubt, Judgement, judge
+from nodeagent.inspection.verdicts import Judgement, WhyUnknown, judge
 from nodeagent.inspection.without_addresses import NEED_NO_ADDRESS
 from nodeagent.model.facts import Probe
 from nodeagent.model.report import Report
@@ -56,14 +56,14 @@ def survey(paths: Sequence[str], on_progress: Callable[[Walk], None], limits: Li
     contents = read_contents(paths, limits or Limits(), on_progress)
     nodes = {node.name: node for node in nodes_in(contents)}
     conflicts: list[Conflict] = []
-    unreachable: dict[str, Doubt] = {}
+    unreachable: dict[str, WhyUnknown] = {}
     for must_gather in contents.must_gathers:
         own = {name for name in must_gather.node_names if nodes[name].must_gather is must_gather}
         if own and not must_gather.other_network:
             members = [Member(name, None, node) for name, node in must_gather.nodes.items()]
             found = (each for each in find_conflicts(members) if own.issuperset(each.nodes))
             conflicts += (each for each in found if each.reason in NEED_NO_ADDRESS or not must_gather.is_obfuscated)
-            unreachable |= {name: doubt for name, doubt in _unreachable(must_gather) if name in own}
+            unreachable |= {name: why_unknown for name, why_unknown in _unreachable(must_gather) if name in own}
     by_node = defaultdict(list)
     for conflict in conflicts:
         for name in conflict.nodes:
@@ -89,12 +89,12 @@ def _add_gathered(found: Survey, gathers: Sequence[Gather]) -> None:
         for name, own in gather.reports.items():
             known = archived.get(name)
             report = joined(own, known.report if known else None, [each for each in conflicts if name in each.nodes])
-            doubt = Doubt("the agent cannot tell") if report.status == "unknown" else None
-            found.judgements[name] = Judgement(report, doubt, [])
+            why_unknown = WhyUnknown("the agent cannot tell") if report.status == "unknown" else None
+            found.judgements[name] = Judgement(report, why_unknown, [])
     found.nodes |= {name: ArchivedNode(name) for name in found.judgements.keys() - found.nodes.keys()}
 
 
-def _unreachable(must_gather: MustGather) -> Iterator[tuple[str, Doubt]]:
+def _unreachable(must_gather: MustGather) -> Iterator[tuple[str, WhyUnknown]]:
     """OpenShift's checks show that pods cannot talk, but not why. Where all fail, their source is the suspect."""
     across: dict[str, dict[str, Probe]] = defaultdict(dict)
     for source, connection in must_gather.connections():
@@ -106,13 +106,13 @@ def _unreachable(must_gather: MustGather) -> Iterator[tuple[str, Doubt]]:
         if others and others <= failed.keys():
             yield (
                 source,
-                Doubt("its pods reach no other node's", f"OpenShift's checks to {listed(sorted(others))} fail"),
+                WhyUnknown("its pods reach no other node's", f"OpenShift's checks to {listed(sorted(others))} fail"),
             )
             if len(others) > 1:
                 continue
         for target, probe in failed.items():
             detail = f"OpenShift's check from a pod on {source} to {probe.target} fails: {probe.detail}"
-            yield target, Doubt("its pods were unreachable", detail)
+            yield target, WhyUnknown("its pods were unreachable", detail)
 
 
 def _nothing_found(paths: Sequence[str], contents: Contents) -> str:

@@ -36,7 +36,7 @@ ESSENTIAL = {
 _MOST_TELLING_FIRST = ("failing", "ok", "skipped", "unknown")
 
 
-class Doubt(NamedTuple):
+class WhyUnknown(NamedTuple):
     """Why a node with no finding is still not `ok`."""
 
     problem: str  # in words that many nodes can share
@@ -46,7 +46,7 @@ class Doubt(NamedTuple):
 @dataclass
 class Judgement:
     report: Report
-    doubt: Doubt | None
+    why_unknown: WhyUnknown | None
     times: list[datetime]  # of collection
     by_metrics: Verdict | None = None  # all that `gather` got of the node
 
@@ -64,13 +64,13 @@ class Judgement:
             # An archive has no history: only a log dates a fault.
             since=faults[0].since if faults and faults[0].since not in self.times else None,
             findings=tuple(str(finding.reason) for finding in faults),
-            problem=self.doubt and self.doubt.problem,
-            detail=self.doubt and self.doubt.detail and printable(self.doubt.detail),
+            problem=self.why_unknown and self.why_unknown.problem,
+            detail=self.why_unknown and self.why_unknown.detail and printable(self.why_unknown.detail),
             not_tried=report.not_tried if not self.times else (),  # an archive tries nothing, and a note says so
         )
 
 
-def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: Doubt | None) -> Judgement:
+def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: WhyUnknown | None) -> Judgement:
     essential = [name for archive in node.archives for name in ESSENTIAL[archive.kind]]
     snapshots = node.snapshots()
     reports = (
@@ -84,12 +84,12 @@ def judge(node: ArchivedNode, conflicts: Sequence[Conflict], unreachable: Doubt 
     if unreachable:
         check = CheckResult("connectivity_checks", "unknown", printable(f"{unreachable.problem}: {unreachable.detail}"))
         report = replace(report, checks=(*report.checks, check))
-    doubt = None
+    why_unknown = None
     if report.status in ("ok", "unknown"):
-        doubt = _doubt(node, snapshots[0], [check for check in report.checks if check.name in essential])
-        if doubt := doubt or unreachable:
+        why_unknown = _why_unknown(node, snapshots[0], [check for check in report.checks if check.name in essential])
+        if why_unknown := why_unknown or unreachable:
             report = replace(report, status="unknown", node_status="unknown")
-    return Judgement(report, doubt, [moment(snapshot.time) for snapshot in snapshots])
+    return Judgement(report, why_unknown, [moment(snapshot.time) for snapshot in snapshots])
 
 
 def _merged(essential: Sequence[str], host: Report, cluster: Report) -> Report:
@@ -114,20 +114,20 @@ def _merged(essential: Sequence[str], host: Report, cluster: Report) -> Report:
     )
 
 
-def _doubt(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResult]) -> Doubt | None:
+def _why_unknown(node: ArchivedNode, snapshot: Snapshot, essential: Sequence[CheckResult]) -> WhyUnknown | None:
     if node.must_gather and node.must_gather.other_network:
-        return Doubt(must_gather.NOT_OVN, node.must_gather.other_network)
+        return WhyUnknown(must_gather.NOT_OVN, node.must_gather.other_network)
     if snapshot.facts.node.problem == sosreport.NOT_OVN:
-        return Doubt(sosreport.NOT_OVN)
+        return WhyUnknown(sosreport.NOT_OVN)
     if node.is_obfuscated:
-        return Doubt(OBFUSCATED)
+        return WhyUnknown(OBFUSCATED)
     if is_joining(snapshot):
-        return Doubt("ovnkube was still setting the node up")
+        return WhyUnknown("ovnkube was still setting the node up")
     if blind := [check for check in essential if check.status in ("unknown", "skipped")]:
         reasons = dict.fromkeys(check.detail for check in blind)
-        return Doubt(f"{listed(check.name for check in blind)} could not run", "; ".join(reasons))
+        return WhyUnknown(f"{listed(check.name for check in blind)} could not run", "; ".join(reasons))
     if name := next(filter(None, (archive.log_read_in_part(node.name) for archive in node.archives)), None):
-        return Doubt("one of its logs could be read only in part", name)
+        return WhyUnknown("one of its logs could be read only in part", name)
     return None
 
 

@@ -1,6 +1,7 @@
 """Small helpers for the words in a report."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 from nodeagent.model.redaction import redacted
 
@@ -31,6 +32,11 @@ def duration(seconds: float) -> str:
     if seconds < 2 * 86400:
         return f"{seconds / 3600:.0f} h"
     return f"{seconds / 86400:.0f} days"
+
+
+def stamp(time: datetime) -> str:
+    """A time with no zone is taken to be UTC."""
+    return f"{time.astimezone(UTC) if time.tzinfo else time:%Y-%m-%dT%H:%M:%SZ}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -3,12 +3,12 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from msgspec import Struct
 
 from nodeagent.model.incidents import INCIDENTS_SCHEMA, Incident, NodeIncidents, Span
-from nodeagent.model.text import counted, listed, printable
+from nodeagent.model.text import counted, listed, printable, stamp
 from nodeagent.render.text import WIDTH
 
 _SKEW = 5.0  # seconds. The API's clock is known only to within one
@@ -145,7 +145,3 @@ def why_none_at(record: NodeIncidents, span: Span) -> str:
     if after := [each for each in record.incidents if each.start >= span.start]:
         words.append(f"After it: {describe_incident(after[0])}")
     return ". ".join(words) + "."
-
-
-def stamp(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -3,10 +3,9 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 
 from nodeagent.model.report import ONLY_DEFAULT_NETWORK, Affected, CheckResult, Finding, HistoryEntry, Path, Report
-from nodeagent.model.text import counted, printable
+from nodeagent.model.text import counted, printable, stamp
 from nodeagent.runbooks import RUNBOOKS
 
 WIDTH = 120
@@ -32,7 +31,7 @@ def render_text(report: Report, *, colour: bool = False) -> str:
 
 
 def render_history(entries: Iterable[HistoryEntry]) -> str:
-    return "".join(f"{_time(entry.time)} {describe_change(entry)}\n" for entry in entries) or "Nothing has changed.\n"
+    return "".join(f"{stamp(entry.time)} {describe_change(entry)}\n" for entry in entries) or "Nothing has changed.\n"
 
 
 def describe_change(entry: HistoryEntry) -> str:
@@ -42,11 +41,7 @@ def describe_change(entry: HistoryEntry) -> str:
 
 def _history_line(entry: HistoryEntry) -> str:
     what = f"{entry.reason} {entry.change}" if entry.reason else entry.summary
-    return printable(f"{_time(entry.time)} {what}", WIDTH - 2)
-
-
-def _time(time: datetime) -> str:
-    return f"{time:%Y-%m-%dT%H:%M:%SZ}"
+    return printable(f"{stamp(entry.time)} {what}", WIDTH - 2)
 
 
 def _painted(text: str, state: str, colour: bool) -> str:
@@ -69,7 +64,7 @@ def verdict_line(report: Report, colour: bool = False, *, dated: bool = True) ->
         headline = "no fault found" if report.status == "ok" else "cannot tell"
     status = _painted(report.status.upper(), report.status, colour)
     where = f" {report.node}" if report.node else ""
-    when = f" at {_time(report.time)}" if report.node and dated else ""
+    when = f" at {stamp(report.time)}" if report.node and dated else ""
     return f"{status}{where}{when}: {headline}. {coverage(report)}"
 
 
@@ -91,7 +86,7 @@ def _paths(paths: Sequence[Path], colour: bool) -> Iterator[str]:
 
 def _cause(finding: Finding, colour: bool) -> Iterator[str]:
     reason = _painted(finding.reason, finding.severity, colour)
-    yield f"Cause: {reason} ({finding.severity}, {finding.scope}, since {_time(finding.since)})"
+    yield f"Cause: {reason} ({finding.severity}, {finding.scope}, since {stamp(finding.since)})"
     yield from _wrapped(finding.summary, "  ")
     yield from _wrapped(describe_subjects(finding), "  ", "    ")
     yield from _wrapped(RUNBOOKS[finding.reason].impact, "  Impact: ", "    ")

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from time import gmtime
 
 from nodeagent.logs.times import dated_time, plausible, yearless_time
+from nodeagent.model.text import stamp
 
 _DAY = 86400.0
 HALF_YEAR = 183 * _DAY
@@ -95,4 +96,4 @@ def _fits_february(days: set[tuple[int, int]], end: float) -> bool:
 
 
 def iso(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return stamp(datetime.fromtimestamp(timestamp, UTC))

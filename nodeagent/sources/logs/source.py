@@ -200,7 +200,7 @@ class ControllerLogSource(LogSource):
         await super().look()
         if self._search is None and self._files.tails:
             self._search = asyncio.create_task(self._find_claim(), name="search for mp0's claim")
-        # The southbound database is the better witness, so a one-shot that has it does not wait for this one.
+        # The southbound database is the better source, so a one-shot that has it does not wait for this one.
         while self.settings.one_shot and self._search and not self._search.done() and not self.board.southbound.value:
             await asyncio.wait([self._search], timeout=0.02)
 
