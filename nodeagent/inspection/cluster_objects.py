@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from nodeagent.archive.objects import objects_in
 from nodeagent.inspection.collected import Member
-from nodeagent.inspection.objects import objects_in
 from nodeagent.kube.objects import Metadata, Object, Time, Wire
 from nodeagent.kube.pods import PodObject
 from nodeagent.kube.queries import EndpointsObject, OwnNode, ServiceObject

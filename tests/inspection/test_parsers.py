@@ -12,8 +12,8 @@ import yaml
 from lab import programs
 from nodeagent.archive.layouts import collection_times, locate
 from nodeagent.archive.limits import PastLimit
+from nodeagent.archive.objects import objects_in
 from nodeagent.inspection import command_output
-from nodeagent.inspection.objects import objects_in
 from nodeagent.inspection.ovsdb_file import atoms, read_database
 
 SCHEMA = {
