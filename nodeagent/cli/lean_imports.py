@@ -6,6 +6,15 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+_WHILE_IMPORTING = {
+    # aiohttp loads the system's CA bundle, for a default TLS context that we do not use.
+    "SSL_CERT_FILE": os.devnull,
+    # The C++ library, for aiohttp's lists of callbacks, which are empty here.
+    "FROZENLIST_NO_EXTENSIONS": "1",
+}
 
 
 @contextmanager
@@ -14,16 +23,19 @@ def lean_imports() -> Iterator[None]:
     # pyroute2's own __init__ loads every netlink family and two databases.
     if "pyroute2" not in sys.modules and (spec := importlib.util.find_spec("pyroute2")):
         sys.modules["pyroute2"] = importlib.util.module_from_spec(spec)
-    # aiohttp loads the system's CA bundle as it is imported, for a default TLS context that we do not use.
-    bundle = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
+    # It also imports all of unittest, to make one Mock for a class that we do not use.
+    stand_in: Any = SimpleNamespace(mock=SimpleNamespace(Mock=object))
+    sys.modules.setdefault("unittest", stand_in)
+    before = {name: os.environ[name] for name in _WHILE_IMPORTING if name in os.environ}
+    os.environ.update(_WHILE_IMPORTING)
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()  # modules live for good, so the collector need not visit them
         gc.enable()
-        if bundle is None:
-            del os.environ["SSL_CERT_FILE"]
-        else:
-            os.environ["SSL_CERT_FILE"] = bundle
+        if sys.modules["unittest"] is stand_in:
+            del sys.modules["unittest"]
+        for name in _WHILE_IMPORTING:
+            del os.environ[name]
+        os.environ.update(before)

@@ -1,11 +1,11 @@
 """The latest assessment as Prometheus metrics. What can change while a fault stands is a value, never a label."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, get_args
 
-import psutil
 from prometheus_client import Metric, generate_latest
 from prometheus_client.openmetrics import exposition as openmetrics
 
@@ -30,7 +30,6 @@ class MetricsPage:
     """Encoding is most of a scrape's cost, and most families never change, so each keeps its last encoding."""
 
     def __init__(self) -> None:
-        self._process = psutil.Process()
         self._encoded: dict[tuple[str, bool], tuple[Metric, bytes]] = {}
         self._verdict: tuple[object, list[Metric]] = None, []
 
@@ -38,7 +37,7 @@ class MetricsPage:
         """The body and its content type, for a request's Accept header."""
         is_open = "application/openmetrics-text" in accept
         verdict = self._verdict_of(assessment.report)
-        families = (*_identity(assessment), *verdict, *_measured(assessment), *_agent(self._process))
+        families = (*_identity(assessment), *verdict, *_measured(assessment), *_agent())
         body = b"".join(self._encode(family, is_open) for family in families)
         if is_open:
             return body + _OPENMETRICS_END, "application/openmetrics-text; version=1.0.0; charset=utf-8"
@@ -69,16 +68,21 @@ class _Family(NamedTuple):
         return [self.metric]
 
 
-def _agent(process: psutil.Process) -> Iterator[Metric]:
+def _agent() -> Iterator[Metric]:
     yield _gauge("build_info", "The agent's version.", [({"version": __version__}, 1)])
     boot_time = round(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME))
     yield _gauge("node_boot_time_seconds", "When the node booted.", [({}, boot_time)])
-    yield _gauge(
-        "process_resident_memory_bytes", "The agent's resident memory.", _own(lambda: process.memory_info().rss)
-    )
+    yield _gauge("process_resident_memory_bytes", "The agent's resident memory.", _own(_resident_bytes))
     yield _counter("process_cpu_seconds", "The agent's CPU time.", [({}, time.process_time())])
-    yield _gauge("process_open_fds", "The agent's open file descriptors.", _own(process.num_fds))
+    yield _gauge(
+        "process_open_fds", "The agent's open file descriptors.", _own(lambda: len(os.listdir("/proc/self/fd")))
+    )
     yield _gauge("tasks", "The agent's asyncio tasks.", [({}, len(asyncio.all_tasks()))])
+
+
+def _resident_bytes() -> int:
+    with open("/proc/self/statm", "rb") as pages:
+        return int(pages.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def _own(measure: Callable[[], int]) -> list[Sample]:

@@ -5,7 +5,6 @@ import errno
 import time
 from functools import partial
 
-import psutil
 from msgspec.structs import replace
 
 from nodeagent.model import annotations, topology
@@ -162,5 +161,7 @@ def _gateways(kernel: Kernel) -> list[str]:
 
 
 def _local_macs() -> set[str]:
+    import psutil  # most nodes never need it, and it takes 1 MiB
+
     entries = (entry for entries in psutil.net_if_addrs().values() for entry in entries)
     return {entry.address for entry in entries if entry.family == psutil.AF_LINK}
