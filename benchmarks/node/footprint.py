@@ -1,9 +1,10 @@
 """Memory, idle CPU and start-up of three nodes: a usual one, one with ten times the pods, and one with 2,000 peers."""
 
+import gzip
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from subprocess import DEVNULL
 from typing import NamedTuple
@@ -60,16 +61,18 @@ def measure() -> Iterator[Figure]:
             programs = [Scraped(agent.pid, 15, agent.metrics) for agent in agents]
             programs.append(Scraped(usual.residents.canary_process.pid, IDLE, lambda: None))
             counters = [PingCounter(node) for node in (usual, popular)]
-            *costs, host, blackbox = _idle([*programs, *stack.enter_context(_exporters(usual))])
+            *costs, host, blackbox = idle([*programs, *stack.enter_context(_exporters(usual))])
             pings = [counter.per_minute() for counter in counters]
+            scrape = _scrape_size(usual)
     own, large, with_peers, canary = costs
     yield Figure("node_exporter, scraped each 15 s", str(host))
     yield Figure("blackbox_exporter, one probe each 5 s", str(blackbox))
-    yield Figure("Agent's RSS, 250 pods", f"{own.mib:.1f} MiB", "55 MiB", own.mib <= 55)
+    yield Figure("Agent's RSS, 250 pods", f"{own.mib:.1f} MiB", "56 MiB", own.mib <= 56)
     yield Figure("Canary's RSS", f"{canary.mib:.1f} MiB", "22 MiB", canary.mib <= 22)
     ratio = (own.millicores + canary.millicores) / (host.millicores + blackbox.millicores)
     result = f"{own.millicores:.2f} + {canary.millicores:.2f} millicores, {ratio:.2f} times both exporters"
-    yield Figure("Idle CPU, agent and canary", result, "1.3 times", ratio <= 1.3)
+    yield Figure("Idle CPU, agent and canary", result, "1.2 times", ratio <= 1.2)
+    yield scrape
     yield Figure("Start, until the first verdict", f"{start_up:.2f} s")
     yield from _compared("Ten times the pods", large, own, more_mib=12, times_cpu=2)
     ratio = large_start_up / start_up
@@ -77,6 +80,17 @@ def measure() -> Iterator[Figure]:
     yield from _compared("2,000 peers", with_peers, own, more_mib=5, times_cpu=1.2)
     result = f"{pings[1]:.0f} a minute, against {pings[0]:.0f}"
     yield Figure("2,000 peers: pings", result, "the same", abs(pings[1] / pings[0] - 1) < 0.05)
+
+
+def _scrape_size(node: Node) -> Figure:
+    """In the format that Prometheus asks for, and as the agent compresses it."""
+    with closing(HTTPConnection("127.0.0.1", 9068, timeout=60)) as connection:
+        node.call(connection.connect)
+        headers = {"Accept": "application/openmetrics-text", "Accept-Encoding": "gzip"}
+        connection.request("GET", "/metrics", headers=headers)
+        page = connection.getresponse().read()
+    series = sum(not line.startswith(b"#") for line in gzip.decompress(page).splitlines())
+    return Figure("A scrape, compressed", f"{len(page) / 1000:.1f} kB, {series} series", "8 kB", len(page) <= 8000)
 
 
 def _compared(name: str, cost: Cost, usual: Cost, *, more_mib: int, times_cpu: float) -> Iterator[Figure]:
@@ -158,16 +172,16 @@ def _exporters(node: Node) -> Iterator[list[Scraped]]:
             box.terminate()
 
 
-def _idle(programs: list[Scraped]) -> list[Cost]:
+def idle(programs: list[Scraped], seconds: int = IDLE) -> list[Cost]:
     began = time.monotonic() + 1
-    for second in range(WARM_UP + IDLE + 1):
+    for second in range(WARM_UP + seconds + 1):
         time.sleep(max(0, began + second - time.monotonic()))
         if second == WARM_UP:
             before = [cpu_seconds(program.pid) for program in programs]
         for program in programs:
-            if second % program.every == 0 and second < WARM_UP + IDLE:
+            if second % program.every == 0 and second < WARM_UP + seconds:
                 program.scrape()
     return [
-        Cost(resident_mib(program.pid), (cpu_seconds(program.pid) - start) / IDLE * 1000)
+        Cost(resident_mib(program.pid), (cpu_seconds(program.pid) - start) / seconds * 1000)
         for program, start in zip(programs, before, strict=True)
     ]

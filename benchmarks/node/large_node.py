@@ -4,17 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from benchmarks.node.bulk import Operation, hold, insert, transact
 from benchmarks.node.footprint import USUAL_PODS, add_pods
 from benchmarks.node.networks import add_networks
 from benchmarks.node.peers import add_peers
 from lab.cluster import Lab
-from lab.node import Node, ovs
-from lab.node.logical import Commands
+from lab.node import Node
 from lab.node.pod import Pod
 
 PEERS, BALANCERS, ACLS, NETWORKS = 500, 5000, 2000, 20
 _FIRST_VIP, _FIRST_PORT = 1000, 10000
-_AT_ONCE = 1000
 
 
 @contextmanager
@@ -28,9 +27,10 @@ def large_lab(**options: Any) -> Iterator[Lab]:
 def enlarge(node: Node) -> None:
     add_pods(node, USUAL_PODS)
     pods = [pod for pod in node.pods.all if not pod.wired]
-    add_networks(node, NETWORKS, add_peers(node, PEERS - len(node.peers)))
     _add_acls(node, pods)
+    peers = add_peers(node, PEERS - len(node.peers))
     _add_balancers(node)
+    add_networks(node, NETWORKS, peers)  # last, as it makes every later change slow
     node.wait_until_healthy()
 
 
@@ -48,23 +48,25 @@ def denied_packet(node: Node) -> tuple[str, str]:
 def _add_acls(node: Node, pods: Sequence[Pod]) -> None:
     """Each pod has a port group. Half of the ACLs deny, so that naming one has many to choose from."""
     node.ovn.nbctl(*(["pg-add", f"large{index}", pod.logical_port] for index, pod in enumerate(pods)))
-    changes: list[Commands] = []
+    operations: list[Operation] = []
     for index in range(ACLS):
         group = f"large{index % len(pods)}"
         action, priority, owner = (
             ("drop", 1000, "NetpolNamespace") if index % 2 else ("allow-related", 1001, "NetworkPolicy")
         )
         ids = {"k8s.ovn.org/owner-type": owner, "k8s.ovn.org/name": f"tenant-{index}", "direction": "Egress"}
-        columns = [
-            f'match="inport == @{group} && tcp.dst == {_FIRST_PORT + index}"',
-            f"action={action}",
-            f"priority={priority}",
-        ]
-        columns += ["direction=from-lport", "options:apply-after-lb=true", *ovs.entries("external_ids", ids)]
-        changes.append(
-            [[f"--id=@a{index}", "create", "ACL", *columns], ["add", "Port_Group", group, "acls", f"@a{index}"]]
+        acl = insert(
+            "ACL",
+            f"acl{index}",
+            match=f"inport == @{group} && tcp.dst == {_FIRST_PORT + index}",
+            action=action,
+            priority=priority,
+            direction="from-lport",
+            options={"apply-after-lb": "true"},
+            external_ids=ids,
         )
-    _change(node, changes)
+        operations += hold("Port_Group", group, "acls", [acl])
+    transact(node, "nb", operations)
 
 
 def _add_balancers(node: Node) -> None:
@@ -75,18 +77,16 @@ def _add_balancers(node: Node) -> None:
         *(["add", *holder, "load_balancer_group", "@group"] for holder in holders),
     )
     backends = ",".join(f"{peer.check_target.addresses[0]}:8080" for peer in node.peers or [node])
-    changes: list[Commands] = []
-    for index in range(BALANCERS):
-        owner = f"tenant-{index}/web"
-        columns = [f'name="Service_{owner}_TCP_cluster"', "protocol=tcp", "options:reject=true"]
-        columns += ovs.entries("vips", {service(node, index): backends})
-        columns += ovs.entries("external_ids", {"k8s.ovn.org/kind": "Service", "k8s.ovn.org/owner": owner})
-        add = ["add", "Load_Balancer_Group", "clusterLBGroup", "load_balancer", f"@b{index}"]
-        changes.append([[f"--id=@b{index}", "create", "Load_Balancer", *columns], add])
-    _change(node, changes)
-
-
-def _change(node: Node, changes: Sequence[Commands]) -> None:
-    """In batches, as a command line has a limit."""
-    for start in range(0, len(changes), _AT_ONCE):
-        node.ovn.nbctl(*(command for change in changes[start : start + _AT_ONCE] for command in change))
+    balancers = [
+        insert(
+            "Load_Balancer",
+            f"balancer{index}",
+            name=f"Service_tenant-{index}/web_TCP_cluster",
+            protocol="tcp",
+            options={"reject": "true"},
+            vips={service(node, index): backends},
+            external_ids={"k8s.ovn.org/kind": "Service", "k8s.ovn.org/owner": f"tenant-{index}/web"},
+        )
+        for index in range(BALANCERS)
+    ]
+    transact(node, "nb", hold("Load_Balancer_Group", "clusterLBGroup", "load_balancer", balancers))

@@ -8,14 +8,19 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.node.large_node import NETWORKS, denied_packet, large_lab, service
+from benchmarks.node.bulk import transact
+from benchmarks.node.footprint import USUAL_PODS, Scraped, add_pods, idle
+from benchmarks.node.large_node import NETWORKS, PEERS, denied_packet, large_lab, service
 from benchmarks.node.main_threads import watch
-from benchmarks.node.measuring import Figure, cpu_seconds, resident_mib, start_agent
+from benchmarks.node.measuring import Figure, finding_stands, resident_mib, seconds_taken, start_agent
+from benchmarks.node.networks import network_names
+from benchmarks.node.peers import join, made_up_peer
 from lab.agent import Agent
 from lab.cluster import Lab
 from lab.faults import FAULTS, inject
 from lab.node import Node
 from lab.node.logical import CLUSTER_ROUTER
+from lab.waiting import wait_until
 
 MOST_SHARE, LONGEST_HOLD = 0.03, 0.25
 CALLERS = 12
@@ -30,8 +35,8 @@ def measure(faults: Sequence[str] = ()) -> Iterator[Figure]:
     """`faults` are measured in place of the usual cases. `all` stands for each that this lab can have."""
     with large_lab() as lab:
         if not faults:
-            yield measure_one(lab)
             yield from measure_audits(lab)
+            yield measure_one(lab)
             yield measure_one(lab, callers=True)
             yield measure_one(lab, "resubmit-limit", callers=True)
         if "all" in faults:
@@ -41,31 +46,46 @@ def measure(faults: Sequence[str] = ()) -> Iterator[Figure]:
 
 
 def measure_audits(lab: Lab) -> Iterator[Figure]:
-    """The agent on the second node, which has none of the large tables, is the one to compare with."""
-    node, router = lab.node, f"tenant{NETWORKS - 1}_net_{CLUSTER_ROUTER}"
-    with start_agent(lab) as agent, node.peers[0].agent("--kubeconfig", lab.agent_kubeconfig) as small:
-        began = time.monotonic()
-        agent.wait_for(lambda report: report["status"] == "ok" and not report["not_tried"], 300)
-        yield Figure(f"Large node, first audit of {NETWORKS + 1} networks", f"{time.monotonic() - began:.0f} s")
-        before = [cpu_seconds(each.pid) for each in (agent, small)]
-        time.sleep(_MINUTE)
-        own, usual = (1000 * (cpu_seconds(e.pid) - b) / _MINUTE for e, b in zip((agent, small), before, strict=True))
-        result = f"{own:.2f} millicores, {own / usual:.2f} times a small node's"
-        yield Figure("Large node, idle CPU", result, "twice", own <= 2 * usual)
-        route = node.run("ovn-nbctl", "get", "Logical_Router", router, "static_routes").stdout[1:].partition(",")[0]
-        began = time.monotonic()
-        node.run("ovn-nbctl", "set", "Logical_Router_Static_Route", route, "policy=src-ip")
-        while 'nodeagent_finding{reason="PeerRouteStale"' not in _raised(agent) and time.monotonic() - began < 150:
-            time.sleep(1)
-        took, mib = time.monotonic() - began, resident_mib(agent.pid)
-        node.ovn.nbctl(["clear", "Logical_Router_Static_Route", route, "policy"])
+    """The second node is made a usual one, to compare with."""
+    node, usual_node = lab.node, lab.nodes[1]
+    add_pods(usual_node, USUAL_PODS)
+    node.forget_history()  # so many changes at once overload ovn-controller, and it says so
+    with start_agent(lab) as agent, usual_node.agent("--kubeconfig", lab.agent_kubeconfig) as usual_agent:
+        took = seconds_taken(lambda: wait_until(lambda: _has_audited_all(agent), "the first audit", 300, interval=3))
+        yield Figure(f"Large node, first audit of {NETWORKS + 1} networks", f"{took:.0f} s")
+        own, usual = idle([Scraped(each.pid, 15, each.metrics) for each in (agent, usual_agent)], 2 * _MINUTE)
+        ratio = own.millicores / usual.millicores
+        result = f"{own.millicores:.2f} millicores, {ratio:.2f} times the usual node's"
+        yield Figure("Large node, idle CPU", result, "twice", ratio <= 2)
+        yield from _change_a_route(node, agent)
+        mib = max(own.mib, resident_mib(agent.pid))
     node.forget_history()
-    yield Figure("Large node, a changed route is reported", f"{took:.0f} s", "75 s", took <= 75)
     yield Figure("Large node, RSS", f"{mib:.1f} MiB", "62 MiB", mib <= 62)
 
 
-def _raised(agent: Agent) -> str:
-    return " ".join(series for series, value in agent.metrics().items() if value == 1)
+def _has_audited_all(agent: Agent) -> bool:
+    details = {check["name"]: check["detail"] for check in agent.report()["checks"]}
+    return "compared" in details["peer_routes"] and not any(
+        "its turn has not come" in text for text in details.values()
+    )
+
+
+def _change_a_route(node: Node, agent: Agent) -> Iterator[Figure]:
+    """On the network whose turn comes last, just after a node's joining has changed them all."""
+    prefixes = ["", *(f"{network}_" for network in sorted(network_names(NETWORKS)))]
+    routes = node.run("ovn-nbctl", "get", "Logical_Router", prefixes[-1] + CLUSTER_ROUTER, "static_routes").stdout
+    where = [["_uuid", "==", ["uuid", routes[1:].partition(",")[0]]]]
+
+    def set_policy(policy: object) -> None:
+        change = {"op": "update", "table": "Logical_Router_Static_Route", "where": where, "row": {"policy": policy}}
+        transact(node, "nb", [change])
+
+    join(node, [made_up_peer(PEERS - len(node.peers))], prefixes)
+    set_policy("src-ip")
+    took = seconds_taken(lambda: wait_until(lambda: finding_stands(agent, "PeerRouteStale"), "a finding", 300, 1))
+    set_policy(["set", []])
+    node.ovn.wait_for_flows()
+    yield Figure("Large node, a route changed as a node joins", f"{took:.0f} s", "75 s", took <= 75)
 
 
 def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, seconds: float = _MINUTE) -> Figure:
