@@ -1,11 +1,14 @@
 """When the daemon reads OVN's real databases, and when a difference counts."""
 
+import json
 import time
 
 import pytest
 
+from lab import programs
 from lab.waiting import wait_until
 from nodeagent.model.facts import Daemon
+from nodeagent.ovn.audits.rows import Route
 from nodeagent.sources.ovs.audit_rows import AuditedDatabase
 from nodeagent.sources.ovs.audits import INTERVALS_TO_LAST
 from tests.ovs.test_monitors import add_network, peers_become, zone  # noqa: F401
@@ -37,7 +40,9 @@ def audited(zone, watch):  # noqa: F811
 
 def test_only_the_network_that_changed_is_read_again(audited, monkeypatch):
     (host, sources), asked, read = audited, [], AuditedDatabase.read
-    monkeypatch.setattr(AuditedDatabase, "read", lambda self, query: asked.append(query) or read(self, query))
+    monkeypatch.setattr(
+        AuditedDatabase, "read", lambda self, query, **how: asked.append(query) or read(self, query, **how)
+    )
     time.sleep(5 * INTERVAL)
     assert asked == []
     add_stray_route(host, "blue_ovn_cluster_router")
@@ -48,6 +53,42 @@ def test_only_the_network_that_changed_is_read_again(audited, monkeypatch):
     }
     host.run("ovn-nbctl", "lr-route-del", "blue_ovn_cluster_router")
     peer_routes(sources, lambda found: not found.differences and not found.waiting)
+
+
+def test_only_the_rows_that_changed_are_read_again_until_a_difference_is_to_count(zone, watch, monkeypatch):  # noqa: F811
+    add_network(zone, "", 10, 50)
+    sources, routes_read, read = watch(zone.path("/"), interval=2 * INTERVAL), [], AuditedDatabase.read
+    sources.call(lambda: sources.board.peer_ends.set({}, valid_for=None))
+    peer_routes(sources, lambda found: found.more == 50 - 32)  # none of the peers has a transit port
+
+    async def counting(self, query, **how):
+        rows = await read(self, query, **how)
+        routes_read.extend([len(rows)] if query.row is Route and rows else [])
+        return rows
+
+    monkeypatch.setattr(AuditedDatabase, "read", counting)
+    zone.run("ovn-nbctl", "lr-route-del", "ovn_cluster_router", "10.0.49.0/24")
+    [changed] = zone.run(
+        "ovn-nbctl", "--bare", "--columns=_uuid", "find", Route.table, "ip_prefix=10.0.0.0/24"
+    ).stdout.split()
+    zone.run("ovn-nbctl", "set", Route.table, changed, "nexthop=100.88.0.77")
+    peer_routes(sources, lambda found: "100.88.0.77" in found.differences[0].actual)
+    add_stray_route(zone, "ovn_cluster_router")
+    peer_routes(sources, lambda found: found.differences[0].peers == ("gone",))
+    assert routes_read == [1, 1, 100]
+
+
+def test_a_column_that_ovn_lacks_stops_only_the_audits_that_read_it(zone, watch):  # noqa: F811
+    schema = json.loads((programs.folder("ovn") / "root/usr/share/ovn/ovn-nb.ovsschema").read_text())
+    del schema["tables"]["Logical_Router"]["columns"]["policies"], schema["cksum"]
+    zone.write("/run/lab/older.ovsschema", json.dumps(schema))
+    zone.run("ovsdb-client", "convert", zone.ovn.remote("nb"), "/run/lab/older.ovsschema")
+    add_network(zone, "", 10, 0)
+    sources = watch(zone.path("/"), interval=INTERVAL)
+    sources.call(lambda: sources.board.peer_ends.set({}, valid_for=None))
+    sources.value("audits", lambda audits: "no column policies" in audits["egress_ips"].untried.get("default", ""))
+    add_stray_route(zone, "ovn_cluster_router")
+    peer_routes(sources, lambda found: found.differences)
 
 
 def test_a_difference_must_last_and_anew_once_ovnkube_has_come_up(audited):

@@ -97,10 +97,9 @@ def needed(fact: Fact[T], what: str) -> T:
     return fact.value
 
 
-def columns(audits: Iterable[Audit], database: str, *, of_any_schema: bool = False) -> dict[str, set[str]]:
+def columns(audits: Iterable[Audit], database: str) -> dict[str, set[str]]:
     """By table, all that they read of it."""
     wanted: dict[str, set[str]] = {}
     for row in (row for each in audits for row, home in each.rows.items() if home == database):
-        left_out = row.newer_columns if of_any_schema else ()
-        wanted.setdefault(row.table, set()).update(each for each in reader(row).columns if each not in left_out)
+        wanted.setdefault(row.table, set()).update(reader(row).columns)
     return wanted

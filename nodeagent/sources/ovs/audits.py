@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import math
 import time
-from array import array
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,15 +18,16 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board, Slot
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.audit_rows import AuditedDatabase, marks_of
+from nodeagent.sources.ovs.audit_answers import Answers
+from nodeagent.sources.ovs.audit_rows import AuditedDatabase
 from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
 
 # A difference counts once two readings this far apart, and all between them, have shown it: a minute, by default.
-# It is first seen up to a beat after the change, and confirmed up to a beat late.
+# It is first seen up to a beat after the change.
 INTERVALS_TO_LAST = 12
-# Seconds of reading in one interval. That is 2% by default, and most of it is the agent's own decoding.
-READING_IN_A_BEAT = 0.1
-MOST_SAVED = 3 * READING_IN_A_BEAT  # and the most that is owed: a slower answer was slow for other reasons
+# Seconds of each database server's time in one interval: 2% by default. With the other two, 3% of any one minute.
+READING_IN_A_BEAT, MOST_SAVED, MOST_OWED = 0.1, 0.4, 0.2
+MOST_KEPT = 4 << 20  # bytes of rows: 50 networks with 500 peers. Further networks are read whole each time
 READ_AGAIN_AFTER = 0.5  # probe timeouts, in a one-shot
 
 log = logging.getLogger(__name__)
@@ -39,15 +40,16 @@ class _Turn:
     audit: Audit
     network: OvnNetwork
     result: Result = field(default_factory=lambda: Result(untried="its turn has not come yet"))
-    due_at: float | None = 0.0  # 0 until it has been read once
+    due_at: float | None = field(default_factory=time.monotonic)
     facts: object = None  # as they were at the last reading
-    marks: "array[int]" = field(default_factory=lambda: array("I"))
+    answers: Answers = field(default_factory=Answers)
     first_seen: dict[int, float] = field(default_factory=dict)  # of each difference
+    confirm_at: float | None = None  # when the next of them will have lasted
 
-    @property
-    def is_urgent(self) -> bool:
-        """It goes first and may borrow time, since reading all networks of a large node takes minutes."""
-        return self.network is THE_DEFAULT_NETWORK or bool(self.result.waiting)
+    def is_urgent(self, late_before: float) -> bool:
+        """It goes first and may borrow time, since reading all networks of a large node takes a minute."""
+        is_late = self.due_at is not None and self.due_at < late_before
+        return self.network is THE_DEFAULT_NETWORK or bool(self.result.waiting) or is_late
 
     def hasten(self, now: float) -> None:
         self.due_at = now if self.due_at is None else min(self.due_at, now)
@@ -61,14 +63,15 @@ class AuditSource(PollingSource):
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.audits)
         self._databases = {
-            name: AuditedDatabase(name, place, columns(AUDITS, name, of_any_schema=True))
+            name: AuditedDatabase(name, place, columns(AUDITS, name))
             for name, place in ((NORTHBOUND, sockets.NORTHBOUND), (SOUTHBOUND, sockets.SOUTHBOUND))
         }
         self._turns: dict[tuple[Audit, OvnNetwork], _Turn] = {}
         self._must_last = INTERVALS_TO_LAST * settings.interval
         if settings.one_shot:
             self._must_last = READ_AGAIN_AFTER * settings.probe_timeout
-        self._credit, self._credited_at = MOST_SAVED, time.monotonic()
+        self._credited_at = -math.inf
+        self._alarm: asyncio.TimerHandle | None = None
         self._ovnkube: object = None
         self._crashed: set[Audit] = set()
         self._is_waiting = True
@@ -109,6 +112,7 @@ class AuditSource(PollingSource):
         self._hang_up()
 
     def _hang_up(self) -> None:
+        self._wake_at(None)
         for database in self._databases.values():
             database.close()
 
@@ -141,45 +145,74 @@ class AuditSource(PollingSource):
             turn.hasten(time.monotonic())
 
     def _note_changes(self, facts: Facts) -> None:
-        changes, now = [database.take_changes() for database in self._databases.values()], time.monotonic()
+        north, south = (database.take_changes() for database in self._databases.values())
+        changes, now = None if north is None or south is None else north | south, time.monotonic()
         for turn in self._turns.values():
-            is_touched = any(marks is None or (marks and not marks.isdisjoint(turn.marks)) for marks in changes)
-            if is_touched or turn.facts != _facts_of(turn.audit, facts):
+            if turn.answers.note(changes) or turn.facts != _facts_of(turn.audit, facts):
                 turn.hasten(now)
 
     async def _take_turns(self, facts: Facts) -> None:
         """Of equals, what has waited longest comes first, so that a network that keeps changing starves no other."""
-        now = time.monotonic()
-        earned = READING_IN_A_BEAT * (now - self._credited_at) / self.settings.interval
-        self._credit, self._credited_at = min(self._credit + earned, MOST_SAVED), now
-        due = [turn for turn in self._turns.values() if turn.due_at is not None and turn.due_at <= now]
+        now, all_turns = time.monotonic(), self._turns.values()
+        due = [turn for turn in all_turns if turn.due_at is not None and turn.due_at <= now]
         ready = [turn for turn in due if all(self.board.slots[name].settled for name in turn.audit.facts)]
-        for turn in sorted(ready, key=lambda turn: (not turn.is_urgent, turn.due_at or 0)):
-            if self._credit <= (-MOST_SAVED if turn.is_urgent else 0) and not self.settings.one_shot:
-                break
-            began = time.monotonic()
+        room = MOST_KEPT - sum(turn.answers.size for turn in all_turns) if ready else 0
+        late_before = now - self._must_last
+        for turn in sorted(ready, key=lambda turn: (not turn.is_urgent(late_before), turn.due_at or 0)):
+            if not self.settings.one_shot:
+                if self._credit() <= (-MOST_OWED if turn.is_urgent(late_before) else 0):
+                    break
+                if time.monotonic() - now > self.deadline / 3:  # a slow node must not look like a silent database
+                    self.wake()
+                    break
+            room += turn.answers.size
             await self._take(turn, facts)
-            self._credit = max(self._credit - (time.monotonic() - began), -MOST_SAVED)
+            if turn.answers.size > room or self.settings.one_shot:
+                turn.answers.forget_rows()
+            room -= turn.answers.size
             if self.settings.one_shot:  # it may not get to the end
                 self._post()
+            await asyncio.sleep(0)  # it may have asked nothing
         self._is_waiting = len(ready) < len(due)
+        self._wake_at(min((at for turn in all_turns if (at := turn.confirm_at) and at > now), default=None))
         self._post()
+
+    def _credit(self) -> float:
+        """What is left with the server that has done more."""
+        now, rows_known = time.monotonic(), sum(len(turn.answers.marks) for turn in self._turns.values())
+        earned, self._credited_at = READING_IN_A_BEAT * (now - self._credited_at) / self.settings.interval, now
+        for database in self._databases.values():
+            database.credit, database.rows_known = min(database.credit + earned, MOST_SAVED), rows_known
+        return min(database.credit for database in self._databases.values())
+
+    def _wake_at(self, when: float | None) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        if when is not None and not self.settings.one_shot:
+            self._alarm = asyncio.get_running_loop().call_at(when, self.wake)
 
     def _post(self) -> None:
         results = ((turn.audit, turn.network, turn.result) for turn in self._turns.values())
         self.board.audits.set(tally(results), valid_for=self.valid_for)
 
     async def _take(self, turn: _Turn, facts: Facts) -> None:
-        marks = array("I")
-        found = await self._compare(turn, facts, marks)
-        turn.marks, turn.facts, now = marks, _facts_of(turn.audit, facts), time.monotonic()
+        if turn.confirm_at and turn.confirm_at <= time.monotonic():
+            turn.answers.forget_rows()  # no finding rests on kept rows alone
+        answers, again_at = Answers(), None
+        try:
+            found = await self._compare(turn, facts, answers)
+        except (Refused, Nonsense) as why:  # such as a column that this release of OVN lacks
+            if not all(database.is_connected for database in self._databases.values()):
+                raise
+            found, again_at = f"its rows could not be read: {why}", time.monotonic() + self._must_last
+        turn.answers, turn.facts, now = answers, _facts_of(turn.audit, facts), time.monotonic()
         if isinstance(found, str):
-            turn.result, turn.first_seen, turn.due_at = Result(untried=found), {}, None
+            turn.result, turn.first_seen, turn.due_at, turn.confirm_at = Result(untried=found), {}, again_at, None
             return
         keys = [hash((each.reason, each.subject, each.problem, each.network)) for each in found.differences]
         turn.first_seen = {key: turn.first_seen.get(key, now) for key in keys}
         counts_at = [turn.first_seen[key] + self._must_last for key in keys]
-        turn.due_at = min((at for at in counts_at if at > now), default=None)
+        turn.due_at = turn.confirm_at = min((at for at in counts_at if at > now), default=None)
         have_lasted = [
             at <= now and not self._is_young(each) for each, at in zip(found.differences, counts_at, strict=True)
         ]
@@ -189,7 +222,7 @@ class AuditSource(PollingSource):
         at = difference.pod_scheduled_at
         return self.settings.one_shot and at is not None and self.board.cluster_time() - at < self.settings.pod_grace
 
-    async def _compare(self, turn: _Turn, facts: Facts, marks: "array[int]") -> Compared | str:
+    async def _compare(self, turn: _Turn, facts: Facts, answers: Answers) -> Compared | str:
         """Or why it was not tried."""
         reading = turn.audit.compare(Given(self.settings.node_name, turn.network, facts))
         rows: Any = None
@@ -205,8 +238,7 @@ class AuditSource(PollingSource):
                     self._crashed.add(turn.audit)
                     log.exception("The audit %s crashed, and is reported as not tried", turn.audit.name)
                 return printable(f"internal error: {error!r}")
-            rows = await self._databases[turn.audit.rows[query.row]].read(query)
-            marks.extend(marks_of(query, rows))
+            rows = await answers.add(query, self._databases[turn.audit.rows[query.row]], turn.answers)
 
 
 def _facts_of(audit: Audit, facts: Facts) -> object:

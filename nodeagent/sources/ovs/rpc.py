@@ -34,6 +34,7 @@ class Command(StrEnum):
     DEBUG_STATUS = "debug/status"
     STATUS = "status"
     ECHO = "echo"
+    SCHEMA = "get_schema"
     MONITOR = "monitor_cond"
     CHANGE_MONITOR = "monitor_cond_change"
     CANCEL_MONITOR = "monitor_cancel"
