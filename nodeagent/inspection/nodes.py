@@ -97,4 +97,5 @@ def _joined(host: Snapshot, cluster: Snapshot) -> Snapshot:
         facts["audits"] = Fact({name: max(found, key=_how_telling) for name, found in both.items()})
     time = max(host.time, cluster.time)
     window = Thresholds(log_window=cluster.thresholds.log_window + abs(host.time - cluster.time))
-    return Snapshot(host.node_name, time, Facts(**facts), window, cluster_clock_offset=cluster.cluster_time - time)
+    took = time - cluster.cluster_time
+    return Snapshot(host.node_name, time, Facts(**facts), window, cluster_clock_offset=-took, collection_took=took)
