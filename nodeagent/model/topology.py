@@ -35,6 +35,9 @@ USUAL_GATEWAY_BRIDGES = ("br-ex", "breth0")
 LOCAL_BRIDGE = "br-local"
 GENEVE_OVERHEAD = {4: 58, 6: 78}
 USUAL_MASQUERADE_SUBNETS = (network("169.254.169.0/29"), network("169.254.0.0/17"), network("fd69::/112"))
+# A sound packet crosses at most three routers on one node. A trace follows every turn of a routing loop, and each turn
+# can double its cost: with the usual 64 it held ovs-vswitchd for 12 s.
+TRACE_TTL = 6
 
 
 def gateway_bridge_name(node: Node | None, switch: Switch | None) -> str | None:

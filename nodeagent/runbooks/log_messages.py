@@ -13,7 +13,8 @@ def _search_controller_log(text: str, pattern: str) -> Step:
 
 
 _TRACE = Step(
-    "Follow the packet through the tables. A trace changes nothing.", "ovs-appctl ofproto/trace {bridge} {flow}"
+    "Follow the packet through the tables. Keep its TTL small: OVS stalls while it traces a routing loop.",
+    "ovs-appctl ofproto/trace {bridge} {flow}",
 )
 _SHOW_SETTINGS = Step("See what ovnkube-node has configured.", "ovs-vsctl get Open_vSwitch . external_ids")
 _LIST_NODES = on_cluster("Look for a Node that is gone, or two with one address.", "{kubectl} get nodes -o wide")

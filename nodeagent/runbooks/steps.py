@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from nodeagent.model.report import NextStep
 from nodeagent.model.text import CLIPPED, printable
+from nodeagent.model.topology import TRACE_TTL
 from nodeagent.runbooks.old_addresses import (
     AWAIT_CURRENT_NODE,
     DELETE_OLD_PODS,
@@ -21,6 +22,7 @@ _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
     "upstream": {"kubectl": "kubectl", "ovn_namespace": "ovn-kubernetes", "multus_namespace": "kube-system"},
 }
 _PLACEHOLDER = re.compile(r"(?<!%)\{([a-z_]+)\}")  # %{...} is curl's own
+_LONG_TTL = re.compile(r"(?<=\bnw_ttl=)\d{2,3}")  # a logged packet is quoted only to be traced
 _USUAL_VALUES = {"ovnkube_app": "ovnkube-node", "controller_app": "ovnkube-node"}
 
 
@@ -56,6 +58,7 @@ def _without_old_pods(steps: list[Step]) -> list[Step]:
 def fill_command(step: Step, platform: Platform, values: Mapping[str, object]) -> str | None:
     """A value that is not known, or not whole, shows as its name in capitals, for the reader to replace."""
     known = {**_USUAL_VALUES, **values, **_PLATFORM_VALUES[platform]}
+    known["flow"] = _LONG_TTL.sub(str(TRACE_TTL), str(known.get("flow", "")))
 
     def fill(placeholder: re.Match[str]) -> str:
         value = printable(str(known.get(placeholder[1], "")))

@@ -3,13 +3,11 @@
 from typing import NamedTuple
 
 from nodeagent.model.addresses import Address
+from nodeagent.model.topology import TRACE_TTL
 from nodeagent.trace.request import Protocol
 
 LOCAL_PORT = 65534
 SOURCE_PORT = 45001
-# A sound packet crosses at most three routers on one node. A trace follows every turn of a routing loop, and each turn
-# can double its cost: with the usual 64 it held ovs-vswitchd for 12 s.
-TTL = 6
 
 # OVS deals a group's buckets out in turn over the low bits of `dp_hash`, and takes 0 for no hash at all.
 _NONZERO_HASH = 1 << 16
@@ -33,7 +31,7 @@ class Packet(NamedTuple):
     destination_mac: bytes
     protocol: Protocol
     headers: Headers
-    ttl: int = TTL
+    ttl: int = TRACE_TTL
     metadata: tuple[tuple[str, int], ...] = ()  # a tunnel's, or a recirculation's
     tracked_as: Headers | None = None  # the connection's first packet, where NAT has changed this one since
     choice: int = 0  # which of a group's buckets takes it

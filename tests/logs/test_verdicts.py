@@ -121,7 +121,8 @@ def test_a_loop_is_counted_once_with_its_trace_and_its_suppressed_lines():
         "flow": FLOW,
     }
     assert (finding.since.timestamp(), finding.last_seen.timestamp()) == (NOW - 70, NOW - 10)
-    assert f"ovs-appctl ofproto/trace br-int '{FLOW}'" in [step.command for step in finding.next_steps]
+    short_lived = FLOW.replace("nw_ttl=64", "nw_ttl=6")  # or the step could stall OVS
+    assert f"ovs-appctl ofproto/trace br-int '{short_lived}'" in [step.command for step in finding.next_steps]
 
 
 def test_the_trace_of_a_resubmit_limit_is_not_taken_for_a_loop():
