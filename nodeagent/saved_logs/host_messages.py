@@ -30,6 +30,13 @@ def _killed(kind: str, reason: R, programs: str) -> Harm:
                 subject="program", writers=(KERNEL,))  # fmt: skip
 
 
+def _overflow(version: int, table: str) -> Harm:
+    pattern = rf"(?:{table}): [Nn]eighbou?r table overflow"
+    summary = f"The kernel dropped packets, because its table of IPv{version} neighbours was full"
+    return Harm(f"ipv{version}-neighbours-full", R.NeighbourTableFull, "", pattern, summary,
+                writers=(KERNEL,), evidence={"setting": f"net.ipv{version}.neigh.default"})  # fmt: skip
+
+
 # fmt: off
 _ENTRIES: tuple[Harm | Recovery, ...] = (
     # OVN's databases. OVS has the same tools, so these come first.
@@ -86,8 +93,8 @@ _ENTRIES: tuple[Harm | Recovery, ...] = (
          "The kernel's datapath dropped a packet that went through it too many times", writers=(KERNEL,)),
     Harm("conntrack-full", R.ConntrackFull, "", r"nf_conntrack: table full(?: in netns \d{1,10})?, dropping packet",
          "The kernel dropped packets, because its table of connections was full", writers=(KERNEL,)),
-    Harm("neighbour-table-full", R.NeighbourTableFull, "", r"[Nn]eighbou?r table overflow",
-         "The kernel dropped packets, because its table of neighbours was full", writers=(KERNEL,)),
+    _overflow(6, "ndisc_cache|ipv6"),
+    _overflow(4, "arp_cache|ipv4"),
     _killed("ovs-killed", R.OVSCrashed, "ovs-vswitchd|ovsdb-server|ovn-controller"),
     _killed("northd-killed", R.OVNNorthdDown, "ovn-northd"),
     _killed("ovnkube-killed", R.OVNKubeDown, "ovnkube"),

@@ -19,7 +19,7 @@ _SHOWN, _LONGEST_SHOWN = 3, 300
 _LONGEST_PREFIX = 400
 
 # Every line that has an error's level has one of these. OVS's format is read elsewhere.
-_OF_KERNEL = ("NETDEV WATCHDOG", "Link is Down", "hw csum failure", "Unit Hang", "BUG: ")
+_OF_KERNEL = ("NETDEV WATCHDOG", "Link is Down", "hw csum failure", "Unit Hang", "BUG: ", "table overflow")
 MARKS: tuple[re.Pattern[str] | str, ...] = (
     *(re.compile(r"E[01]\d{3} "), re.compile(r"F[01]\d{3} "), "ERR", "FATAL", "panic: ", "Failed with result"),
     *("rror: ", "=error", '"error"', "error]", "error>", "=fatal", '"fatal"', *_OF_KERNEL),

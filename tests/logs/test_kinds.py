@@ -169,3 +169,9 @@ def test_it_is_named_and_its_look_alike_is_not(tmp_path, name):
 def test_all_of_them_at_once_give_each_reason(tmp_path):
     verdict = judged(tmp_path, {f"{number}.log": case[1] for number, case in enumerate(CASES.values())})
     assert {finding.reason for finding in verdict.findings} == {case[0].split()[0] for case in CASES.values()}
+
+
+@pytest.mark.parametrize(("table", "version"), [("arp_cache", 4), ("ndisc_cache", 6)])
+def test_the_steps_name_the_setting_of_the_table_that_overflows(tmp_path, table, version):
+    [finding] = judged(tmp_path, journal("kernel", f"neighbour: {table}: neighbor table overflow!")).findings
+    assert f"sysctl net.ipv{version}.neigh.default.gc_thresh3" in finding.next_steps[0].command
