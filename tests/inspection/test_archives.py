@@ -420,6 +420,7 @@ def test_an_obfuscated_annotation_is_not_a_missing_one(must_gather, is_annotated
     write_list(
         must_gather / "namespaces/slow/core/pods.yaml", "Pod", [{"metadata": metadata, "spec": {"nodeName": "w0"}}]
     )
+    write_list(must_gather / "namespaces/slow/core/events.yaml", "Event", [])  # so it is not a tenant's missing network
     obfuscate(must_gather, "consistent")
     assert causes(must_gather)["w0"] == cause
 
