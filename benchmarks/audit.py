@@ -19,7 +19,7 @@ from ipaddress import ip_address, ip_network
 import msgspec
 from aiohttp import web
 
-from benchmarks.node.large_node import BALANCERS, _add_balancers
+from benchmarks.node.large_node import BALANCERS, add_balancers
 from benchmarks.node.main_threads import watch
 from benchmarks.node.measuring import resident_mib
 from lab.cluster import Lab
@@ -156,7 +156,7 @@ def workstation() -> None:
 def node() -> None:
     """Callers that heed no `Retry-After`, and ask for a new scan each time."""
     with Lab() as lab, ThreadPoolExecutor(CALLERS) as threads:
-        _add_balancers(lab.node)
+        add_balancers(lab.node)
         with lab.node.agent() as agent:
             agent.wait_until_informed()
             done, before, sizes = threading.Event(), resident_mib(agent.pid), []

@@ -29,7 +29,7 @@ def enlarge(node: Node) -> None:
     pods = [pod for pod in node.pods.all if not pod.wired]
     _add_acls(node, pods)
     peers = add_peers(node, PEERS - len(node.peers))
-    _add_balancers(node)
+    add_balancers(node)
     add_networks(node, NETWORKS, peers)  # last, as it makes every later change slow
     node.wait_until_healthy()
 
@@ -69,7 +69,7 @@ def _add_acls(node: Node, pods: Sequence[Pod]) -> None:
     transact(node, "nb", operations)
 
 
-def _add_balancers(node: Node) -> None:
+def add_balancers(node: Node) -> None:
     """As ovnkube does, they are in one group, which the node's switch and gateway router both have."""
     holders = ("Logical_Switch", node.name), ("Logical_Router", node.plan.gateway_router)
     node.ovn.nbctl(
