@@ -12,7 +12,7 @@ from nodeagent.model.addresses import (
     literal_address,
     router_of,
 )
-from nodeagent.model.report import Evidence
+from nodeagent.model.report import Evidence, Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import listed
 
@@ -33,7 +33,13 @@ def shared_dns_outage(snapshot: Snapshot) -> str | None:
 
 
 def some_dns_pod_is_cut_off(snapshot: Snapshot) -> bool:
-    return not _routers_of_backends(snapshot).isdisjoint(_silent_peers(snapshot))
+    return bool(about_cut_off_dns_pods(snapshot).peers)
+
+
+def about_cut_off_dns_pods(snapshot: Snapshot) -> Subject:
+    """The silent peers that they are on."""
+    silent = _silent_peers(snapshot)
+    return Subject(peers=frozenset(silent[router] for router in _routers_of_backends(snapshot) if router in silent))
 
 
 def dns_evidence(snapshot: Snapshot, target: str) -> Evidence:

@@ -1,6 +1,6 @@
 """The one table of which reason explains which: a cause that breaks a part explains the symptoms that need it."""
 
-from nodeagent.checks.dns_servers import some_dns_pod_is_cut_off
+from nodeagent.checks.dns_servers import about_cut_off_dns_pods, some_dns_pod_is_cut_off
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
 from nodeagent.checks.subjects import about_the_api, about_the_underlay
 from nodeagent.checks.traces import SYMPTOMS
@@ -178,7 +178,12 @@ EXCEPTIONS = (
     Rule(_POD_VIP, _DNS, where=c.only_pods_are_cut_off, any_packet=True),
     Rule(_POD_VIP, (R.OutsideUnreachable,), any_packet=True, where=c.api_answers_the_host),
     Rule((R.DefaultRouteMissing,), (R.OutsideUnreachable,)),
-    Rule((R.PeerTunnelDown,), (*_DNS, R.ClusterDNSDegraded), where=some_dns_pod_is_cut_off, any_packet=True),
+    Rule(
+        (R.PeerTunnelDown, R.PeerRouteStale),
+        (*_DNS, R.ClusterDNSDegraded),
+        where=some_dns_pod_is_cut_off,
+        about=about_cut_off_dns_pods,
+    ),
     # Traces. Whatever explains a probe also explains the drop of its packet.
     *(Rule(TRACED, (each,), c.stopped_the_probe_of(each), intended=True) for each in dict.fromkeys(SYMPTOMS.values())),
     Rule((R.ManagementPortSubnetMismatch,), (R.PacketDroppedByFlow,)),

@@ -48,7 +48,10 @@ RUNBOOKS = {
         ),
         (
             _delete_pod("Re-create the newer pod, which then gets another address."),
-            restart_ovnkube("If one port's pod is gone, restart ovnkube-node, which removes such ports as it starts."),
+            restart_ovnkube(
+                "Then restart ovnkube-node. It takes a deleted pod's address for free, and removes the SNAT that the "
+                "other pod still needs. The restart puts both right, and removes the port of a pod that is gone."
+            ),
         ),
         hop=None,
     ),

@@ -11,6 +11,7 @@ from nodeagent.ovn.audits.saved import Saved, audit_saved
 from nodeagent.ovn.audits.tally import MAX_DIFFERENCES
 from nodeagent.ovn.names import Names
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
+from tests.checks.test_canary import LOSSY_DNS, dns_backends
 from tests.made_up import (
     MP0,
     NOW,
@@ -244,6 +245,17 @@ def test_a_lost_route_explains_only_its_own_peers_silence():
     assert story(report(N8_SILENT, audited(gone(ROUTE, "cr n8"))))[1].endswith("< PeerRouteStale")
     assert "<" not in story(report(N8_SILENT, audited(gone(ROUTE, "cr n9"))))[1]
     assert "<" not in story(report(N8_SILENT, HAS_BLUE, audited(gone(ROUTE, "blue cr n8"))))[1]
+
+
+def test_a_lost_route_explains_the_queries_to_a_dns_pod_on_that_peer():
+    def dns(backend, *steps):
+        found = report(N8_SILENT, LOSSY_DNS, dns_backends(backend, "10.41.6.7:53"), *steps)
+        return next(each.explained_by for each in found.findings if each.reason == "ClusterDNSDegraded")
+
+    assert dns("10.41.9.7:53", audited(gone(ROUTE, "cr n8"))) == "PeerRouteStale"
+    assert dns("10.41.10.7:53", audited(gone(ROUTE, "cr n8"))) is None
+    assert dns("10.41.9.7:53", audited(gone(ROUTE, "cr n9"))) is None
+    assert dns("10.41.9.7:53", HAS_BLUE, audited(gone(ROUTE, "blue cr n8"))) is None
 
 
 def test_a_finding_is_bounded_and_counts_the_rest():
