@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from nodeagent.model.facts import Fact
+from nodeagent.model.facts.fact import current as current
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import SEVERITY_RANK, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -24,9 +25,9 @@ class NotTried(NotApplicable):
 
 def need(fact: Fact[T]) -> T:
     """The fact's value, if it is current."""
-    if fact.value is None or fact.problem is not None:
+    if (value := current(fact)) is None:
         raise CannotLook(why_not(fact))
-    return fact.value
+    return value
 
 
 def need_if_present(fact: Fact[T]) -> T:
@@ -34,11 +35,6 @@ def need_if_present(fact: Fact[T]) -> T:
     if fact.absent:
         raise NotApplicable(fact.problem)
     return need(fact)
-
-
-def current(fact: Fact[T]) -> T | None:
-    """The fact's value, for evidence that a check can do without."""
-    return fact.value if fact.problem is None else None
 
 
 def why_not(fact: Fact[T]) -> str:

@@ -11,9 +11,10 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from nodeagent.model.addresses import Network, literal_address, literal_network
+from nodeagent.model.addresses import Network, host_of, literal_address, literal_network
 from nodeagent.ovn import names
 from nodeagent.ovn.audits.frame import THE_DEFAULT_NETWORK, Reading, Untried, held, holder, select
+from nodeagent.ovn.audits.rows import NamedRouterPort
 from nodeagent.ovn.egress_ips import EgressNat, Reroute
 from nodeagent.ovn.names import Names
 from nodeagent.ovn.rows import Row, key
@@ -186,12 +187,6 @@ class _Port(Row, frozen=True):
     addresses: tuple[str, ...] = ()
 
 
-class _RouterPort(Row, frozen=True):
-    table = "Logical_Router_Port"
-    name: str = ""
-    networks: tuple[str, ...] = ()
-
-
 class _MachineRoute(Row, frozen=True):
     table = "Logical_Router_Static_Route"
     ip_prefix: str = ""
@@ -200,7 +195,7 @@ class _MachineRoute(Row, frozen=True):
 
 ROWS: tuple[type[Row], ...] = (
     *(_Switch, _Gateway, _ClusterRouter, _Group, _Balancer, _Variables),
-    *(_Port, _RouterPort, _MachineRoute, Reroute, EgressNat),
+    *(_Port, NamedRouterPort, _MachineRoute, Reroute, EgressNat),
 )
 
 
@@ -224,10 +219,6 @@ class _Tally:
     def _is_stray(self, host: str) -> bool:
         ip = None if host in self.taken else literal_address(host)
         return ip is not None and any(ip in subnet for subnet in self.subnets)
-
-
-def host_of(target: str) -> str:
-    return target.rpartition(":")[0].strip("[]")
 
 
 def scan(node: str) -> Reading[Scan]:
@@ -254,7 +245,7 @@ def scan(node: str) -> Reading[Scan]:
 
 
 def _empty_tally(own: Names, switch: _Switch) -> Reading[_Tally]:
-    inner = yield from select(_RouterPort, *named([own.router_port]))
+    inner = yield from select(NamedRouterPort, *named([own.router_port]))
     networks = [text for port in inner.values() for text in port.networks]
     ports = yield from held(_Port, switch.ports)
     taken = {word for port in ports.values() for entry in port.addresses for word in entry.split()[1:]}

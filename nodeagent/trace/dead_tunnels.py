@@ -2,6 +2,7 @@
 
 from nodeagent.model.addresses import address
 from nodeagent.model.facts import Fact, Tunnels, Value
+from nodeagent.model.facts.fact import current
 
 
 class DeadTunnel(Value, frozen=True):
@@ -14,11 +15,11 @@ class DeadTunnel(Value, frozen=True):
 
 def dead_tunnels(fact: Fact[Tunnels]) -> tuple[DeadTunnel, ...]:
     """Only a few peers are asked at a time."""
-    if fact.value is None or fact.problem is not None:
+    if (tunnels := current(fact)) is None:
         return ()
     dead = []
-    for family in sorted({4, 6} - set(fact.value.untried_families)):
-        asked = [peer for peer in fact.value.peers if address(peer.small.target).version == family]
+    for family in sorted({4, 6} - set(tunnels.untried_families)):
+        asked = [peer for peer in tunnels.peers if address(peer.small.target).version == family]
         silent = [peer for peer in asked if not peer.answers]
         if silent == asked and any(peer.ready or peer.answers_beneath for peer in silent):
             dead.append(DeadTunnel(family))

@@ -21,3 +21,8 @@ class Fact(Value, Generic[T], frozen=True):
     problem: str | None = None
     hint: str | None = None  # how to let the source look
     absent: bool = False  # the thing does not exist on this node, as opposed to being out of reach
+
+
+def current(fact: Fact[T]) -> T | None:
+    """Its value, unless that is only the last known one."""
+    return fact.value if fact.problem is None else None

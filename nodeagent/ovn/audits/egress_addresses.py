@@ -3,8 +3,9 @@
 from nodeagent.model import annotations
 from nodeagent.model.addresses import without_prefix
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.model.reasons import Reason
-from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, current, needed
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, needed
 
 
 @audit(facts=("node", "host_networks"))

@@ -19,7 +19,7 @@ from nodeagent.ovn.audits.frame import (
     holder,
     select,
 )
-from nodeagent.ovn.audits.rows import AddressedPort, RouterPort, SwitchWithPorts
+from nodeagent.ovn.audits.rows import AddressedPort, NamedRouterPort, SwitchWithPorts
 from nodeagent.ovn.egress_ips import EgressNat, Reroute
 from nodeagent.ovn.rows import Row, key
 from nodeagent.ovn.tables import Holder, Router, StaticRoute
@@ -37,10 +37,6 @@ class _Router(Holder, frozen=True):
 
 class _Port(AddressedPort, frozen=True):
     announces: str | None = key("options", "nat-addresses")
-
-
-class _RouterPort(RouterPort, frozen=True):
-    name: str = ""
 
 
 class _Route(Row, frozen=True):
@@ -74,7 +70,7 @@ class _Records(NamedTuple):
 
 
 @audit(
-    north=(_Router, Router, SwitchWithPorts, _Port, _RouterPort, _Route, Reroute, EgressNat),
+    north=(_Router, Router, SwitchWithPorts, _Port, NamedRouterPort, _Route, Reroute, EgressNat),
     on=lambda network: network.role == "primary",
 )
 def egress_ips(given: Given) -> Reading[Compared]:
@@ -115,7 +111,9 @@ def _read(
     switch_name = own.layer2_switch if is_layer_2 else own.switch
     inner, outer = (own.layer2_router_port, own.layer2_gateway_port) if is_layer_2 else (own.router_port, own.join_port)
     switch = yield from holder(SwitchWithPorts, switch_name, given.network)
-    networks = {port.name: port.networks for port in (yield from select(_RouterPort, *named([inner, outer]))).values()}
+    networks = {
+        port.name: port.networks for port in (yield from select(NamedRouterPort, *named([inner, outer]))).values()
+    }
     if switch is None or len(networks) < 2:
         raise Untried("its switch or its gateway router is missing, or of an unknown layout")
     owners: dict[Address, dict[str, str]] = {}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nodeagent.model.facts import Fact, Facts, OvnNetwork
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.ovn.names import DEFAULT_NETWORK, Names
 from nodeagent.ovn.rows import R, Row, reader
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND, Holder
@@ -87,14 +88,10 @@ def holder(row: type[H], name: str, network: OvnNetwork) -> Reading[H | None]:
     return next((each for each in found.values() if each.network == network.name), None)
 
 
-def current(fact: Fact[T]) -> T | None:
-    return fact.value if fact.problem is None else None
-
-
 def needed(fact: Fact[T], what: str) -> T:
-    if fact.value is None or fact.problem is not None:
+    if (value := current(fact)) is None:
         raise Untried(f"{what} is not known")
-    return fact.value
+    return value
 
 
 def columns(audits: Iterable[Audit], database: str) -> dict[str, set[str]]:

@@ -2,10 +2,11 @@
 
 from nodeagent.model import annotations
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import CLIPPED, listed
 from nodeagent.ovn import names
-from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, current, held, holder, needed, select
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, held, holder, needed, select
 from nodeagent.ovn.audits.primary_rows import Port
 from nodeagent.ovn.audits.rows import SwitchWithPorts
 from nodeagent.ovn.rows import Row, key

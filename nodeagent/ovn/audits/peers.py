@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from nodeagent.model.addresses import Network, literal_network
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed
 from nodeagent.ovn import names
-from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, current, held, holder, select
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, Untried, audit, held, holder, select
 from nodeagent.ovn.audits.rows import Binding, Route, RoutingRouter, addresses_of, bare, family, ports_of
 from nodeagent.ovn.northbound import is_subnet
 from nodeagent.ovn.tables import Chassis, Datapath, Encap

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from nodeagent.model.facts import INTEGRATION_BRIDGE, Interface, Pod
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import MAX_SUBJECTS
 from nodeagent.model.text import listed
 from nodeagent.ovn import names
-from nodeagent.ovn.audits.frame import Compared, Given, Reading, audit, current, held, holder, needed, select
+from nodeagent.ovn.audits.frame import Compared, Given, Reading, audit, held, holder, needed, select
 from nodeagent.ovn.audits.rows import Binding, PlacedChassis, bare, family, ports_of
 from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.ovn.rows import key

@@ -52,6 +52,10 @@ class RouterPort(Row, frozen=True):
     networks: tuple[str, ...] = ()
 
 
+class NamedRouterPort(RouterPort, frozen=True):
+    name: str = ""
+
+
 class Route(StaticRoute, frozen=True):
     nexthop: str = ""
     policy: str = ""

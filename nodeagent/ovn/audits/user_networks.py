@@ -8,6 +8,7 @@ from nodeagent.model import annotations
 from nodeagent.model.addresses import Address, address, interface_address, literal_address, network
 from nodeagent.model.facts import HostNetworks, NetworkPort, OvnNetwork
 from nodeagent.model.facts.audits import Difference
+from nodeagent.model.facts.fact import current
 from nodeagent.model.facts.user_networks import NETWORK_RULE_PRIORITY
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed
@@ -19,7 +20,6 @@ from nodeagent.ovn.audits.frame import (
     Reading,
     Untried,
     audit,
-    current,
     needed,
     select,
 )

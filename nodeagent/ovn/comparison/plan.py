@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from nodeagent.model.addresses import join_host_port, literal_address
+from nodeagent.model.addresses import host_of, join_host_port, literal_address
 from nodeagent.ovn.audits.rows import family
 from nodeagent.ovn.comparison.layout import HOST_MASQUERADE, LOCAL_MASQUERADE, Layout
-from nodeagent.ovn.scan import Flow, Place, Vip, host_of
+from nodeagent.ovn.scan import Flow, Place, Vip
 from nodeagent.ovn.services import Backends, Endpoint, EndpointSlice, Service, ServicePort, backends, right_choices
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from nodeagent.model.addresses import host_of
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed, printable
@@ -10,7 +11,7 @@ from nodeagent.ovn.comparison.catalogue import Catalogue
 from nodeagent.ovn.comparison.layout import Layout
 from nodeagent.ovn.comparison.plan import Plan
 from nodeagent.ovn.names import DEFAULT_NETWORK
-from nodeagent.ovn.scan import Balancer, Flow, Stray, Vip, host_of
+from nodeagent.ovn.scan import Balancer, Flow, Stray, Vip
 
 SETTLE = 15.0  # seconds that ovnkube gets to follow a change. It writes the bridge's flows again this often
 _PLACES = {"switch": "the node's switch", "router": "the gateway router"}

@@ -11,6 +11,7 @@ from nodeagent.canary import protocol
 from nodeagent.canary.targets import is_outside
 from nodeagent.model.addresses import split_host_port
 from nodeagent.model.facts import Canary, CanaryPod, Probe
+from nodeagent.model.facts.fact import current
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes import https
@@ -136,8 +137,8 @@ class CanarySource(Prober[Canary]):
         )
         if not canary.dns_fails:
             return canary
-        southbound = self.board.southbound.fact()
-        no_backends = bool(southbound.value and not southbound.problem and southbound.value.lacks_dns(canary.dns))
+        southbound = current(self.board.southbound.fact())
+        no_backends = bool(southbound and southbound.lacks_dns(canary.dns))
         return replace(canary, dns_had_no_backends=no_backends, dns_refused=all(each.refused for each in answer.dns))
 
 

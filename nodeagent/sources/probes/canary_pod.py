@@ -1,6 +1,7 @@
 """Which pod is this node's canary, by the API or, without it, by memory and Open vSwitch."""
 
 from nodeagent.model.facts import INTEGRATION_BRIDGE, CanaryPod, Interface, Pods
+from nodeagent.model.facts.fact import current
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet
@@ -45,12 +46,12 @@ def _among(pods: Pods, namespace: str) -> CanaryPod:
 
 def _still_plugged_in(canary: CanaryPod, board: Board) -> CanaryPod:
     """Addresses are reused, so by now a remembered one may be any pod's."""
-    switch = board.switch.fact()
+    switch = current(board.switch.fact())
     if not board.switch.settled:
         raise NotYet
-    if switch.value is None or switch.problem:
+    if switch is None:
         raise CannotProbe(f"neither the API nor Open vSwitch can confirm that {canary.key} still has its address")
-    if not any(_is_port_of(canary, interface) for interface in switch.value.interfaces):
+    if not any(_is_port_of(canary, interface) for interface in switch.interfaces):
         raise NoTarget(f"the canary {canary.key} has left Open vSwitch, and the API cannot name a new one")
     return canary
 
