@@ -79,8 +79,8 @@ class Collected(Archive, ABC):
 
     @property
     @abstractmethod
-    def is_recognised(self) -> bool:
-        """Whether it has more than the stray files that any folder may hold."""
+    def has_records(self) -> bool:
+        """Whether anything was read of it that tells of a node. Logs alone do not, and any folder may hold those."""
 
     @property
     @abstractmethod

@@ -36,21 +36,21 @@ class Contents:
 def read_contents(paths: Sequence[str], limits: Limits, on_progress: Callable[[Walk], None]) -> Contents:
     reading = _Reading(limits, on_progress)
     reading.read(paths)
-    recognised = [archive for archive in reading.archives.values() if archive.is_recognised]
+    usable = [archive for archive in reading.archives.values() if archive.has_records]
     damage = reading.walk.damage
     gathers = sorted(reading.gathers.values(), key=lambda gather: gather.time)
-    for archive in recognised:
+    for archive in usable:
         archive.is_obfuscated |= reading.marks.cover(archive.root)
     for location in filter(None, (locate(each.path) for each in damage)):
         if damaged := reading.archives.get((location.kind, location.root)):
             damaged.note_damage(location.name)
     return Contents(
-        [archive for archive in recognised if isinstance(archive, MustGather)],
-        [archive for archive in recognised if isinstance(archive, Sosreport)],
+        [archive for archive in usable if isinstance(archive, MustGather)],
+        [archive for archive in usable if isinstance(archive, Sosreport)],
         damage,
         reading.walk.damaged,
         may_lack_nodes=reading.walk.damaged > len(damage)
-        or any(_may_hold_nodes(each.path, recognised) for each in damage)
+        or any(_may_hold_nodes(each.path, usable) for each in damage)
         or any(gather.manifest is None for gather in gathers),
         gathers=gathers,
     )

@@ -167,7 +167,7 @@ class MustGather(Collected):
     # --- Once all is read
 
     @property
-    def is_recognised(self) -> bool:
+    def has_records(self) -> bool:
         return bool(self.node_names or self.databases or self._network_type)
 
     @cached_property

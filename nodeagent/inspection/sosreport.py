@@ -186,7 +186,7 @@ class Sosreport(Collected):
     # --- Once all is read
 
     @property
-    def is_recognised(self) -> bool:
+    def has_records(self) -> bool:
         return bool(self.host or self._links or self._routes or self._listings or self.times or self._sysctls)
 
     @property
