@@ -22,6 +22,10 @@ def reasons(report: Report) -> list[str]:
     return [finding["reason"] for finding in report["findings"]]
 
 
+def check(report: Report, name: str) -> dict[str, str]:
+    return next(each for each in report["checks"] if each["name"] == name)
+
+
 def unknown_checks(report: Report) -> list[str]:
     return [check["name"] for check in report["checks"] if check["status"] == "unknown"]
 

@@ -1,11 +1,13 @@
 """Keeps the suite off the machine's network, and shares labs between tests."""
 
 import os
+import ssl
 from contextlib import ExitStack
 
 import pytest
 
 from lab.cluster import Lab
+from lab.control_plane.pki import Authority
 from lab.isolate import outside_links
 from lab.kernel import IN_GUEST
 from lab.options import Options
@@ -86,3 +88,11 @@ def lab(labs):
 @pytest.fixture
 def node(lab):
     return lab.node
+
+
+@pytest.fixture(scope="session")
+def server_tls(tmp_path_factory):
+    pair = Authority(tmp_path_factory.mktemp("pki")).root
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pair.certificate, pair.key)
+    return context

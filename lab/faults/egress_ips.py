@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 
 from lab.faults.fault import POD_VIP, WITH_CANARY, Fault
+from lab.faults.pods import add_pod
 from lab.node import Node, logical
 from lab.node.logical import CLUSTER_ROUTER, Commands
 from lab.node.ovs import entries
@@ -53,19 +54,13 @@ def serve(node: Node, undo: ExitStack, pod: Pod, *, has_nat: bool = True) -> Non
         node.ovn.nbctl(*_row("NAT", plan.gateway_router, "nat", pod, columns))
 
 
-def _new_pod(node: Node, undo: ExitStack) -> Pod:
-    (pod,) = node.pods.add(app="egress", age=600)
-    undo.callback(node.pods.remove, [pod])
-    return pod
-
-
 def on_primary_nic(node: Node, undo: ExitStack) -> Pod:
-    serve(node, undo, pod := _new_pod(node, undo))
+    serve(node, undo, pod := add_pod(node, undo, app="egress", age=600))
     return pod
 
 
 def on_second_nic(node: Node, undo: ExitStack) -> Pod:
-    pod = _new_pod(node, undo)
+    pod = add_pod(node, undo, app="egress", age=600)
     reroute(node, undo, pod, node.plan.subnets[0][2])
     node.ip(f"link add {SECOND_NIC} type veth peer name {SECOND_NIC}-far", f"link set {SECOND_NIC} up")
     undo.callback(node.ip, f"link delete {SECOND_NIC}")

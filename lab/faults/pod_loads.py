@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from lab.control_plane import objects
 from lab.faults.fault import Fault
+from lab.faults.pods import add_stuck
 from lab.node import Node
 from lab.node.pod import Pod, timestamp
 
@@ -13,8 +14,7 @@ _WAITS_FOR_VOLUME = {"type": "Warning", "reason": "FailedMount", "message": "Una
 
 def add_pod_with_many_events(node: Node, undo: ExitStack, number: int = 1500) -> Pod:
     """It waits for a volume, which is no fault of the network. Its Events are listed before any other pod's."""
-    (pod,) = node.pods.add_stuck(annotated=True)
-    undo.callback(node.pods.remove, [pod])
+    pod = add_stuck(node, undo, annotated=True)
     events = f"/api/v1/namespaces/{pod.namespace}/events"
     undo.callback(node.api.delete, f"{events}?fieldSelector=involvedObject.uid={pod.uid}")
     _post_volume_events(node, pod, number)
@@ -25,8 +25,7 @@ def add_pods_in_many_namespaces(node: Node, undo: ExitStack, number: int = 9) ->
     """Each waits for a volume, and has waited longer than the lab's other stuck pods."""
     for namespace in (f"crowd-{index}" for index in range(number)):
         objects.ensure_namespace(node.api, namespace)
-        (pod,) = node.pods.add_stuck(annotated=True, age=900, namespace=namespace)
-        undo.callback(node.pods.remove, [pod])
+        pod = add_stuck(node, undo, annotated=True, age=900, namespace=namespace)
         _post_volume_events(node, pod, 1)
 
 
@@ -59,8 +58,7 @@ def leak_ports(node: Node, undo: ExitStack, ports: int = 150, veths: int = 100) 
 
 def fail_second_network(node: Node, undo: ExitStack) -> Pod:
     """Its port on the default network is bound, as it is while Multus goes on to the next."""
-    (pod,) = node.pods.add_stuck(annotated=True)
-    undo.callback(node.pods.remove, [pod])
+    pod = add_stuck(node, undo, annotated=True)
     node.pods.wire([pod])
     node.pods.post_sandbox_event(
         pod,

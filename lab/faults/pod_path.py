@@ -7,6 +7,7 @@ from lab import dns
 from lab.addresses import Address, Network
 from lab.faults.fault import DNS, POD_VIP, VIP, WITH_CANARY, Fault
 from lab.faults.firewall import add_rules, filter_input
+from lab.faults.pods import add_pod
 from lab.node import Node, local_gateway, logical, policies
 from lab.node.pod import Pod
 from lab.node.residents import DNS_PORT
@@ -78,8 +79,7 @@ def isolate_canary(node: Node, undo: ExitStack) -> Pod:
 
 
 def isolate_other_namespace(node: Node, undo: ExitStack) -> Pod:
-    (pod,) = node.pods.add()
-    undo.callback(node.pods.remove, [pod])
+    pod = add_pod(node, undo)
     _apply(node, undo, policies.Policy("no-egress", pod, "Egress"))
     _apply(node, undo, policies.Policy("no-ingress", pod, "Ingress"))
     return pod

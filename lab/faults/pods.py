@@ -1,6 +1,7 @@
 """Pods that do not get their network. Their Events and ovnkube's log lines are scripted."""
 
 from contextlib import ExitStack
+from typing import Any
 
 from lab.faults.fault import Fault
 from lab.faults.firewall import filter_input
@@ -40,9 +41,7 @@ def leave_port_unbound(node: Node, undo: ExitStack) -> Pod:
 
 
 def add_outside_subnet(node: Node, undo: ExitStack) -> Pod:
-    (pod,) = node.pods.add(plan=node.plan.after_recreation())
-    undo.callback(node.pods.remove, [pod])
-    return pod
+    return add_pod(node, undo, plan=node.plan.after_recreation())
 
 
 def silence_check_target(node: Node, undo: ExitStack) -> Pod:
@@ -52,8 +51,7 @@ def silence_check_target(node: Node, undo: ExitStack) -> Pod:
 
 def duplicate_interface_id(node: Node, undo: ExitStack) -> Pod:
     """As when the port of a pod's earlier sandbox is left behind."""
-    (pod,) = node.pods.add()
-    undo.callback(node.pods.remove, [pod])
+    pod = add_pod(node, undo)
     leftover = f"{pod.interface[:-3]}old"
     node.ip(f"link add name {leftover} type veth", f"link set dev {leftover} up")
     undo.callback(node.ip, f"link delete dev {leftover}")
@@ -73,8 +71,14 @@ def churn(node: Node, undo: ExitStack) -> None:
     keep_provoking(undo, replace_pods, pause=0)
 
 
-def add_stuck(node: Node, undo: ExitStack, annotated: bool) -> Pod:
-    (pod,) = node.pods.add_stuck(annotated=annotated)
+def add_pod(node: Node, undo: ExitStack, **options: Any) -> Pod:
+    (pod,) = node.pods.add(**options)
+    undo.callback(node.pods.remove, [pod])
+    return pod
+
+
+def add_stuck(node: Node, undo: ExitStack, **options: Any) -> Pod:
+    (pod,) = node.pods.add_stuck(**options)
     undo.callback(node.pods.remove, [pod])
     return pod
 

@@ -3,20 +3,15 @@
 from contextlib import ExitStack
 
 from lab.faults.fault import LOCAL_POD, VIP, WITH_PEERS, Fault
+from lab.faults.pods import add_pod
 from lab.node import Node, transit
 from lab.node.logical import CLUSTER_ROUTER
 from lab.node.pod import Pod
 from lab.node.pods import port_commands
 
 
-def _new_pod(node: Node, undo: ExitStack) -> Pod:
-    (pod,) = node.pods.add(age=600)
-    undo.callback(node.pods.remove, [pod])
-    return pod
-
-
 def unbind_port(node: Node, undo: ExitStack) -> Pod:
-    pod = _new_pod(node, undo)
+    pod = add_pod(node, undo, age=600)
     node.ovn.nbctl(["set", "Logical_Switch_Port", pod.logical_port, "options:requested-chassis=another"])
     return pod
 
@@ -30,7 +25,7 @@ def unplug_check_target(node: Node, undo: ExitStack) -> Pod:
 
 def keep_dead_pods_port(node: Node, undo: ExitStack) -> Pod:
     """ovn-nbctl's own command for addresses would refuse."""
-    pod, port = _new_pod(node, undo), "default_long-gone"
+    pod, port = add_pod(node, undo, age=600), "default_long-gone"
     addresses = f'addresses="{pod.mac} {pod.addresses[0]}"'
     node.ovn.nbctl(["lsp-add", node.name, port], ["set", "Logical_Switch_Port", port, addresses])
     undo.callback(node.ovn.nbctl, ["lsp-del", port])

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lab.agent import Agent, reasons
+from lab.agent import Agent, check, reasons
 from lab.control_plane.pki import Authority
 from lab.faults import inject
 from lab.host import Host
@@ -21,10 +21,6 @@ STATE = "/var/lib/nodeagent/state.json"
 
 def is_ok(report):
     return report["status"] == "ok"
-
-
-def check(report, name):
-    return next(check for check in report["checks"] if check["name"] == name)
 
 
 def test_sigterm_ends_it_cleanly_and_memory_stays_small(node):

@@ -2,7 +2,6 @@
 
 import json
 import socket
-import ssl
 import subprocess
 import sys
 import threading
@@ -11,7 +10,6 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from lab.control_plane.pki import Authority
 from lab.host import Host
 from lab.waiting import wait_until
 from nodeagent.canary import protocol
@@ -108,17 +106,9 @@ class PodWithCanary:
         return wait_until(lambda: (got := self.ask(**question))["round"] > now and got, "a new round", interval=0.2)
 
 
-@pytest.fixture(scope="session")
-def api_tls(tmp_path_factory):
-    pair = Authority(tmp_path_factory.mktemp("pki")).root
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pair.certificate, pair.key)
-    return context
-
-
 @pytest.fixture
-def pod(api_tls):
+def pod(server_tls):
     with ExitStack() as stack:
         host = Host("canary")
         stack.callback(host.close)
-        yield PodWithCanary(host, api_tls, stack)
+        yield PodWithCanary(host, server_tls, stack)

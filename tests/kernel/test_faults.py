@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lab.agent import reasons
+from lab.agent import check, reasons
 from lab.archives.sosreport import write_sosreport
 from lab.faults import FAULTS, inject
 from lab.node.ovnkube import NetworkPod, crash_looping, running
@@ -77,17 +77,13 @@ def test_ipsec_is_healthy_until_its_pod_fails(lab, agent):
     try:
         with inject(lab.node, "ipsec-on"):
             pod.report(running())
-            agent.wait_for(lambda report: {"name": "ipsec", "status": "ok"}.items() <= _check(report, "ipsec").items())
+            agent.wait_for(lambda report: {"name": "ipsec", "status": "ok"}.items() <= check(report, "ipsec").items())
             agent.wait_until_informed()
             pod.report(crash_looping())
             report = agent.wait_for(lambda report: causes(report) == ("IPsecFailing",))
-            assert (report["status"], _check(report, "tunnels")["status"]) == ("warning", "ok")
+            assert (report["status"], check(report, "tunnels")["status"]) == ("warning", "ok")
     finally:
         pod.delete()
-
-
-def _check(report, name):
-    return next(check for check in report["checks"] if check["name"] == name)
 
 
 def test_a_table_full_of_connections_is_critical_and_not_ovnkubes_fault(lab, agent):
@@ -95,7 +91,7 @@ def test_a_table_full_of_connections_is_critical_and_not_ovnkubes_fault(lab, age
         named(agent, "conntrack-full-of-tcp", "critical")
         agent.wait_for(lambda report: ("host", "ConntrackFull") in broken_hops(report))
         # Its health port takes no connection, just as the agent's would for a liveness probe.
-        assert "OVNKubeDown" not in reasons(agent.wait_for(lambda report: _check(report, "ovnkube")["status"] != "ok"))
+        assert "OVNKubeDown" not in reasons(agent.wait_for(lambda report: check(report, "ovnkube")["status"] != "ok"))
 
 
 def test_a_table_full_of_unanswered_udp_is_a_warning(lab, agent):
@@ -112,7 +108,7 @@ def test_a_full_neighbour_table(lab, agent):
 
 def test_filtered_pings_are_no_fault(lab, agent):
     with inject(lab.node, "pings-filtered"):
-        agent.wait_for(lambda report: "drops pings" in _check(report, "router")["detail"])
+        agent.wait_for(lambda report: "drops pings" in check(report, "router")["detail"])
         report = agent.wait_for_next_look()
         print(agent.get("/diagnose").text)
         assert (report["status"], causes(report)) == ("ok", ())
@@ -120,14 +116,14 @@ def test_filtered_pings_are_no_fault(lab, agent):
 
 def test_a_bond_that_loses_a_member(lab, agent, tmp_path):
     with inject(lab.node, "uplink-bonded"):
-        agent.wait_for(lambda report: report["status"] == "ok" and _check(report, "uplink_bond")["status"] == "ok")
+        agent.wait_for(lambda report: report["status"] == "ok" and check(report, "uplink_bond")["status"] == "ok")
         with inject(lab.node, "bond-member-lost"):
             assert (
                 finding(named(agent, "bond-member-lost", "warning"), "UplinkDegraded")["evidence"]["member"] == "eth1"
             )
             with inject(lab.node, "geneve-device-down"):
                 assert {"UplinkDegraded", "TunnelDeviceDown"} <= set(reasons_in_a_sosreport(lab.node, tmp_path))
-        agent.wait_for(lambda report: report["status"] == "ok" and _check(report, "uplink_bond")["status"] == "ok")
+        agent.wait_for(lambda report: report["status"] == "ok" and check(report, "uplink_bond")["status"] == "ok")
 
 
 def test_a_restart_of_ovs_leaves_no_lost_upcalls(lab, agent):
@@ -141,5 +137,5 @@ def test_a_restart_of_ovs_leaves_no_lost_upcalls(lab, agent):
         lab.node.run("ping", "-qc150", "-l150", "-W1", router, check=False)
         wait_until(lambda: lost() >= before + 100, "the kernel to count lost upcalls")
         agent.wait_for(lambda report: causes(report) == ("OVSDown",))
-    agent.wait_for(lambda report: "lost since" in _check(report, "upcalls")["detail"])
+    agent.wait_for(lambda report: "lost since" in check(report, "upcalls")["detail"])
     assert "OVSUpcallsLost" not in agent.output

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lab.agent import reasons
+from lab.agent import check, reasons
 from lab.control_plane import API_URL
 from lab.faults import inject, ovnkube, pod_loads
 from lab.node.ovnkube import HealthPort, NetworkPod, running, waiting
@@ -52,10 +52,6 @@ def confined(lab):
 
 def diagnosis(node, *options):
     return json.loads(node.diagnose("-o", "json", *options).stdout)
-
-
-def check(report, name):
-    return next(check for check in report["checks"] if check["name"] == name)
 
 
 @pytest.mark.parametrize("name", ovnkube.FAULTS)

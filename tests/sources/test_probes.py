@@ -5,7 +5,6 @@ import itertools
 import random
 import select
 import socket
-import ssl
 import struct
 import subprocess
 from contextlib import closing
@@ -16,7 +15,6 @@ import pytest
 from msgspec.structs import replace
 
 from lab import programs
-from lab.control_plane.pki import Authority
 from lab.host import Host
 from nodeagent.model import facts as f
 from nodeagent.model.addresses import split_host_port
@@ -39,16 +37,8 @@ async def by_loopback(address):
     return "lo"
 
 
-@pytest.fixture(scope="module")
-def tls(tmp_path_factory):
-    pair = Authority(tmp_path_factory.mktemp("pki")).root
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(pair.certificate, pair.key)
-    return context
-
-
 @pytest.fixture
-async def serve(tls):
+async def serve(server_tls):
     """Starts a server that gives the answers in turn, the last for good. None is silence."""
     servers = []
 
@@ -63,7 +53,7 @@ async def serve(tls):
                 await reader.read()
             writer.close()
 
-        servers.append(await asyncio.start_server(answer, host, 0, ssl=tls if secure else None))
+        servers.append(await asyncio.start_server(answer, host, 0, ssl=server_tls if secure else None))
         port = servers[-1].sockets[0].getsockname()[1]
         return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
