@@ -22,7 +22,7 @@ def reasons(report: Report) -> list[str]:
     return [finding["reason"] for finding in report["findings"]]
 
 
-def check(report: Report, name: str) -> dict[str, str]:
+def check(report: Report, name: str) -> Any:
     return next(each for each in report["checks"] if each["name"] == name)
 
 

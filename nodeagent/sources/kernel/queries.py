@@ -20,7 +20,7 @@ from nodeagent.own_troubles import lacks_descriptors
 from nodeagent.sources.kernel.reading import Reading, Wanted
 from nodeagent.sources.kernel.sieve import Sieve
 
-ANYWHERE = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
+_ANYWHERE = {socket.AF_INET: "0.0.0.0", socket.AF_INET6: "::"}
 _IFF_UP, _IFF_LOWER_UP = 0x1, 0x10000
 IFA_F_DADFAILED = 0x8
 RTN_UNICAST, _RTN_LOCAL = 1, 2
@@ -71,9 +71,11 @@ def dump(netlink: Any, request: Any, keeps: Keeps, **selection: int) -> list[Any
         netlink.marshal.keeps = None
 
 
-def destination_of(route: Any) -> str | None:
-    """None for a link-local one."""
-    destination = f"{route.get('dst') or ANYWHERE[route['family']]}/{route['dst_len']}"
+def destination_of(route: Any, family: socket.AddressFamily) -> str | None:
+    """None for a link-local one, and for another family's: a kernel that lacks one answers with all that it has."""
+    if route["family"] != family:
+        return None
+    destination = f"{route.get('dst') or _ANYWHERE[family]}/{route['dst_len']}"
     return None if destination.startswith("fe80:") else destination
 
 
@@ -138,7 +140,7 @@ class NetlinkReading(Reading):
         listed = {
             f"{entry.get('local') or entry.get('address')}/{entry['prefixlen']}": entry["flags"] & IFA_F_DADFAILED
             for entry in entries
-            if entry["family"] in ANYWHERE and not entry.get("address").startswith("fe80:")
+            if entry["family"] in _ANYWHERE and not entry.get("address").startswith("fe80:")
         }
         self.indexes[name] = index
         return Link(
@@ -152,10 +154,10 @@ class NetlinkReading(Reading):
         )
 
     def routes_through(self, name: str) -> Iterator[Route]:
-        for family in ANYWHERE:
+        for family in _ANYWHERE:
             routes = self._dump(name, self._netlink.route, family=family, oif=self.indexes[name], type=RTN_UNICAST)
             for message in routes:
-                if destination := destination_of(message):
+                if destination := destination_of(message, family):
                     metrics = message.get("metrics")
                     mtu = metrics.get("mtu") if metrics else None
                     yield Route(destination, name, message.get("gateway"), message.get("table"), mtu)

@@ -134,7 +134,7 @@ class _Reading(TableReading):
         return [
             Route(destination, _name_of(each.get("oif")), each.get("gateway"), table)
             for each in messages
-            if each["family"] == _FAMILIES[version] and (destination := destination_of(each))
+            if (destination := destination_of(each, _FAMILIES[version]))
         ]
 
     def usable(self, addresses: tuple[Address, ...]) -> dict[Address, bool]:

@@ -69,7 +69,7 @@ class AuditedDatabase:
             return False
         self.close()
         problem: OSError = FileNotFoundError("it has no socket")
-        for path in (path for each in self._place.folders(settings) for path in sockets.find(each, self._place.name)):
+        for path in self._place.paths(settings):
             try:
                 self._connection = Connection(path, lambda: None)
             except OSError as error:

@@ -121,9 +121,8 @@ class Scanner:
         return gateway.bridge
 
     async def _dump(self, bridge: str) -> str:
-        place = sockets.VSWITCHD
         with suppress(OSError, Closed, Refused):
-            for path in (path for each in place.folders(self._settings) for path in sockets.find(each, place.name)):
+            for path in sockets.VSWITCHD.paths(self._settings):
                 try:
                     with closing(Connection(path, lambda: None, _MAX_DUMP)) as connection:
                         async with asyncio.timeout(self._patience):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -41,6 +41,10 @@ class Place(NamedTuple):
     option: str
     name: str  # a pattern
     siblings: str  # sockets that show that this one should be there too
+
+    def paths(self, settings: Settings) -> Iterator[Path]:
+        """In the order in which to try them. Raises OSError as `find` does."""
+        return (path for folder in self.folders(settings) for path in find(folder, self.name))
 
 
 VSWITCHD = Place(ovs_folders, "--ovs-run-dir", _VSWITCHD, _SWITCH_DATABASE)

@@ -112,12 +112,11 @@ class _Daemon:
 
     def _connect(self) -> Connection:
         problem = OSError(f"it has no socket in the usual places. If it is elsewhere, give {self._place.option}")
-        for folder in self._place.folders(self._settings):
-            for path in sockets.find(folder, self._place.name):
-                try:
-                    return Connection(path, lambda: None, MAX_ANSWER)
-                except (ConnectionRefusedError, FileNotFoundError):
-                    problem = OSError("it is not running")
+        for path in self._place.paths(self._settings):
+            try:
+                return Connection(path, lambda: None, MAX_ANSWER)
+            except (ConnectionRefusedError, FileNotFoundError):
+                problem = OSError("it is not running")
         raise problem
 
 
