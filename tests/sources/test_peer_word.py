@@ -15,6 +15,7 @@ from nodeagent.render.metrics import MetricsPage
 from nodeagent.settings import Settings
 from nodeagent.sources.peers.handshakes import Handshakes
 from nodeagent.sources.peers.word import MAX_PAGE, Inquiry, ask_agent, read_word
+from tests.checks.test_audits import ROUTE, audited, gone
 from tests.checks.test_network import blocked, connected, lossy, no_tcp, peers, saying, sound
 from tests.made_up import API_DARK, made
 
@@ -32,6 +33,7 @@ def page(*steps):
         ([peers(connected(8), no_tcp(9))], SOUND),
         ([peers(blocked(8), blocked(9))], PeerWord(True, "TunnelsUnreachable")),
         ([peers(lossy(8), lossy(9))], PeerWord(True, "PacketLoss")),
+        ([audited(gone(ROUTE, "cr n8")), peers(blocked(8), sound(9))], PeerWord(True, "PeerRouteStale")),
         ([peers(saying(blocked(8)), sound(9))], SOUND),
         ([API_DARK, peers(sound(8))], SOUND),
     ],

@@ -14,6 +14,7 @@ MAX_PAGE = 256 << 10  # an agent's is about 40 KiB
 LONGEST_WAIT = 120.0  # which rides out a reboot
 INTERVALS_TO_WAIT = 24
 INTERVALS_BETWEEN_QUESTIONS = 6
+_WARNINGS_THAT_BREAK_TUNNELS = (Reason.PacketLoss.encode(), Reason.PeerRouteStale.encode())
 
 
 class Inquiry:
@@ -74,8 +75,8 @@ def read_word(name: str, page: bytes) -> PeerWord:
         return PeerWord()
     reason = rb'reason="([A-Za-z0-9]{1,64})"'
     own = set(series(b"finding", reason + b',scope="node"')).intersection(series(b"finding_is_cause", reason))
-    # Loss on all its paths is never more than a warning. A split can itself cut a node off from cluster DNS.
-    grave = {*series(b"finding_severity", reason, 2), Reason.PacketLoss.encode()}
+    # A split can itself cut a node off from cluster DNS.
+    grave = {*series(b"finding_severity", reason, 2), *_WARNINGS_THAT_BREAK_TUNNELS}
     causes = (own & grave) - {Reason.ClusterDNSUnreachable.encode()}
     passes_tcp = series(b"probe_success", rb'probe="tunnel_tcp",target="ipv[46]"')
     misses_tcp = series(b"peer_unreachable", rb'path="tcp",peer="[^"\n]{1,253}"')
