@@ -64,7 +64,7 @@ class SwitchView(View[Switch]):
                     ip_addresses=row.ip_addresses,
                     network=row.network,
                     nad=row.nad,
-                    is_down=row.admin_state == "down",
+                    is_down=row.admin_state == "down" and row.type != "internal" and bool(row.logical_port),
                 )
 
 

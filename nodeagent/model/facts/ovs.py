@@ -39,7 +39,7 @@ class Interface(Value, frozen=True, gc=False):
     # A pod's network, and its NetworkAttachmentDefinition. None where ovnkube names none, as on the default network.
     network: str | None = None
     nad: str | None = None
-    is_down: bool = False  # set so on the host. A pod that sets its own end down only takes the carrier away
+    is_down: bool = False  # a pod's, at the host's end. A database file does not keep it
 
 
 class Switch(Value, frozen=True, cache_hash=True):
