@@ -56,7 +56,7 @@ RUNBOOKS = {
             _RECREATE,
             restart_ovnkube(
                 "If the new one fails too and no firewall rule of yours is to blame, restart ovnkube-node, which "
-                "writes the node's routes and NAT rules again (untested)."
+                "writes the node's routes and NAT rules again."
             ),
         ),
         hop=Place.VIP_FROM_PODS,
@@ -112,8 +112,7 @@ RUNBOOKS = {
             Step("If every node has it, repair the DNS pods or their configuration. Their logs say what is wrong."),
             _RECREATE_DNS_POD,
             restart_ovnkube(
-                "If `backends` has an address that no DNS pod has, OVN's load balancer is stale. Restart "
-                "ovnkube-node (untested)."
+                "If `backends` has an address that no DNS pod has, OVN's load balancer is stale. Restart ovnkube-node."
             ),
         ),
         hop=Place.DNS,

@@ -13,7 +13,7 @@ LIST_OLD_PODS = on_cluster(
 )
 DELETE_OLD_PODS = on_cluster(
     "Delete those pods before you restart ovnkube-node, or it crash-loops until they are gone. If they stay "
-    "Terminating because ovnkube is down, add --force (untested).",
+    "Terminating because ovnkube is down, add --force.",
     "xargs -r -L1 -P20 {kubectl} delete pod --timeout=90s -n < old-pods.txt",
     disruptive=True,
 )
@@ -21,9 +21,9 @@ AWAIT_CURRENT_NODE = Step(
     "The agent cannot confirm the Node's subnet, so it cannot tell which addresses are the old ones. Diagnose again "
     "once it can read the Node, before you delete a pod or restart ovnkube-node."
 )
-FAILED_WITH_NETWORKS = Step(
-    "This node has user-defined networks. In the one test with such networks the next steps did not work: ovnkube "
-    "hung at its start, each deletion timed out, and neither --force nor another restart helped. No remedy is known. "
-    "Keep new pods off this node, and save a must-gather for a support case before you go on."
+HARDER_WITH_NETWORKS = Step(
+    "This node has user-defined networks, so ovnkube hangs at its start, and the deletion needs --force. With a layer "
+    "2 network, ovnkube then fails once more, and comes up at its next start. These steps worked in one test, and did "
+    "not work in another: first keep new pods off this node, and save a must-gather."
 )
 OLD_PODS_STEPS = (LIST_OLD_PODS, DELETE_OLD_PODS)

@@ -10,7 +10,7 @@ from nodeagent.model.topology import TRACE_TTL
 from nodeagent.runbooks.old_addresses import (
     AWAIT_CURRENT_NODE,
     DELETE_OLD_PODS,
-    FAILED_WITH_NETWORKS,
+    HARDER_WITH_NETWORKS,
     LIST_OLD_PODS,
     OLD_PODS_STEPS,
 )
@@ -37,7 +37,7 @@ def next_steps(runbook: Runbook, platform: Platform, values: Mapping[str, object
     elif "old_router" in values:
         steps = _old_pods_first(steps) if values["old_router"] else _without_old_pods(steps)
     if values.get("has_user_defined_networks") and DELETE_OLD_PODS in steps:
-        steps.insert(steps.index(DELETE_OLD_PODS), FAILED_WITH_NETWORKS)
+        steps.insert(steps.index(DELETE_OLD_PODS), HARDER_WITH_NETWORKS)
     return tuple(
         NextStep(step.text, fill_command(step, platform, values), step.where, step.disruptive) for step in steps
     )

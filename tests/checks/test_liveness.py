@@ -69,7 +69,7 @@ def test_a_start_that_got_past_an_old_address_does_not_hang():
         (annotated(node_subnets='{"default":["10.41.6.0/23"]}'), False),
     ],
 )
-def test_the_steps_for_old_addresses_say_that_they_failed_with_user_defined_networks(networks, warns):
+def test_the_steps_for_old_addresses_warn_of_user_defined_networks(networks, warns):
     assert any("did not work" in step.text for step in report(STRAY, networks).findings[0].next_steps) == warns
 
 
