@@ -18,8 +18,11 @@ from nodeagent.ovn.names import DEFAULT_NETWORK
 
 def outside_the_cluster(snapshot: Snapshot, subnet: Network) -> Observation | None:
     """The routes alone cannot tell: the cluster may have a further range, whose route is lost."""
-    ranges, translated = routed_ranges(snapshot, subnet), _translated_ranges(snapshot, subnet)
-    if not ranges or any(covers(each, subnet) for each in (*ranges, *translated)):
+    ranges = routed_ranges(snapshot, subnet)
+    if not ranges or any(covers(each, subnet) for each in ranges):
+        return None
+    translated = _translated_ranges(snapshot, subnet)  # only now, as there may be a row for each pod
+    if any(covers(each, subnet) for each in translated):
         return None
     if not (translated or _serves_present_subnet(snapshot, ranges) or _ovn_has_no_way_back(snapshot)):
         return None
