@@ -8,6 +8,7 @@ from pathlib import Path
 import nodeagent
 from benchmarks.node import footprint, load, log_flood, reaction
 from benchmarks.node.measuring import Figure
+from lab.addresses import MP0
 from lab.cluster import Lab
 from lab.faults import FAULTS
 
@@ -37,6 +38,8 @@ def _measure(name: str) -> Iterator[Figure]:
         return
     with Lab(canary=True) as lab:
         footprint.add_pods(lab.node, footprint.USUAL_PODS)
+        # Or mp0 sends an IPv6 multicast when it comes up, and flooding that to so many patch ports is too much for OVS.
+        lab.node.sysctl({f"ipv6/conf/{MP0}/disable_ipv6": 1})
         yield from _ON_ONE_NODE[name](lab)
 
 

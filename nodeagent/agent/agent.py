@@ -27,6 +27,9 @@ FRESH_AT_MOST_EVERY = 1.0
 SAVE_AT_MOST_EVERY = 1.0
 # In a storm of changes, assessing takes at most a fifth of the time.
 _REST_FACTOR, _LEAST_REST = 4, 0.01
+# A healthy node on which no fact has changed for this many beats is assessed only at each third, or at the next change.
+# The sources keep their beat. Only what time alone brings about, such as a pod's grace ending, is two beats late.
+QUIET_AFTER, BEATS_WHILE_QUIET = 6, 3
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +51,13 @@ class Agent:
         self._assessed_at = time.monotonic()
         self._fresh: asyncio.Task[Assessment] | None = None
         self._fresh_began = 0.0
-        for slot in self._observer.board.slots.values():
+        self._quiet_beats = 0
+        board = self._observer.board
+        for slot in board.slots.values():
             slot.on_change(self._changed.set)
+            # Heartbeats change these twice a minute: the API's bookmarks, and ovnkube's own.
+            if slot not in (board.api_revision, board.northbound_database, board.southbound_database):
+                slot.on_change(self._end_quiet)
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -93,6 +101,10 @@ class Agent:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
+            self._quiet_beats += 1
+            if not self._changed.is_set() and self._quiet_beats > QUIET_AFTER and self._quiet_beats % BEATS_WHILE_QUIET:
+                self._assessed_at = time.monotonic()  # the last assessment stands
+                continue
             began, standing = time.thread_time(), self._observer.memory.standing
             has_changed = self._assess().memory.standing.keys() != standing.keys()
             must_look = has_changed and self._fresh and self._fresh.done()
@@ -102,11 +114,16 @@ class Agent:
                     if source.woken_by_findings:
                         source.wake()
 
+    def _end_quiet(self) -> None:
+        self._quiet_beats = 0
+
     def _assess(self) -> Assessment:
         self._changed.clear()
         history = self._observer.memory.history
         assessment = self.latest = self._observer.assess()
         self._assessed_at = time.monotonic()
+        if assessment.report.findings or assessment.report.status != "ok":
+            self._end_quiet()
         if assessment.memory.history is not history:
             known = set(map(id, history))
             for entry in assessment.memory.history:

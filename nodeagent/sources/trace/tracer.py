@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import closing
 
-from nodeagent.model.facts import OVSDB_SERVER, VSWITCHD, Trace
+from nodeagent.model.facts import OVSDB_SERVER, VSWITCHD, Switch, Trace
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
 from nodeagent.sources.trace.daemons import Resting, Vswitchd
@@ -14,7 +14,7 @@ from nodeagent.trace import telling
 from nodeagent.trace.dead_tunnels import DeadTunnel, dead_tunnels
 from nodeagent.trace.reader import Unreadable
 from nodeagent.trace.request import Request
-from nodeagent.trace.wiring import CannotTrace, Wiring
+from nodeagent.trace.wiring import CannotTrace, Port, Wiring
 
 DEADLINE = 15.0
 
@@ -27,11 +27,13 @@ class Tracer:
         self._board = board
         self._gate = Gate()
         self._stages: Stages = {}
+        # Reading each pod's port is most of a trace's cost, so the slow beat keeps them for as long as all is well.
+        self._last_ports: tuple[Switch | None, list[Port]] | None = None
 
     async def trace(self, request: Request, party: Party = "callers", *, keeping: float = 0.0) -> Trace:
         """Raises InputError for a source that this node does not have, and TooManyTraces.
 
-        `keeping` is the part of the party's burst to leave for traces that are more urgent.
+        `keeping` is the part of the party's burst to leave for traces that are more urgent. A repeated trace gives it.
         """
         settings, gate = self._settings, self._gate
         kernel, is_asked = self._board.kernel, party == "callers"
@@ -44,10 +46,14 @@ class Tracer:
                 with closing(vswitchd), closing(lookups):
                     if kernel.value is None:
                         raise CannotTrace(f"the node's interfaces are not known: {kernel.problem}")
-                    wiring = Wiring(kernel.value, await lookups.ports(), settings.node_name)
-                    switch = self._board.switch.value
+                    switch, last, self._last_ports = self._board.switch.value, self._last_ports, None
+                    ports = last[1] if keeping and last and last[0] == switch else await lookups.ports()
+                    wiring = Wiring(kernel.value, ports, settings.node_name)
                     following = Following(vswitchd, lookups, wiring, switch, self._stages, dead)
-                    return await (following.every_way if is_asked else following.one_way)(request)
+                    trace = await (following.every_way if is_asked else following.one_way)(request)
+                    if keeping and (trace.verdict == "delivered" or trace.ending == "next_hop"):
+                        self._last_ports = switch, ports
+                    return trace
         except Resting as why:
             return telling.untraced(request, str(why), "put_off")
         except (CannotTrace, Unreadable) as why:
