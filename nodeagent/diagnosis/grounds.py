@@ -49,7 +49,14 @@ def _needed_for(found: Observation, judge: Judge, snapshot: Snapshot, before: Co
     kept = set(current).intersection(before)
     if not is_shown_by(kept):
         kept = set(current)
-    for name in current:
-        if name in kept and is_shown_by(kept - {name}):
-            kept.remove(name)
+
+    def spare(names: list[str]) -> None:
+        """By halves, since a finding rests on few of the facts, and its first report waits for this."""
+        if is_shown_by(kept.difference(names)):
+            kept.difference_update(names)
+        elif len(names) > 1:
+            spare(names[: len(names) // 2])
+            spare(names[len(names) // 2 :])
+
+    spare([name for name in current if name in kept])
     return kept

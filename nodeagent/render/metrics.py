@@ -1,6 +1,7 @@
 """The latest assessment as Prometheus metrics. What can change while a fault stands is a value, never a label."""
 
 import asyncio
+import copy
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -53,10 +54,26 @@ class MetricsPage:
     def _encode(self, family: Metric, is_open: bool) -> bytes:
         last = self._encoded.get((family.name, is_open))
         if last is None or last[0] != family:
-            encode = openmetrics.generate_latest if is_open else generate_latest
-            text = encode(_Family(family)).removesuffix(_OPENMETRICS_END)
+            is_alike = last and family.type == "gauge" and len(last[0].samples) == len(family.samples)
+            text = _patched(*last, family, is_open) if last and is_alike else _encoded(family, is_open)
             last = self._encoded[family.name, is_open] = family, text
         return last[1]
+
+
+def _encoded(family: Metric, is_open: bool) -> bytes:
+    encode = openmetrics.generate_latest if is_open else generate_latest
+    return encode(_Family(family)).removesuffix(_OPENMETRICS_END)
+
+
+def _patched(before: Metric, text: bytes, family: Metric, is_open: bool) -> bytes:
+    """A gauge's text ends with a line for each sample. A fault changes a few of the checks' hundreds."""
+    changed = {at: new for at, new in enumerate(family.samples, -len(family.samples)) if new != before.samples[at]}
+    part = copy.copy(family)
+    part.samples = list(changed.values())
+    lines = text.splitlines(keepends=True)
+    for at, line in zip(reversed(changed), reversed(_encoded(part, is_open).splitlines(keepends=True)), strict=False):
+        lines[at] = line
+    return b"".join(lines)
 
 
 class _Family(NamedTuple):
