@@ -95,18 +95,18 @@ async def test_only_the_nodes_own_databases_are_asked(scripted, switch, is_asked
     assert all(request["params"][1]["where"] for request in asked)
 
 
-async def test_a_repeated_trace_reads_the_ports_again_only_after_a_change_or_a_drop(scripted, monkeypatch):
+async def test_a_routine_trace_reads_the_ports_again_only_after_a_change_or_a_drop(scripted, monkeypatch):
     monkeypatch.setattr(Gate, "admit", lambda *_, **__: None)
 
-    async def reads_them(answer="ovs-4.0-next-hop", keeping=0.5):
+    async def reads_them(answer="ovs-4.0-next-hop", is_routine=True):
         scripted.answer, before = RECORDED[answer], len(scripted.heard["db.sock"])
-        await scripted.tracer.trace(TO_THE_VIP, "probes", keeping=keeping)
+        await scripted.tracer.trace(TO_THE_VIP, "probes", is_routine=is_routine)
         return len(scripted.heard["db.sock"]) > before
 
     assert [await reads_them(), await reads_them()] == [True, False]
     scripted.board.switch.set(f.Switch(), valid_for=None)
-    assert [await reads_them(), await reads_them("ovs-4.0-egress-denied"), await reads_them()] == [True, False, True]
-    assert await reads_them(keeping=0)
+    assert [await reads_them(), await reads_them("ovs-4.0-egress-denied"), await reads_them()] == [True, True, True]
+    assert await reads_them(is_routine=False)
 
 
 async def test_a_trace_has_no_names_and_a_short_life(scripted):

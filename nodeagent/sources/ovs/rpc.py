@@ -63,7 +63,7 @@ class _Message(Struct):
 
 
 class _Selected(Struct):
-    rows: tuple[dict[str, Any], ...] = ()
+    rows: tuple[Raw, ...] = ()  # decoded all at once, they would take many times their size
     error: str | None = None
 
 
@@ -72,6 +72,7 @@ Reader = Callable[[Raw], None]
 
 _decode_message = msgspec.json.Decoder(_Message).decode
 _decode_selected = msgspec.json.Decoder(list[_Selected | None]).decode  # null follows an error
+_decode_row = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_update = msgspec.json.Decoder(tuple[str, Raw]).decode
 
 
@@ -130,9 +131,9 @@ class Connection:
         if len(results) != len(operations):
             raise Nonsense("an answer to another number of questions")
         try:
-            found = (each for result in results if result for each in result.rows)
+            found = (_decode_row(each) for result in results if result for each in result.rows)
             return {str(each["_uuid"][1]): reader(row).read(each) for each in found}
-        except (ValueError, LookupError, TypeError) as error:
+        except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise Nonsense(printable(str(error), 200)) from None
 
     async def trace(self, packet: Packet) -> str:

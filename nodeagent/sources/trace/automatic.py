@@ -171,10 +171,10 @@ class TraceSource(PollingSource):
             if self._is_due(last, False, AGAIN_WHILE_FAILING if last and last.dropped_since else beat):
                 due[name] = last.made_at if last else 0.0
         for name in sorted(due, key=due.__getitem__)[: _WAYS_OF_A_ONE_SHOT if settings.one_shot else 1]:
-            trace = await self._best_of(ways[name], _KEPT_FOR_NEW_FAILURES)
+            trace = await self._best_of(ways[name], is_routine=True)
             if settings.one_shot and _is_fault(trace):
                 await asyncio.sleep(_BEFORE_CONFIRMING)
-                trace = await self._best_of(ways[name], _KEPT_FOR_NEW_FAILURES)
+                trace = await self._best_of(ways[name], is_routine=True)
             last, now = self._unprobed.get(name), time.monotonic()
             since = (last and last.dropped_since) or now
             if trace.verdict == "unknown" and trace.ending != "next_hop" and last and last.dropped_since:
@@ -182,11 +182,11 @@ class TraceSource(PollingSource):
             else:
                 self._unprobed[name] = _Result(trace, now, dropped_since=since if _is_fault(trace) else None)
 
-    async def _best_of(self, requests: list[Request], keeping: float = 0.0) -> Trace:
+    async def _best_of(self, requests: list[Request], *, is_routine: bool = False) -> Trace:
         """One pod's own policy, or its own broken port, is no fault of the node."""
         for request in requests:
             if request not in self._tried:
-                self._tried[request] = await self._trace(request, keeping)
+                self._tried[request] = await self._trace(request, _KEPT_FOR_NEW_FAILURES * is_routine, is_routine)
             if self._tried[request].verdict == "delivered" or self._tried[request].ending == "next_hop":
                 break
         traces, self._tried = [self._tried[request] for request in requests if request in self._tried], {}
@@ -200,9 +200,9 @@ class TraceSource(PollingSource):
             ),
         )
 
-    async def _trace(self, request: Request, keeping: float = 0.0) -> Trace:
+    async def _trace(self, request: Request, keeping: float = 0.0, is_routine: bool = False) -> Trace:
         try:
-            return await self.tracer.trace(request, "probes", keeping=keeping)
+            return await self.tracer.trace(request, "probes", keeping=keeping, is_routine=is_routine)
         except InputError as error:  # the pod has just gone
             return untraced(request, str(error).partition(". ")[0])
 

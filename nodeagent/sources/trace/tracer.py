@@ -19,6 +19,21 @@ from nodeagent.trace.wiring import CannotTrace, Port, Wiring
 DEADLINE = 15.0
 
 
+class _Routine:
+    """Reading every pod's port is most of a trace's cost. A packet that leaves as before needs only a few."""
+
+    def __init__(self, switch: Switch | None) -> None:
+        self.switch = switch
+        self.ports: list[Port] = []
+        self.passed: dict[Request, str] = {}  # each with its summary
+
+    def note(self, request: Request, trace: Trace, ports: list[Port]) -> None:
+        if trace.verdict == "delivered" or trace.ending == "next_hop":
+            self.passed[request] = trace.summary
+            sources = {None, *(each.source for each in self.passed)}
+            self.ports = [port for port in ports if port.pod in sources]
+
+
 class Tracer:
     def __init__(self, settings: Settings, board: Board, known_dead: tuple[DeadTunnel, ...] = ()) -> None:
         """`known_dead` is for a process that pings no peers itself."""
@@ -27,13 +42,14 @@ class Tracer:
         self._board = board
         self._gate = Gate()
         self._stages: Stages = {}
-        # Reading each pod's port is most of a trace's cost, so the slow beat keeps them for as long as all is well.
-        self._last_ports: tuple[Switch | None, list[Port]] | None = None
+        self._routine = _Routine(None)
 
-    async def trace(self, request: Request, party: Party = "callers", *, keeping: float = 0.0) -> Trace:
+    async def trace(
+        self, request: Request, party: Party = "callers", *, keeping: float = 0.0, is_routine: bool = False
+    ) -> Trace:
         """Raises InputError for a source that this node does not have, and TooManyTraces.
 
-        `keeping` is the part of the party's burst to leave for traces that are more urgent. A repeated trace gives it.
+        `keeping` is the part of the party's burst to leave for traces that are more urgent.
         """
         settings, gate = self._settings, self._gate
         kernel, is_asked = self._board.kernel, party == "callers"
@@ -46,13 +62,24 @@ class Tracer:
                 with closing(vswitchd), closing(lookups):
                     if kernel.value is None:
                         raise CannotTrace(f"the node's interfaces are not known: {kernel.problem}")
-                    switch, last, self._last_ports = self._board.switch.value, self._last_ports, None
-                    ports = last[1] if keeping and last and last[0] == switch else await lookups.ports()
-                    wiring = Wiring(kernel.value, ports, settings.node_name)
-                    following = Following(vswitchd, lookups, wiring, switch, self._stages, dead)
-                    trace = await (following.every_way if is_asked else following.one_way)(request)
-                    if keeping and (trace.verdict == "delivered" or trace.ending == "next_hop"):
-                        self._last_ports = switch, ports
+                    switch, known = self._board.switch.value, kernel.value
+
+                    async def follow(ports: list[Port]) -> Trace:
+                        wiring = Wiring(known, ports, settings.node_name)
+                        following = Following(vswitchd, lookups, wiring, switch, self._stages, dead)
+                        return await (following.every_way if is_asked else following.one_way)(request)
+
+                    if not is_routine:
+                        return await follow(await lookups.ports())
+                    if self._routine.switch != switch:
+                        self._routine = _Routine(switch)
+                    if summary := self._routine.passed.pop(request, None):
+                        trace = await follow(self._routine.ports)
+                        if trace.summary == summary:
+                            self._routine.passed[request] = summary
+                            return trace
+                    trace = await follow(ports := await lookups.ports())
+                    self._routine.note(request, trace, ports)
                     return trace
         except Resting as why:
             return telling.untraced(request, str(why), "put_off")
