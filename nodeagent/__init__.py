@@ -1,3 +1,3 @@
 """Names the cause when an OVN-Kubernetes node is Ready but its network is broken."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

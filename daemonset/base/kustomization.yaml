@@ -5,7 +5,7 @@ namespace: nodeagent
 images:
   - name: nodeagent
     newName: nodeagent # where you pushed it, such as registry.example.com/nodeagent
-    newTag: 0.2.0
+    newTag: 0.3.0
 resources:
   - namespace.yaml
   - rbac.yaml

@@ -51,7 +51,7 @@ def test_an_error_for_a_guessed_name_is_not_counted(healthy):
 
 
 def test_ipv6(pod):
-    pod.host.ip("address add fd02::1/128 dev lo", "address add fd02::a/128 dev lo")
+    pod.host.ip("address add fd02::1/128 dev lo nodad", "address add fd02::a/128 dev lo nodad")
     pod.host.write("/etc/resolv.conf", "nameserver fd02::a\n")
     pod.serve_api("fd02::1")
     pod.serve_dns("fd02::a")
