@@ -30,6 +30,7 @@ _REST_FACTOR, _LEAST_REST = 4, 0.01
 # A healthy node on which no fact has changed for this many beats is assessed only at each third, or at the next change.
 # The sources keep their beat. Only what time alone brings about, such as a pod's grace ending, is two beats late.
 QUIET_AFTER, BEATS_WHILE_QUIET = 6, 3
+LONGEST_QUIET = 30.0  # seconds. To the alerts and to `fleet`, an agent with an older assessment soon looks stuck
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,8 @@ class Agent:
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
             self._quiet_beats += 1
-            if not self._changed.is_set() and self._quiet_beats > QUIET_AFTER and self._quiet_beats % BEATS_WHILE_QUIET:
+            is_quiet = self._quiet_beats > QUIET_AFTER and BEATS_WHILE_QUIET * interval <= LONGEST_QUIET
+            if is_quiet and not self._changed.is_set() and self._quiet_beats % BEATS_WHILE_QUIET:
                 self._assessed_at = time.monotonic()  # the last assessment stands
                 continue
             began, standing = time.thread_time(), self._observer.memory.standing

@@ -11,7 +11,7 @@ from nodeagent.settings import Settings
 from tests.made_up import VIP_DARK, made
 
 
-def assessed_beats(monkeypatch, tmp_path, snapshot, changing):
+def assessed_beats(monkeypatch, tmp_path, snapshot, changing, **settings):
     """Of the first 20 beats, which pass at once."""
     beats, assessed, is_over = [], [], asyncio.Event()
 
@@ -25,7 +25,7 @@ def assessed_beats(monkeypatch, tmp_path, snapshot, changing):
 
     monkeypatch.setattr(daemon, "next_beat", next_beat)
     monkeypatch.setattr(Observer, "assess", lambda _: assessed.append(len(beats)) or assess(snapshot))
-    agent = daemon.Agent(Settings(node_name="w0", host_root=tmp_path, state_dir=tmp_path))
+    agent = daemon.Agent(Settings(node_name="w0", host_root=tmp_path, state_dir=tmp_path, **settings))
 
     async def run():
         task = asyncio.create_task(agent._keep_assessed())
@@ -48,3 +48,7 @@ def assessed_beats(monkeypatch, tmp_path, snapshot, changing):
 )
 def test_only_a_healthy_node_with_no_change_is_assessed_less_often(monkeypatch, tmp_path, steps, changing, expected):
     assert assessed_beats(monkeypatch, tmp_path, made(*steps), changing) == expected
+
+
+def test_with_a_long_interval_no_beat_is_left_out(monkeypatch, tmp_path):
+    assert assessed_beats(monkeypatch, tmp_path, made(), None, interval=45) == [*range(1, 21)]
