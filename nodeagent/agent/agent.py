@@ -20,6 +20,7 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import until
 from nodeagent.sources.beat import next_beat
 from nodeagent.sources.kubernetes.source import ApiSource
+from nodeagent.sources.ovs.scanner import Scanner
 from nodeagent.sources.trace.automatic import TraceSource
 from nodeagent.trace.dead_tunnels import dead_tunnels
 
@@ -42,6 +43,7 @@ class Agent:
         self._on_assessment = on_assessment
         self._state_file = StateFile(settings)
         self.incidents = IncidentKeeper(settings)
+        self.scanner = Scanner(settings)
         self._observer = Observer(settings, self._state_file.peek())
         (self.tracer,) = (source.tracer for source in self._observer.sources if isinstance(source, TraceSource))
         (self._api,) = (source for source in self._observer.sources if isinstance(source, ApiSource))

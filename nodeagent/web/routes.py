@@ -26,7 +26,7 @@ from nodeagent.render.page import CONTENT_SECURITY_POLICY, render_landing_page, 
 from nodeagent.render.text import render_history, render_text
 from nodeagent.render.trace import render_trace, render_trace_json
 from nodeagent.snapshot_file import encode_snapshot
-from nodeagent.sources.ovs.scanner import Scanner, TooManyScans
+from nodeagent.sources.ovs.scanner import TooManyScans
 from nodeagent.sources.trace.gate import TooManyTraces
 from nodeagent.trace.request import parse_request
 from nodeagent.web.access import Access
@@ -61,7 +61,6 @@ class Routes:
         self._access = access
         self._metrics_page = MetricsPage()
         self._last_failure = ""
-        self._scanner = Scanner(agent.settings)
         self._routes = {
             "/": _Route(self._landing_page, is_public=True),
             "/metrics": _Route(self._metrics, is_public=True),
@@ -155,7 +154,9 @@ class Routes:
 
     async def _audit(self, request: BaseRequest) -> Response:
         try:
-            return _document("json", await answer_audit(self._scanner, (await self._latest()).snapshot, request.query))
+            return _document(
+                "json", await answer_audit(self._agent.scanner, (await self._latest()).snapshot, request.query)
+            )
         except Untried as why:
             return _line(HTTPStatus.SERVICE_UNAVAILABLE, str(why))
         except TooManyScans as refusal:
