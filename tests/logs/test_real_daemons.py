@@ -107,10 +107,10 @@ def journal_host():
 
 
 def test_the_journal_is_read_where_there_is_no_file(journal_host):
-    host = journal_host
+    host, as_a_node = journal_host, ("--node-name", "journal")
 
     def ovs_log():
-        report = json.loads(host.run("nodeagent", "diagnose", "-o", "json", check=False).stdout)
+        report = json.loads(host.run("nodeagent", "diagnose", *as_a_node, "-o", "json", check=False).stdout)
         return next(check for check in report["checks"] if check["name"] == "ovs_log")
 
     def journal(*options):
@@ -125,7 +125,7 @@ def test_the_journal_is_read_where_there_is_no_file(journal_host):
     host.run("ovs-appctl", "vlog/set", "syslog:info")
     loop(1)
     assert "(udp, 192.0.2.1 to 192.0.2.9:1)" in ovs_log()["detail"]
-    with Agent(host, (), None, 9068) as agent:
+    with Agent(host, as_a_node, None, 9068) as agent:
         agent.wait_for(loop_in)
         loop(2)
         agent.wait_for(lambda report: loop_in(report)["evidence"]["count"] == 2)
