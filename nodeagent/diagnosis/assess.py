@@ -65,7 +65,7 @@ def _judge(check: Check, snapshot: Snapshot) -> Outcome:
 def _run(check: Check, snapshot: Snapshot) -> Outcome:
     if not snapshot.in_cluster:
         why_not = f"{NOT_OVN} called {snapshot.node_name}, as far as can be seen, so nothing was sent"
-        return Outcome("unknown", f"{why_not}. From a workstation, use `nodeagent fleet`")
+        return Outcome("unknown", f"{why_not}. From a workstation, use `nodeagent diagnose --node NAME`")
     untried = (check.tries,) if check.tries else ()
     try:
         return check(snapshot)

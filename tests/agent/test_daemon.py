@@ -146,7 +146,7 @@ def test_a_workstation_with_credentials_and_ovs_is_not_the_node(laptop):
     laptop.write("/var/log/openvswitch/ovs-vswitchd.log", "")
     for more in ((), ("--service-vip", "192.0.2.77:443")):
         result = laptop.run("nodeagent", "diagnose", *asked, *more, check=False)
-        assert result.returncode == 3 and "nodeagent fleet" in " ".join(result.stdout.split())
+        assert result.returncode == 3 and "diagnose --node NAME" in " ".join(result.stdout.split())
     with Agent(laptop, asked, None, 9068) as agent:
         assert agent.report()["status"] == "unknown"
     assert packets_sent(laptop) == 0
