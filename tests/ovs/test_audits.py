@@ -11,6 +11,7 @@ from nodeagent.model.facts import Daemon
 from nodeagent.ovn.audits.rows import Route
 from nodeagent.sources.ovs.audit_rows import AuditedDatabase
 from nodeagent.sources.ovs.audits import INTERVALS_TO_LAST
+from nodeagent.sources.ovs.zone import NorthboundSource
 from tests.ovs.test_monitors import add_network, peers_become, zone  # noqa: F401
 
 INTERVAL = 0.1
@@ -103,6 +104,20 @@ def test_a_difference_must_last_and_anew_once_ovnkube_has_come_up(audited):
         peer_routes(sources, lambda found: found.waiting and not found.differences)
         peer_routes(sources, lambda found: found.differences)
         assert time.monotonic() - began >= INTERVALS_TO_LAST * INTERVAL
+
+
+def test_an_audit_that_is_given_up_leaves_the_connection_to_the_views(audited):
+    host, sources = audited
+    north = next(each for each in sources.sources if isinstance(each, NorthboundSource))
+    audits, connection = sources.sources[-1], north.connection
+    host.ovn.northbound.freeze()
+    sources.call(lambda: (setattr(audits, "deadline", 0.3), audits._stop(), audits.wake()))
+    sources.problem("audits", "no answer within")
+    sources.call(lambda: setattr(audits, "deadline", 60))
+    host.ovn.northbound.thaw()
+    add_stray_route(host, "ovn_cluster_router")
+    peer_routes(sources, lambda found: found.differences)
+    assert north.connection is connection
 
 
 def test_a_peer_whose_route_is_lost_is_listed_for_as_long_as_it_has_a_chassis(zone, watch):  # noqa: F811

@@ -71,14 +71,14 @@ def test_peers_are_followed_as_they_come_and_go_and_after_a_restart(zone, watch)
     peers_become(sources, peers[2:])
 
 
-def test_each_database_has_two_connections_and_a_central_one_is_spared(zone, watch):
+def test_each_database_has_one_connection_and_a_central_one_is_spared(zone, watch):
     def monitors(side):
         return zone.run("ovs-appctl", "-t", f"/run/ovn-ic/ovn{side}_db.ctl", "memory/show").stdout.split()
 
     sources = watch(zone.path("/"))
     wait_until(lambda: "monitors:5" in monitors("nb") and "monitors:4" in monitors("sb"), "all monitors")
-    assert "sessions:2" in monitors("nb")  # the second is the audits'
-    assert "sessions:2" in monitors("sb")
+    assert "sessions:1" in monitors("nb")
+    assert "sessions:1" in monitors("sb")
     zone.run("ovs-vsctl", "--no-wait", "set", "Open_vSwitch", ".", 'external_ids:ovn-remote="ssl:192.0.2.2:9642"')
     wait_until(lambda: "monitors:1" in monitors("nb") and "monitors:2" in monitors("sb"), "the zone's monitors to end")
     zone.ovn.northbound.kill()

@@ -13,8 +13,9 @@ from nodeagent.sources.ovs.zone import NorthboundSource, NorthdSource, Southboun
 
 
 def ovs_sources(settings: Settings, board: Board) -> list[Source]:
-    sources = VswitchdSource, SwitchSource, ControllerSource, NorthboundSource, SouthboundSource, NorthdSource
-    return [source(settings, board) for source in (*sources, AuditSource)]
+    north, south = NorthboundSource(settings, board), SouthboundSource(settings, board)
+    daemons = [source(settings, board) for source in (VswitchdSource, SwitchSource, ControllerSource)]
+    return [*daemons, north, south, NorthdSource(settings, board), AuditSource(settings, board, north, south)]
 
 
 def has_ovs_socket(settings: Settings) -> bool:

@@ -1,4 +1,4 @@
-"""The audits' connection to one database. It keeps a trace of which rows have changed."""
+"""What the audits ask of one database, on the connection of its views: rows, and which rows have changed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,12 +7,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.ovn.rows import reader
-from nodeagent.ovn.views import MAX_ROWS, Query, has_uuid
-from nodeagent.settings import Settings
-from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.rpc import Command, Connection, Nonsense, Refused
+from nodeagent.ovn.views import Query
+from nodeagent.sources.ovs.database import DatabaseSource
+from nodeagent.sources.ovs.rpc import Closed, Command, Connection, Refused
 
-ROWS_AT_ONCE = 200  # so that no request holds the server for more than a few milliseconds
+_MONITOR = "changes"
 MAX_MARKS = 5_000
 MAX_UPDATE = 256 << 10  # a larger one is not decoded, and counts as a change of everything
 _MARK_BITS = 0xFFFF_FFFF  # two marks that collide cost one needless reading
@@ -49,9 +48,9 @@ def marks_of(query: Query, uuids: dict[str, Any]) -> Iterator[int]:
 
 
 class AuditedDatabase:
-    def __init__(self, name: str, place: sockets.Place, columns: dict[str, set[str]]) -> None:
-        self._name = name
-        self._place = place
+    def __init__(self, source: DatabaseSource, columns: dict[str, set[str]]) -> None:
+        self._source = source
+        self._name = source.database
         self._columns = columns
         self._connection: Connection | None = None
         self._changes: set[int] | None = None
@@ -63,29 +62,23 @@ class AuditedDatabase:
     def is_connected(self) -> bool:
         return bool(self._connection and not self._connection.ended)
 
-    async def connect(self, settings: Settings) -> bool:
-        """Whether that took a new connection. Raises OSError, and what a request does."""
+    async def follow(self) -> bool:
+        """Whether it had to begin anew. Raises what a request does."""
         if self.is_connected:
             return False
-        self.close()
-        problem: OSError = FileNotFoundError("it has no socket")
-        for path in self._place.paths(settings):
-            try:
-                self._connection = Connection(path, lambda: None)
-            except OSError as error:
-                problem = error
-                continue
-            if self._columns:
-                await self._monitor(self._connection)
-            return True
-        raise problem
+        self._connection, self._changes = self._source.connection, None
+        if self._connection is None:
+            raise Closed
+        await self._monitor(self._connection)
+        return True
 
     async def _monitor(self, connection: Connection) -> None:
         """The server would refuse it whole for one column that it lacks. It hangs up when its schema changes."""
         await connection.ask(Command.SCHEMA, self._name, read=self._note_schema)
         present = {table: sorted(columns - self._lacking[table]) for table, columns in self._columns.items()}
         tables = {table: {"columns": names, "select": {"initial": False}} for table, names in present.items() if names}
-        await connection.monitor("changes", self._name, tables, self._note)
+        if not connection.is_monitoring(_MONITOR):  # a request that was given up may have been answered since
+            await connection.monitor(_MONITOR, self._name, tables, self._note)
 
     def _note_schema(self, body: Raw) -> None:
         tables = _decode_schema(body).tables
@@ -94,9 +87,9 @@ class AuditedDatabase:
             for table, columns in self._columns.items()
         }
 
-    def close(self) -> None:
+    def stop(self) -> None:
         if self._connection:
-            self._connection.close()
+            self._connection.cancel_monitor(_MONITOR)
         self._connection = self._changes = None
 
     def take_changes(self) -> set[int] | None:
@@ -113,17 +106,8 @@ class AuditedDatabase:
             .difference(row.newer_columns)
         ):
             raise Refused(f"{self._name} has no column {min(lacking)} in {row.table}")
-        wheres = [[each] for each in query.any_of] or [[]]
-        if query.uuids is not None:
-            wheres = [[has_uuid(uuid)] for uuid in query.uuids]
-        rows: dict[str, Any] = {}
-        for first in range(0, len(wheres), ROWS_AT_ONCE):
-            rows |= await self._connection.select_any(
-                self._name, row, wheres[first : first + ROWS_AT_ONCE], blank=blank
-            )
+        rows = await self._connection.read(self._name, query, blank=blank)
         self.credit -= len(rows) * (_BLANK_ROW if blank else _ROW) + len(query.any_of) * self.rows_known * _PASSED_ROW
-        if len(rows) > MAX_ROWS:
-            raise Nonsense(f"over {MAX_ROWS} rows")
         return rows
 
     def _note(self, update: Raw) -> None:

@@ -13,13 +13,12 @@ from nodeagent.model.text import printable
 from nodeagent.ovn.audits import AUDITS
 from nodeagent.ovn.audits.frame import THE_DEFAULT_NETWORK, Audit, Compared, Given, Untried, columns
 from nodeagent.ovn.audits.tally import Result, result, tally, turns
-from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board, Slot
-from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.audit_answers import Answers
 from nodeagent.sources.ovs.audit_rows import AuditedDatabase
+from nodeagent.sources.ovs.database import DatabaseSource
 from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
 
 # A difference counts once two readings this far apart, and all between them, have shown it: a minute, by default.
@@ -60,11 +59,10 @@ class AuditSource(PollingSource):
     holds_up_reports = False
     woken_by_findings = False
 
-    def __init__(self, settings: Settings, board: Board) -> None:
+    def __init__(self, settings: Settings, board: Board, north: DatabaseSource, south: DatabaseSource) -> None:
         super().__init__(settings, board, board.audits)
         self._databases = {
-            name: AuditedDatabase(name, place, columns(AUDITS, name))
-            for name, place in ((NORTHBOUND, sockets.NORTHBOUND), (SOUTHBOUND, sockets.SOUTHBOUND))
+            each.database: AuditedDatabase(each, columns(AUDITS, each.database)) for each in (north, south)
         }
         self._turns: dict[tuple[Audit, OvnNetwork], _Turn] = {}
         self._must_last = INTERVALS_TO_LAST * settings.interval
@@ -87,7 +85,7 @@ class AuditSource(PollingSource):
         try:
             await super().run()
         finally:
-            self._hang_up()
+            self._stop()
 
     async def look(self) -> None:
         board = self.board
@@ -104,20 +102,20 @@ class AuditSource(PollingSource):
             try:
                 await self._audit()
                 return
-            except (OSError, Closed, Nonsense, Refused) as error:
+            except (Closed, Nonsense, Refused) as error:
                 board.audits.fail(f"OVN's databases could not be read: {printable(str(error), 200) or 'closed'}")
             except asyncio.CancelledError:  # an answer is still to come
-                self._hang_up()
+                self._stop()
                 raise
-        self._hang_up()
+        self._stop()
 
-    def _hang_up(self) -> None:
+    def _stop(self) -> None:
         self._wake_at(None)
         for database in self._databases.values():
-            database.close()
+            database.stop()
 
     async def _audit(self) -> None:
-        are_new = [await database.connect(self.settings) for database in self._databases.values()]
+        are_new = [await database.follow() for database in self._databases.values()]
         facts = self.board.facts()
         self._turns = {key: self._turns.get(key) or _Turn(*key) for key in turns(AUDITS, facts)}
         ovnkube = self._run_of_ovnkube()

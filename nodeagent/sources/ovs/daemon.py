@@ -39,7 +39,7 @@ class DaemonSource(PollingSource):
         super().__init__(settings, board, liveness, *contents)
         self.beat = settings.interval  # the period while all is well
         self._liveness = liveness
-        self._connection: Connection | None = None
+        self.connection: Connection | None = None
         self._conversation: asyncio.Task[None] | None = None
         self._silence: Stopwatch | None = None  # since the oldest question that has no answer
         self._seen = False
@@ -108,12 +108,12 @@ class DaemonSource(PollingSource):
         patience = PATIENCE * self.settings.probe_timeout
         silence = self._silence = self._silence or Stopwatch(patience)
         try:
-            self._connection = self._connection or self._connect()
+            self.connection = self.connection or self._connect()
         except BlockingIOError:  # it has stopped accepting, and earlier callers fill its queue
             return silence.attentive
         # The conversation outlives this look, so that a late answer counts at once and nothing is asked twice.
         if self._conversation is None:
-            self._conversation = asyncio.create_task(self.converse(self._connection), name=self.name)
+            self._conversation = asyncio.create_task(self.converse(self.connection), name=self.name)
         while not (await asyncio.wait([self._conversation], timeout=max(patience - silence.attentive, self.rest)))[0]:
             if silence.has_expired:
                 silence.require_fair()
@@ -124,6 +124,13 @@ class DaemonSource(PollingSource):
     def _conclude(self, conversation: asyncio.Task[None]) -> None:
         self._forget_the_question()
         conversation.result()
+        if self.connection and self.connection.ended:
+            self.wake()
+
+    def _notice_the_end(self) -> None:
+        """A conversation that is under way meets it by itself."""
+        if self._conversation is None or self._conversation.done():
+            self.wake()
 
     def _forget_the_question(self) -> None:
         if self._silence:
@@ -140,7 +147,7 @@ class DaemonSource(PollingSource):
                 for path in sockets.find(folder, self.place.name):
                     self._seen = True
                     try:
-                        return Connection(path, self.wake)
+                        return Connection(path, self._notice_the_end)
                     except (ConnectionRefusedError, FileNotFoundError):
                         abandoned = abandoned or path
             except OSError as error:
@@ -162,9 +169,9 @@ class DaemonSource(PollingSource):
     def _hang_up(self) -> None:
         if self._conversation and not self._conversation.cancel() and not self._conversation.cancelled():
             self._conversation.exception()  # of no interest now, but asyncio logs one that nobody took
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+        if self.connection:
+            self.connection.close()
+        self.connection = None
         self._forget_the_question()
 
     def _post_trouble(self, daemon: Daemon, problem: str) -> None:

@@ -58,7 +58,7 @@ class Monitor(Generic[T]):
                 self._give_up(f"sent what cannot be read: {printable(str(error), 200)}")
             on_change()
 
-        await self.stop(connection)
+        self.stop(connection)
         for self._has_optional_tables in (True, False):
             self.problem, queries = None, self._queries()
             requests = {q.row.table: {"columns": reader(q.row).columns, "where": q.where()} for q in queries}
@@ -85,9 +85,8 @@ class Monitor(Generic[T]):
                 self._give_up(f"answered with an error: {error}")
             self._asked, self.has_news = queries, True
 
-    async def stop(self, connection: Connection) -> None:
-        if self.runs_on(connection):
-            await connection.cancel_monitor(self._name)
+    def stop(self, connection: Connection) -> None:
+        connection.cancel_monitor(self._name)
         self.view.clear()
         self._asked, self._fact = (), None
 
@@ -132,7 +131,7 @@ class DatabaseSource(DaemonSource):
             self._rested_at = ended + min(REST_FACTOR * (ended - began), LONGEST_REST)
         for monitor in self.monitors:
             if not self.is_wanted(monitor):
-                await monitor.stop(connection)
+                monitor.stop(connection)
             elif monitor.problem or not monitor.runs_on(connection):
                 await monitor.start(connection, self.database, lambda: self._gather(connection))
             if self.is_wanted(monitor):  # that may have changed meanwhile

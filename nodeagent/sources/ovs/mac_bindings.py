@@ -1,6 +1,7 @@
 """While the API's VIP fails: the MACs that the gateway router has learnt, and those that work for the host."""
 
 import asyncio
+from contextlib import closing
 
 from nodeagent.model import topology
 from nodeagent.model.addresses import literal_address, split_host_port
@@ -15,7 +16,6 @@ from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.queries import neighbour_macs
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.audit_rows import AuditedDatabase
 from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
 
 
@@ -34,7 +34,6 @@ class MacBindingSource(PollingSource):
 
     def __init__(self, settings: Settings, board: Board) -> None:
         super().__init__(settings, board, board.learnt_macs)
-        self._database = AuditedDatabase(SOUTHBOUND, sockets.SOUTHBOUND, {})
         for slot in (board.api_paths, board.canary):
             slot.on_change(self._probes_changed)
 
@@ -63,8 +62,6 @@ class MacBindingSource(PollingSource):
                 board.learnt_macs.set(await self._read(link.name, servers), valid_for=self.valid_for)
             except (OSError, Closed, Nonsense, Refused) as error:
                 board.learnt_macs.fail(f"the learnt MACs could not be read: {printable(str(error), 200)}")
-            finally:
-                self._database.close()
 
     async def _read(self, link: str, servers: list[str]) -> tuple[LearntMac, ...]:
         """The kernel is not made to ask, since the router would learn from the answer too."""
@@ -74,7 +71,7 @@ class MacBindingSource(PollingSource):
         if not working:
             return ()
         port = Names(self.settings.node_name).external_router_port
-        await self._database.connect(self.settings)
-        rows = await self._database.read(Query(_MacBinding, tuple(("ip", "==", ip) for ip in working)))
+        with closing(sockets.SOUTHBOUND.connect(self.settings)) as connection:
+            rows = await connection.read(SOUTHBOUND, Query(_MacBinding, tuple(("ip", "==", ip) for ip in working)))
         own = sorted((row.ip, uuid, row.mac) for uuid, row in rows.items() if row.logical_port == port)
         return tuple(LearntMac(ip, mac.lower(), working[ip], uuid) for ip, uuid, mac in own if ip in working)

@@ -13,12 +13,13 @@ from msgspec import Raw, Struct
 
 from nodeagent.model.text import printable
 from nodeagent.ovn.rows import R, reader
-from nodeagent.ovn.views import Condition
+from nodeagent.ovn.views import MAX_ROWS, Condition, Query, has_uuid
 from nodeagent.sources.ovs.framing import Framer
 from nodeagent.trace.packet import Packet
 
 CHUNK = 64 << 10
 MAX_UNSENT = 1 << 20
+ROWS_AT_ONCE = 200  # so that no request holds the server for more than a few milliseconds
 _NULL = Raw(b"null")
 
 
@@ -77,9 +78,9 @@ _decode_update = msgspec.json.Decoder(tuple[str, Raw]).decode
 
 
 class Connection:
-    """One request at a time, so a peer that has stopped reading never has more than that to catch up on."""
+    """Several callers may share it. One that gives up its request costs the others nothing."""
 
-    def __init__(self, path: Path, on_end: Callable[[], None], limit: int | None = None) -> None:
+    def __init__(self, path: Path, on_end: Callable[[], None] = lambda: None, limit: int | None = None) -> None:
         """Raises OSError. A Unix socket connects at once or not at all: BlockingIOError means a full backlog."""
         self.path = path
         self.ended: Closed | Nonsense | None = None
@@ -87,7 +88,7 @@ class Connection:
         self._framer = Framer(limit)
         self._unsent = bytearray()
         self._last_id = 0
-        self._waiting: tuple[asyncio.Future[Exception | None], Reader] | None = None
+        self._waiting: dict[int | str | None, tuple[asyncio.Future[Exception | None], Reader]] = {}
         self._monitors: dict[str, Reader] = {}
         self._loop = asyncio.get_running_loop()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
@@ -99,6 +100,10 @@ class Connection:
         self._loop.add_reader(self._socket.fileno(), self._read)
 
     def close(self) -> None:
+        """Those who still wait for an answer get Closed."""
+        self.ended = self.ended or Closed()
+        for number in list(self._waiting):
+            self._finish_request(number, self.ended)
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket.fileno())
             self._loop.remove_writer(self._socket.fileno())
@@ -136,6 +141,17 @@ class Connection:
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise Nonsense(printable(str(error), 200)) from None
 
+    async def read(self, database: str, query: Query, *, blank: bool = False) -> dict[str, Any]:
+        """The rows of a query, a few at a time."""
+        conditions = query.any_of if query.uuids is None else [has_uuid(uuid) for uuid in query.uuids]
+        wheres = [[each] for each in conditions] if conditions or query.uuids is not None else [[]]
+        rows: dict[str, Any] = {}
+        for first in range(0, len(wheres), ROWS_AT_ONCE):
+            rows |= await self.select_any(database, query.row, wheres[first : first + ROWS_AT_ONCE], blank=blank)
+        if len(rows) > MAX_ROWS:
+            raise Nonsense(f"over {MAX_ROWS} rows")
+        return rows
+
     async def trace(self, packet: Packet) -> str:
         """With `--generate` or a packet's bytes, `ofproto/trace` would have side effects. So it is no `Command`.
 
@@ -150,12 +166,15 @@ class Connection:
     async def _request(self, method: str, params: Sequence[object], read: Reader) -> None:
         if self.ended:
             raise self.ended
-        outcome: asyncio.Future[Exception | None] = self._loop.create_future()
-        self._waiting = outcome, read
-        self._last_id += 1
-        self._send({"id": self._last_id, "method": method, "params": params})
-        if error := await outcome:
+        if error := await self._begin(method, params, read):
             raise error
+
+    def _begin(self, method: str, params: Sequence[object], read: Reader) -> asyncio.Future[Exception | None]:
+        outcome: asyncio.Future[Exception | None] = self._loop.create_future()
+        self._last_id += 1
+        self._waiting[self._last_id] = outcome, read
+        self._send({"id": self._last_id, "method": method, "params": params})
+        return outcome
 
     async def ask_text(self, command: Command) -> str:
         """A control socket's answer, as ovs-appctl would print it."""
@@ -175,9 +194,10 @@ class Connection:
 
         await self.ask(Command.MONITOR, database, name, tables, read=begin)
 
-    async def cancel_monitor(self, name: str) -> None:
-        del self._monitors[name]
-        await self.ask(Command.CANCEL_MONITOR, name)
+    def cancel_monitor(self, name: str) -> None:
+        """The server takes requests in their order, so there is no need to wait."""
+        if self._monitors.pop(name, None):
+            self._begin(Command.CANCEL_MONITOR, (name,), lambda _: None)
 
     def is_monitoring(self, name: str) -> bool:
         return name in self._monitors
@@ -225,25 +245,22 @@ class Connection:
                 read(changes)
         elif message.method == "echo":  # a server with an inactivity probe drops a client that ignores it
             self._send({"id": message.id, "result": message.params, "error": None})
-        elif message.method or self._waiting is None or message.id != self._last_id:
+        elif message.method or message.id not in self._waiting:
             raise ValueError("a message that was not asked for")
         elif message.error == _NULL:
-            self._waiting[1](message.result)
-            self._finish_request(None)
+            self._waiting[message.id][1](message.result)
+            self._finish_request(message.id, None)
         else:
-            self._finish_request(Refused(printable(bytes(message.error).decode(errors="replace"), 200)))
+            self._finish_request(message.id, Refused(printable(bytes(message.error).decode(errors="replace"), 200)))
 
-    def _finish_request(self, error: Exception | None) -> None:
-        if self._waiting and not self._waiting[0].done():
-            self._waiting[0].set_result(error)
-        self._waiting = None
+    def _finish_request(self, number: int | str | None, error: Exception | None) -> None:
+        outcome, _ = self._waiting.pop(number)
+        if not outcome.done():
+            outcome.set_result(error)
 
     def _end(self, why: Closed | Nonsense) -> None:
         if self.ended:
             return
         self.ended = why
         self.close()
-        if self._waiting:
-            self._finish_request(why)
-        else:
-            self._on_end()
+        self._on_end()

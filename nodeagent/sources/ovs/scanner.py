@@ -18,8 +18,7 @@ from nodeagent.ovn.scan import Scan, digest_of_flows, scan, service_flows
 from nodeagent.ovn.tables import NORTHBOUND
 from nodeagent.settings import Settings
 from nodeagent.sources.ovs import sockets
-from nodeagent.sources.ovs.audit_rows import AuditedDatabase
-from nodeagent.sources.ovs.rpc import Closed, Connection, Nonsense, Refused
+from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
 
 # A scan is charged by what it reads, since the clock would also count waiting for a CPU. In seconds of a daemon's work.
 _FOR_A_SCAN, _FOR_A_ROW, _FOR_A_CHARACTER = 0.03, 50e-6, 0.05e-6
@@ -82,8 +81,7 @@ class Scanner:
             self._task = None
 
     async def _read_northbound(self) -> Scan:
-        with closing(AuditedDatabase(NORTHBOUND, sockets.NORTHBOUND, {})) as database:
-            await database.connect(self._settings)
+        with closing(sockets.NORTHBOUND.connect(self._settings)) as connection:
             reading = scan(self._settings.node_name)
             rows: Any = None
             while True:
@@ -92,7 +90,7 @@ class Scanner:
                 except StopIteration as end:
                     return cast("Scan", end.value)
                 async with asyncio.timeout(self._patience):
-                    rows = await database.read(query)
+                    rows = await connection.read(NORTHBOUND, query)
                 size = sum(len(text) for row in rows.values() for text in getattr(row, "vips", {}).values())
                 self._cost += len(rows) * _FOR_A_ROW + size * _FOR_A_CHARACTER
 
@@ -122,14 +120,10 @@ class Scanner:
 
     async def _dump(self, bridge: str) -> str:
         with suppress(OSError, Closed, Refused):
-            for path in sockets.VSWITCHD.paths(self._settings):
-                try:
-                    with closing(Connection(path, lambda: None, _MAX_DUMP)) as connection:
-                        async with asyncio.timeout(self._patience):
-                            return await connection.dump_flows(bridge)
-                except ConnectionRefusedError:  # left by a daemon that crashed
-                    continue
-                except Nonsense:
-                    self._no_flows_until = self._clock() + _REST_AFTER_TOO_MANY_FLOWS
-                    break
+            try:
+                with closing(sockets.VSWITCHD.connect(self._settings, _MAX_DUMP)) as connection:
+                    async with asyncio.timeout(self._patience):
+                        return await connection.dump_flows(bridge)
+            except Nonsense:
+                self._no_flows_until = self._clock() + _REST_AFTER_TOO_MANY_FLOWS
         raise Untried("ovs-vswitchd did not give the gateway bridge's flows")

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from nodeagent.settings import Settings
+from nodeagent.sources.ovs.rpc import Connection
 
 # A daemon that crashes leaves its control socket behind, and the next one makes another.
 MAX_TRIED_IN_A_FOLDER = 8
@@ -42,16 +43,22 @@ class Place(NamedTuple):
     name: str  # a pattern
     siblings: str  # sockets that show that this one should be there too
 
-    def paths(self, settings: Settings) -> Iterator[Path]:
-        """In the order in which to try them. Raises OSError as `find` does."""
-        return (path for folder in self.folders(settings) for path in find(folder, self.name))
+    def connect(self, settings: Settings, limit: int | None = None) -> Connection:
+        """For a caller that closes it when it has read. Raises OSError."""
+        problem = OSError(f"it has no socket in the usual places. If it is elsewhere, give {self.option}")
+        for path in (path for folder in self.folders(settings) for path in find(folder, self.name)):
+            try:
+                return Connection(path, limit=limit)
+            except (ConnectionRefusedError, FileNotFoundError):
+                problem = OSError("it is not running")
+        raise problem
 
 
 VSWITCHD = Place(ovs_folders, "--ovs-run-dir", _VSWITCHD, _SWITCH_DATABASE)
 SWITCH_DATABASE = Place(ovs_folders, "--ovs-run-dir", _SWITCH_DATABASE, _VSWITCHD)
 # OVS's sockets are no siblings of OVN's, whose folder may just not be mounted.
 CONTROLLER = Place(ovn_folders, "--ovn-run-dir", _CONTROLLER, _SOUTHBOUND)
-# A daemon that stops in good order removes its socket.
+# A daemon that is stopped removes its socket.
 NORTHD = Place(ovn_folders, "--ovn-run-dir", r"ovn-northd(\.\d+)?\.ctl", _NORTHBOUND)
 NORTHBOUND = Place(ovn_folders, "--ovn-run-dir", _NORTHBOUND, _SOUTHBOUND)
 SOUTHBOUND = Place(ovn_folders, "--ovn-run-dir", _SOUTHBOUND, _NORTHBOUND)

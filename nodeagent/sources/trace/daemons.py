@@ -80,7 +80,7 @@ class _Daemon:
             if rest := self._account.rest:
                 raise CannotTrace(f"{self._name} was slow to answer, and is left alone for {duration(rest)}")
             try:
-                self._connection = self._connection or self._connect()
+                self._connection = self._connection or self._place.connect(self._settings, MAX_ANSWER)
                 request = asyncio.create_task(self._charged(question(self._connection), ceiling))
                 request.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be waiting
                 self._account.request = request
@@ -109,15 +109,6 @@ class _Daemon:
             return answer
         finally:
             self._account.charge(self._party, min(time.monotonic() - began, most))
-
-    def _connect(self) -> Connection:
-        problem = OSError(f"it has no socket in the usual places. If it is elsewhere, give {self._place.option}")
-        for path in self._place.paths(self._settings):
-            try:
-                return Connection(path, lambda: None, MAX_ANSWER)
-            except (ConnectionRefusedError, FileNotFoundError):
-                problem = OSError("it is not running")
-        raise problem
 
 
 class Vswitchd(_Daemon):
