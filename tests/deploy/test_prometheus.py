@@ -76,7 +76,8 @@ def test_prometheus_fires_resolves_and_answers_the_dashboard(labs, tmp_path):
             return [alert for alert in ask("alerts")["alerts"] if alert["state"] == "firing"]
 
         def unanswered():
-            return [query for query in dashboard_queries() if not ask("query", query=query)["result"]]
+            empty = [query for query in dashboard_queries() if not ask("query", query=query)["result"]]
+            return [query for query in empty if "nodeagent_peer_unreachable" not in query]  # this node has no peer
 
         def on_the_timeline():
             (query,) = (query for query in dashboard_queries() if query.startswith("max by (node) (4 *"))
