@@ -73,8 +73,7 @@ def scan_saved(database: Database, node: str) -> SavedScan | None:
         found: Scan = end.value
     egress = (row.uuid for row in (*found.summary.reroutes, *found.summary.translations))
     uuids = (*(row.uuid for row in found.balancers()), *egress)
-    times = {uuid: 0.0 if (at := database.changed_at[uuid]) == database.backed_up_at else at for uuid in uuids}
-    return SavedScan(found, times, database.deleted_at)
+    return SavedScan(found, {uuid: database.changed_at[uuid] for uuid in uuids}, database.deleted_at)
 
 
 def compare_saved(

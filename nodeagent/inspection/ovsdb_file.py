@@ -10,12 +10,15 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.archive.limits import MIB, size_text
+from nodeagent.ovn.names import pod_of_port
 from nodeagent.ovn.rows import atoms
+from nodeagent.ovn.tables import PortBinding, SwitchPort
 
 MAX_RECORD = 512 * MIB
 
 _HEADER = re.compile(rb"OVSDB (JSON|CLUSTER) (\d{1,12}) ([0-9a-f]{40})\n")
 NONSENSE = (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, RecursionError)
+_PORT_NAMES = {SwitchPort.table: "name", PortBinding.table: "logical_port"}
 
 Columns = Mapping[str, Collection[str]]  # by table
 Rows = dict[str, dict[str, Any]]  # by UUID; the values are in the notation of RFC 7047
@@ -26,9 +29,8 @@ class Database:
     tables: dict[str, Rows]
     written_at: float | None = None  # of the last transaction that was read
     problem: str | None = None  # why the rest of the file was not
-    changed_at: dict[str, float] = field(default_factory=dict)  # of each row, by its UUID
-    deleted_at: dict[str, float] = field(default_factory=dict)  # when each table last lost a row
-    backed_up_at: float | None = None  # a backup gives all its rows this time, which says nothing of their changes
+    changed_at: dict[str, float] = field(default_factory=dict)  # of each row, by its UUID. 0 if the file cannot tell
+    deleted_at: dict[str, float] = field(default_factory=dict)  # when each table last lost a row, and each pod a port
 
     def rows(self, table: str) -> Collection[dict[str, Any]]:
         return self.tables[table].values()
@@ -56,7 +58,6 @@ class _Transaction(Struct):
     changes: dict[str, dict[str, dict[str, Any] | None]]
     is_difference: bool
     time: float | None
-    is_backup: bool
 
 
 def read_database(content: IO[bytes], name: str, columns: Columns) -> Database:
@@ -124,8 +125,7 @@ class _Replay:
             changes[table] = {uuid: self._wanted(table, row) for uuid, row in rows.items()}
         time = msgspec.json.decode(tables["_date"], type=float) / 1000 if "_date" in tables else None
         is_difference = "_is_diff" in tables and msgspec.json.decode(tables["_is_diff"], type=bool)
-        is_backup = b"ovsdb-client backup" in bytes(tables.get("_comment", b""))
-        return _Transaction(schema, changes, is_difference, time, is_backup)
+        return _Transaction(schema, changes, is_difference, time)
 
     def _wanted(self, table: str, row: dict[str, Raw] | None) -> dict[str, Any] | None:
         if row is None:
@@ -139,20 +139,22 @@ class _Replay:
             self.schema = transaction.schema
             if transaction.changes:  # a conversion that has no data keeps the rows
                 self.database.tables = {table: {} for table in self.columns}
+        # A backup, a compaction and a conversion begin the file anew, with all rows in one record of their own time.
+        is_dated = self.database.written_at is not None and transaction.schema is None
+        time = (transaction.time or 0.0) if is_dated else 0.0
         for table, changes in transaction.changes.items():
             rows = self.database.tables[table]
             for uuid, change in changes.items():
-                self.database.changed_at[uuid] = transaction.time or 0.0
+                self.database.changed_at[uuid] = time
                 if change is None:
                     self.database.deleted_at[table] = self.database.changed_at.pop(uuid)
-                    rows.pop(uuid, None)
+                    if pod := pod_of_port(str(rows.pop(uuid, {}).get(_PORT_NAMES.get(table, "")))):
+                        self.database.deleted_at[pod] = time
                 elif transaction.is_difference and uuid in rows:
                     row = rows[uuid]
                     row |= {name: self._changed(table, name, row.get(name), value) for name, value in change.items()}
                 else:
                     rows.setdefault(uuid, {}).update(change)
-        if transaction.is_backup:
-            self.database.backed_up_at = transaction.time
         self.database.written_at = transaction.time or self.database.written_at
 
     def _changed(self, table: str, column: str, before: Any, difference: Any) -> Any:

@@ -134,6 +134,24 @@ def test_a_database_file_gives_what_ovsdb_tool_gives(tmp_path):
         read_database(io.BytesIO(whole), "Other", COLUMNS)
 
 
+def test_a_row_is_dated_by_its_own_change_and_not_by_a_compaction(tmp_path):
+    def after(*operations):
+        for operation in operations:
+            ovsdb("tool", "transact", file, json.dumps(["Test", {"table": "Port_Binding", **operation}]))
+        return read_database(io.BytesIO(file.read_bytes()), "Test", {"Port_Binding": ["logical_port"]})
+
+    file, tables = tmp_path / "db", {"Port_Binding": {"columns": {"logical_port": {"type": "string"}}}}
+    (tmp_path / "schema").write_text(json.dumps({"name": "Test", "tables": tables}))
+    ovsdb("tool", "create", file, tmp_path / "schema")
+    *earlier, last = ({"op": "insert", "row": {"logical_port": f"shop_{name}"}} for name in ("cart", "web", "db"))
+    after(*earlier)
+    ovsdb("tool", "compact", file)
+    database = after(last)
+    assert sorted(database.changed_at.values()) == [0, 0, database.written_at]
+    database = after({"op": "delete", "where": [["logical_port", "==", "shop_web"]]})
+    assert database.deleted_at == dict.fromkeys(("Port_Binding", "shop/web"), database.written_at)
+
+
 def test_a_clustered_database_with_entries_after_its_snapshot(tmp_path):
     file, control = tmp_path / "db", tmp_path / "socket"
     (tmp_path / "schema").write_text(json.dumps(SCHEMA))

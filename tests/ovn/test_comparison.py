@@ -51,7 +51,7 @@ def objects(*endpoints, key="shop/web", exposed=False, metadata=None, slice_labe
     return [msgspec.convert(service, Service), msgspec.convert(its_slice, EndpointSlice)]
 
 
-def saved(both=None, switch=None, router=None, key="shop/web", variables=None, machine=None, backed_up_at=None):
+def saved(both=None, switch=None, router=None, key="shop/web", variables=None, machine=None):
     database = Database()
     database.port("n7", "shop_web", HERE)
     database.router_port("rtos-n7", "10.128.7.1/24")
@@ -69,7 +69,7 @@ def saved(both=None, switch=None, router=None, key="shop/web", variables=None, m
     tables = defaultdict(dict)
     for table, rows in database.tables.items():
         tables[table] = {uuid: {k: _notation(v) for k, v in row.items()} for uuid, row in rows.items()}
-    return scan_saved(Saved(tables, changed_at=defaultdict(lambda: 5.0), backed_up_at=backed_up_at), "n7")
+    return scan_saved(Saved(tables, changed_at=defaultdict(lambda: 5.0)), "n7")
 
 
 def problems(items, rows, own=None, recent=(), known=("shop", "openshift-dns")):
@@ -184,7 +184,6 @@ def test_an_archive_leaves_out_what_was_changing_or_was_not_gathered():
     items = objects(HERE)
     assert problems(items, saved({VIP: BOTH}), recent=[1.0]) == []
     assert problems(items, saved({VIP: BOTH}), recent=[5.0]) == []
-    assert problems(items, saved({VIP: BOTH}, backed_up_at=5.0), recent=[5.0])
     assert problems([], saved({VIP: BOTH}), known=()) == []
 
 

@@ -19,7 +19,8 @@ class Difference(Value, frozen=True):
     is_total: bool = False  # it cuts off all pods of its network
     network: str = ""  # if empty, the frame fills in the one that was audited
     pod_scheduled_at: float | None = None  # cluster's clock. A look that cannot wait leaves out a young pod
-    rows: tuple[str, ...] = ()  # UUIDs, by which an archive dates it. With none, all that the audit read count
+    # By which an archive dates it: UUIDs, and the tables or pods that may just have lost a row. Else all that was read.
+    rows: tuple[str, ...] = ()
 
 
 class Audited(Value, frozen=True):

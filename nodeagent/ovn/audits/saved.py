@@ -13,7 +13,7 @@ from nodeagent.ovn.views import SavedTables
 
 class Saved(NamedTuple):
     tables: SavedTables
-    # Of each row by its UUID, and of the last deletion from each table by its name.
+    # Of each row by its UUID; and of the last deletion from each table, or of a pod's port, by their names.
     changed_at: Mapping[str, float] = {}
 
 
@@ -32,14 +32,14 @@ def audit_saved(
 
 
 def _run(audit: Audit, given: Given, databases: Mapping[str, Saved], is_recent: Callable[[float], bool]) -> Result:
-    reading, recent = audit.compare(given), set[str]()
+    reading, read = audit.compare(given), set[str]()
     rows: Any = None
     try:
         while True:
             query = reading.send(rows)
-            tables, changed_at = databases[audit.rows[query.row]]
+            tables = databases[audit.rows[query.row]].tables
             rows = {uuid: reader(query.row).read(row) for uuid, row in query.select(tables).items()}
-            recent.update(key for key in (*rows, query.row.table) if key in changed_at and is_recent(changed_at[key]))
+            read.update(rows, [query.row.table])
     except Untried as why:
         return Result(untried=str(why))
     except StopIteration as end:
@@ -48,6 +48,7 @@ def _run(audit: Audit, given: Given, databases: Mapping[str, Saved], is_recent: 
     def has_lasted(difference: Difference) -> bool:
         if difference.pod_scheduled_at is not None and is_recent(difference.pod_scheduled_at):
             return False
-        return recent.isdisjoint(difference.rows) if difference.rows else not recent
+        dated = [saved.changed_at for saved in databases.values()]
+        return not any(is_recent(times[key]) for key in difference.rows or read for times in dated if key in times)
 
     return result(given.network, found, [has_lasted(difference) for difference in found.differences])
