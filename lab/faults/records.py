@@ -16,6 +16,20 @@ def unbind_port(node: Node, undo: ExitStack) -> Pod:
     return pod
 
 
+def disable_port(node: Node, undo: ExitStack) -> Pod:
+    pod = node.check_target
+    node.ovn.nbctl(["lsp-set-enabled", pod.logical_port, "disabled"])
+    undo.callback(node.ovn.nbctl, ["clear", "Logical_Switch_Port", pod.logical_port, "enabled"])
+    return pod
+
+
+def secure_for_another_address(node: Node, undo: ExitStack) -> Pod:
+    pod = node.check_target
+    node.ovn.nbctl(["lsp-set-port-security", pod.logical_port, f"{pod.mac} {pod.addresses[0] + 100}"])
+    undo.callback(node.ovn.nbctl, ["lsp-set-port-security", pod.logical_port])
+    return pod
+
+
 def unplug_check_target(node: Node, undo: ExitStack) -> Pod:
     pod = node.check_target
     node.ovs.vsctl(["del-port", pod.interface])
@@ -83,6 +97,22 @@ FAULTS = {
     ),
     "running-pod-unplugged": Fault(
         "The network-check-target pod loses its OVS port", "PodPortBroken", unplug_check_target, _CURRENT, (LOCAL_POD,)
+    ),
+    "running-pod-disabled": Fault(
+        "The network-check-target pod's port is disabled",
+        "PodPortBroken",
+        disable_port,
+        _CURRENT,
+        (LOCAL_POD,),
+        has_own_test=True,
+    ),
+    "running-pod-security-wrong": Fault(
+        "The network-check-target pod's port security allows only another address",
+        "PodPortBroken",
+        secure_for_another_address,
+        _CURRENT,
+        (LOCAL_POD,),
+        has_own_test=True,
     ),
     "address-held-twice": Fault(
         "A dead pod's port keeps a running pod's address", "DuplicatePodAddress", keep_dead_pods_port, _CURRENT

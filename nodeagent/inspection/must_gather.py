@@ -312,7 +312,7 @@ class MustGather(Collected):
 
     @cached_property
     def _tunnel_ends(self) -> Fact[dict[str, tuple[str, ...]]]:
-        return Fact({name: tuple(annotations.encap_ips(node)) for name, node in self.nodes.items()})
+        return Fact({name: annotations.possible_tunnel_ends(node) for name, node in self.nodes.items()})
 
     @cached_property
     def differences(self) -> dict[str, list[Difference]]:

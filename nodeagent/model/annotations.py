@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import msgspec
 
-from nodeagent.model.addresses import Address, Network, literal_address, literal_network, network
+from nodeagent.model.addresses import Address, Network, literal_address, literal_network, network, without_prefix
 from nodeagent.model.facts import Node
 
 PREFIX = "k8s.ovn.org/"
@@ -15,6 +15,7 @@ LEGACY_SUBNET = "ovn_host_subnet"
 CHASSIS_ID = PREFIX + "node-chassis-id"
 DPU_HOST_ADDRESS = PREFIX + "primary-dpu-host-addr"
 MAX_EGRESS_IPS = 512
+MAX_TUNNEL_ENDS = 16
 
 
 class _Subnets(msgspec.Struct):
@@ -108,6 +109,12 @@ def encap_ips(node: Node) -> list[str]:
         return msgspec.json.decode(node.annotations.get(PREFIX + "node-encap-ips", "[]"), type=list[str])
     except msgspec.DecodeError:
         return []
+
+
+def possible_tunnel_ends(node: Node) -> tuple[str, ...]:
+    """Before there was an annotation for them, as in OpenShift 4.18, they were among the host's addresses."""
+    ends = encap_ips(node) or [str(ip) for ip in map(without_prefix, host_cidrs(node)) if ip]
+    return tuple(ends) if len(ends) <= MAX_TUNNEL_ENDS else ()
 
 
 def host_cidrs(node: Node) -> list[str]:

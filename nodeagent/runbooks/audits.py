@@ -14,7 +14,7 @@ def _delete_pod(text: str) -> Step:
 RUNBOOKS = {
     Reason.PodPortBroken: Runbook(
         "A running pod's annotation, its port in Open vSwitch and its port binding in OVN do not agree. The port was "
-        "deleted, is down, is not bound to this node, or has another address.",
+        "deleted, is down or disabled, is not bound to this node, or has another address or the wrong port security.",
         "The pod has no connectivity on that network, though it may still be Ready.",
         (
             Step("Find its port in OVS.", "ovs-vsctl find Interface external_ids:iface-id={port}"),
@@ -26,6 +26,10 @@ RUNBOOKS = {
                 "ip link set {down_link} up",
                 disruptive=True,
                 needs="down_link",
+            ),
+            Step("Enable the port.", "ovn-nbctl lsp-set-enabled {port} enabled", disruptive=True, needs="enable"),
+            Step(
+                "Allow its addresses.", "ovn-nbctl lsp-set-port-security {port} {allow}", disruptive=True, needs="allow"
             ),
             _delete_pod("Re-create the pod, and each other one that the finding lists."),
             restart_ovnkube(
@@ -98,11 +102,20 @@ RUNBOOKS = {
         hop=Place.OVN,
     ),
     Reason.GatewayRouterRouteMissing: Runbook(
-        "A gateway router has lost its default route or its route back to the pods, or the pods their route to it.",
+        "A gateway router has lost its default route or its route back to the pods, or the pods' route to it is "
+        "missing or wrong.",
         "In shared gateway mode, the pods of that network reach nothing beyond the node's own subnet, and its node "
         "ports do not answer. The API may still work.",
         (_ROUTES,),
-        (restart_ovnkube("Restart ovnkube-node, which writes the routes again."),),
+        (
+            Step(
+                "Remove the route that leads astray.",
+                "ovn-nbctl remove Logical_Router {router} static_routes {stale_row}",
+                disruptive=True,
+                needs="stale_row",
+            ),
+            restart_ovnkube("Restart ovnkube-node, which writes the routes again."),
+        ),
         hop=Place.OVN,
     ),
 }

@@ -44,3 +44,13 @@ def test_a_damaged_annotation_never_breaks_a_check():
 def test_derived_macs():
     assert derived_mac(address("10.128.2.2")) == "0a:58:0a:80:02:02"
     assert derived_mac(address("fd01:0:0:3::1")) == "0a:58:63:e2:09:c2"
+
+
+def test_a_node_with_no_encap_annotation_has_its_tunnel_end_among_its_addresses():
+    def ends(**values):
+        texts = {f"k8s.ovn.org/{key.replace('_', '-')}": json.dumps(value) for key, value in values.items()}
+        return annotations.possible_tunnel_ends(Node("uid", 0, annotations=texts))
+
+    assert ends(host_cidrs=["192.0.2.7/24", "2001:db8::7/64"]) == ("192.0.2.7", "2001:db8::7")
+    assert ends(host_cidrs=["192.0.2.7/24"], node_encap_ips=["198.51.100.7"]) == ("198.51.100.7",)
+    assert ends(host_cidrs=[f"192.0.2.{host}/24" for host in range(1, 30)]) == ends() == ()  # a part would mislead

@@ -61,7 +61,7 @@ def healthy_rows(network="default"):
     rows = {
         ("Logical_Router", f"{at}cr"): {"name": names.cluster_router, "external_ids": ids},
         ("Logical_Router", f"{at}gr"): {"name": names.gateway_router, "external_ids": ids, "ports": ref("rtoe")},
-        ("Logical_Router_Port", "rtoe"): {"networks": "198.51.100.7/24"},
+        ("Logical_Router_Port", "rtoe"): {"networks": ["set", ["198.51.100.7/24", "100.64.0.7/16"]]},
         (ROUTE, f"{at}gr out"): route("0.0.0.0/0", "198.51.100.1"),
         (ROUTE, f"{at}gr back"): route("10.40.0.0/14", "100.64.0.1"),
         (ROUTE, f"{at}cr source"): route("10.41.6.0/23", "100.64.0.7", policy="src-ip"),
@@ -126,6 +126,19 @@ def plugged(name, **fields):
     return with_ports(port(name, iface_id=f"shop_{name}", installed=True, **fields))
 
 
+def secured(*entries):
+    return {(BINDING, "cart"): {"port_security": ["set", list(entries)]}}
+
+
+def disabled(name):
+    return {("Logical_Switch_Port", "off"): {"name": name, "enabled": False}}
+
+
+def source_route(prefix, hop):
+    return {(ROUTE, "cr x"): route(prefix, hop, policy="src-ip")}
+
+
+MAC = "0a:58:00:00:00:01"
 NONE = ["set", []]
 UNBOUND = {(BINDING, "cart"): {"chassis": NONE}}
 NO_WAY_OUT = gone(ROUTE, "gr out")
@@ -144,7 +157,13 @@ CASES = {
     "unbound": ([audited(UNBOUND)], POD, "not bound"),
     "bound to a peer": ([audited({(BINDING, "cart"): {"chassis": ref("n8")}})], POD, "not bound"),
     "no binding": ([audited(gone(BINDING, "cart"))], POD, "no port in OVN"),
+    "no binding, while others go": ([audited(gone(BINDING, "cart"), changed_at={BINDING: NOW - 5})], POD, "no port"),
     "another address in OVN": ([audited({(BINDING, "cart"): {"mac": "0a:58 10.41.6.77"}})], POD, "address in OVN"),
+    "disabled": ([audited(disabled("shop_cart"))], POD, "disabled"),
+    "disabled on blue": ([HAS_BLUE, ON_BLUE, BLUE_PORT, audited(disabled("shop.blue_shop_cart"))], POD, "shop_blue"),
+    "secured for another address": ([audited(secured(f"{MAC} 10.41.6.8/23"))], POD, "port security"),
+    "secured for another MAC": ([audited(secured("0a:58:00:00:00:02 10.41.6.9"))], POD, "port security"),
+    "secured for the other family": ([audited(secured(f"{MAC} fd01::9", "0a:58:00:00:00:02"))], POD, "port security"),
     "no OVS port": ([WEB, audited(WEB_BOUND)], POD, "no port in OVS"),
     "no link": ([WEB, plugged("web", error="No such device"), audited(WEB_BOUND)], POD, "link is gone"),
     "link down": ([WEB, plugged("web", is_down=True), audited(WEB_BOUND)], POD, "link is down"),
@@ -178,6 +197,11 @@ CASES = {
         ["GatewayRouterRouteMissing warning"],
         "On network shop_blue, the cluster router",
     ),
+    "a stale twin of the way to the gateway": (
+        [audited(source_route("10.41.6.0/23", "100.64.0.3"))],
+        ["GatewayRouterRouteMissing warning"],
+        "misses the gateway",
+    ),
     "no way out of blue": ([HAS_BLUE, audited(gone(ROUTE, "blue gr out"))], ["GatewayRouterRouteMissing warning"], ""),
     "stale MAC": (
         [VIP_DARK, STALE_MAC],
@@ -190,7 +214,15 @@ LOOK_ALIKES = {
     "healthy": [HAS_BLUE, ON_BLUE, BLUE_PORT, facts(peer_ends={"n8": ("198.51.100.8", "192.0.2.8")}), audited()],
     "a young pod": [with_pods(pod("web", "10.41.6.10", age=30)), audited()],
     "a binding that has just changed": [audited(UNBOUND, changed_at={"cart": NOW - 5})],
-    "a pod that was deleted meanwhile": [audited(gone(BINDING, "cart"), changed_at={BINDING: NOW - 5})],
+    "a pod that was deleted meanwhile": [audited(gone(BINDING, "cart"), changed_at={"shop/cart": NOW - 5})],
+    "port security": [audited(secured(f"{MAC} 10.41.6.9"))],
+    "port security of the MAC alone": [audited(secured(MAC.upper()))],
+    "port security that allows more": [audited(secured(f"{MAC}, 10.41.6.0/23, fd01::9", "0a:58:00:00:00:02"))],
+    "port security with a prefix length": [audited(secured(f"{MAC} 10.41.6.9/23"))],
+    "a port that has just been disabled": [audited(disabled("shop_cart"), changed_at={"off": NOW - 5})],
+    "a disabled port of no running pod": [audited(disabled("shop_gone"))],
+    "the way to the host, in local gateway mode": [audited({(ROUTE, "cr source"): {"nexthop": "10.41.6.2"}}, "local")],
+    "a stale route that this node's pods do not take": [audited(source_route("10.40.0.0/14", "100.64.0.3"))],
     "a joining peer": [audited(gone(ROUTE, "cr n8", "cr n8 join"), changed_at={"n8": NOW - 5})],
     "a peer with only a chassis yet": [audited(gone(ROUTE, "cr n8", "cr n8 join") | gone(BINDING, "n8"))],
     "no overlay": [audited(gone(ROUTE, "cr n8", "cr n8 join", "cr n9", "cr n9 join") | gone(BINDING, "n8", "n9"))],
@@ -211,6 +243,11 @@ LOOK_ALIKES = {
         plugged("virt-launcher-a-11111"),
         audited(machine_port("a-22222", "10.41.8.3") | machine_port("a-11111", "10.41.8.3")),
         audited({(BINDING, "vm"): binding("shop_virt-launcher-a-11111", "", chassis="n8")}),
+    ],
+    "its disabled port": [
+        with_pods(machine("a-11111", "10.41.8.3")),
+        plugged("virt-launcher-a-11111"),
+        audited(machine_port("a-11111", "10.41.8.3") | disabled("shop_virt-launcher-a-11111")),
     ],
     "its two ports": [audited(machine_port("a-22222", "10.41.8.3") | machine_port("a-11111", "10.41.8.3"))],
     "its route": [audited({(ROUTE, "cr vm"): route("10.41.6.30", "100.88.0.8")})],

@@ -29,8 +29,9 @@ def snat(source):
     return lambda db: db.hold("GR_n7", "nat", f"snat-{source}", logical_ip=source, external_ip="198.51.100.7")
 
 
-def route(prefix, hop, router=ROUTER, **columns):
-    return lambda db: db.hold(router, "static_routes", f"{router}-{prefix}", ip_prefix=prefix, nexthop=hop, **columns)
+def route(prefix, hop, router=ROUTER, uuid=None, **columns):
+    uuid = uuid or f"{router}-{prefix}"
+    return lambda db: db.hold(router, "static_routes", uuid, ip_prefix=prefix, nexthop=hop, **columns)
 
 
 def pod(name, *addresses, switch="n7", prefix=""):
@@ -76,6 +77,7 @@ for _change in (
     _change(NODE)
 
 NO_CLUSTER_ROUTE = without(f"{ROUTER}-10.40.0.0/14")
+STALE_TWIN = route("10.40.0.0/14", "100.64.0.3", policy="src-ip", uuid="twin")
 OLD_ROWS = [changed(uuid, external_ids=owner(None)) for uuid in ("reroute-cart", "nat-cart", "nat-far")]
 HEALTHY = {
     "an egress node": [],
@@ -88,6 +90,7 @@ HEALTHY = {
     "one SNAT row for the cluster": [snat("10.40.0.0/14")],
     "an EgressService": [reroute(None, "10.41.6.77", "100.88.0.99", priority=101)],
     "no far pod needs the cluster's route": [without("nat-far"), NO_CLUSTER_ROUTE],
+    "nor is harmed by its twin": [without("nat-far"), reroute("other", "10.41.8.6", MP0), STALE_TWIN],
     "a virtual machine that has left": [nat(None, "10.41.6.30"), route("10.41.6.30", PEER)],
     "one that migrates": [pod("virt-launcher-b", "10.41.6.30"), reroute("virt-launcher-a", "10.41.6.30", PEER)],
     "another network with the same addresses": [
@@ -114,6 +117,7 @@ BROKEN = {
     "still has its SNAT": [snat("10.41.6.9")],
     "does not announce": [changed("etor-GR_n7", options={})],
     "no route for other nodes' pods": [NO_CLUSTER_ROUTE],
+    "a route with a wrong next hop": [STALE_TWIN],
     "no route for other": [without("nat-far"), reroute("other", "10.41.8.6", MP0), NO_CLUSTER_ROUTE],
 }
 
@@ -138,10 +142,14 @@ def test_a_left_over_row_names_itself_and_its_victim():
 
 
 @pytest.mark.parametrize(
-    ("fault", "recent"), [(reroute("dead", "10.41.6.20", PEER), "Logical_Switch_Port"), (without("nat-cart"), "NAT")]
+    ("fault", "recent"), [(reroute("dead", "10.41.6.20", PEER), "shop/dead"), (without("nat-cart"), "NAT")]
 )
 def test_an_archive_leaves_out_what_has_just_gone(fault, recent):
     assert told(NODE.audit([egress_ips], fault, recent=[recent])) == []
+
+
+def test_but_not_because_another_pod_has():
+    assert told(NODE.audit([egress_ips], reroute("dead", "10.41.6.20", PEER), recent=["Logical_Switch_Port"]))
 
 
 def test_the_older_layer_2_layout_is_not_tried():

@@ -7,7 +7,7 @@ from nodeagent.model import facts as f
 from nodeagent.ovn.audits.localnets import localnets
 from nodeagent.ovn.audits.user_networks import network_gateways, network_hosts, network_routers
 from tests.made_up import annotated, edit, facts, routes, silent, unreadable
-from tests.ovn.network_rows import Database, changed, told, without
+from tests.ovn.network_rows import Database, changed, ids, told, without
 
 AUDITS = (network_gateways, network_hosts, network_routers, localnets)
 MP, ROUTER, GATEWAY = "ovn-k8s-mp2", "blue_ovn_cluster_router", "GR_blue_n7"
@@ -61,12 +61,21 @@ def chassis(mappings):
     return lambda db: db.put("Chassis", "own", name="chassis-7", other_config={"ovn-bridge-mappings": mappings})
 
 
+def transit(database):
+    database.put("Logical_Switch", "transit_switch", name="transit_switch")
+
+
 UNMAPPED = edit("switch", bridge_mappings=(("physnet", "br-ex"),))
 NO_ANSWER = facts(silent_routers=(silent("10.200.7.1", MP, "echo"),))
 ADVERTISED = changed("host", match="", logical_port="rtos-blue_n7", allowed_ext_ips="nodes")
 HEALTHY = {
     "as it should be": [],
-    "layer 2": [as_layer_2, lacking_route(3)],
+    "joined to other nodes": [
+        transit,
+        lambda db: db.put("Logical_Switch", "ts", name="blue_transit_switch", external_ids=ids(network="blue")),
+    ],
+    "joined by BGP alone": [transit, ADVERTISED],
+    "layer 2": [transit, as_layer_2, lacking_route(3)],
     "a secondary network": [network("red", "layer3", "secondary", routers=["red_ovn_cluster_router"])],
     "one of an older release": [network("red", "layer3", "", routers=["red_ovn_cluster_router"])],
     "no subnet left for this node": [network("red", "layer3", "primary", switches=["red_transit_switch"])],
@@ -88,6 +97,7 @@ BROKEN = {
     "k8s-blue_n7 is missing from OVN": [without("k8s-blue_n7")],
     "GR_blue_n7 is missing": [without(GATEWAY)],
     "is not in the subnet that the Node has": [annotated(node_subnets='{"blue":["10.200.9.0/24"]}')],
+    "blue_transit_switch is missing": [transit],
     "is missing from OVS": [edit("host_networks", ports=())],
     "the kernel has no such link": [port(link=None)],
     "mp2 is down": [port(link=replace(LINK, up=False), routes=ROUTES[:2])],

@@ -201,7 +201,7 @@ def _left_over(
     problem = f"has a {kind} left over for {ip}" + f", the former address of pod {row.pod}" * bool(row.pod)
     problem += f", which now captures pod {heir}" if heir else ", which will capture the next pod that gets it"
     expected, actual = f"{ip} on the port of {row.pod or 'a pod'}", f"on that of {heir}" if heir else "on no port"
-    dated_by = (uuid, *owners, _Port.table)
+    dated_by = (uuid, *owners, row.pod or _Port.table)
     yield _difference(records, row, problem, expected, actual, heir, ip, dated_by, evidence | {"stale_row": uuid})
 
 
@@ -245,17 +245,30 @@ def _unannounced(records: _Records) -> Reading[list[Difference]]:
 
 def _no_way_for_far_pods(records: _Records) -> list[Difference]:
     """The router drops a packet that no route matches, before it looks at its policies."""
-    covered = [
-        net for route in records.routes if route.policy == "src-ip" and (net := literal_network(route.ip_prefix))
+    by_source = [
+        (net, route)
+        for route in records.routes
+        if route.policy == "src-ip" and (net := literal_network(route.ip_prefix))
     ]
     rerouted = (ip for ip, rows in records.reroutes.items() if _goes_to_host(records, rows))
-    far = (ip for ip in {*records.translations, *rerouted} if not records.is_local(ip))
-    if not (lost := sorted(str(ip) for ip in far if not any(ip in net for net in covered))):
+    far = [ip for ip in {*records.translations, *rerouted} if not records.is_local(ip)]
+    # OVN shares the connections among twins. A reroute to the host replaces the route's next hop.
+    translated, hops = [ip for ip in far if ip not in records.reroutes], records.gateways | records.management
+    astray = sorted(
+        f"{net} via {route.nexthop}"
+        for net, route in by_source
+        if without_prefix(route.nexthop) not in hops and any(ip in net for ip in translated)
+    )
+    if lost := sorted(str(ip) for ip in far if not any(ip in net for net, _ in by_source)):
+        fault, actual = "no route", f"none that covers {listed(lost)}"
+    elif astray:
+        fault, actual = "a route with a wrong next hop", listed(astray)
+    else:
         return []
-    problem = "has no route for other nodes' pods that leave by this node's egress addresses"
+    problem = f"has {fault} for other nodes' pods that leave by this node's egress addresses"
     expected = f"a src-ip route for the whole cluster subnet, by {listed(sorted(map(str, records.gateways)))}"
     evidence = {"router": records.router}
-    subject, actual = f"Router {records.router}", f"none that covers {listed(lost)}"
+    subject = f"Router {records.router}"
     return [
         Difference(Reason.EgressIPStale, subject, problem, expected, actual, evidence=evidence, rows=(_Route.table,))
     ]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from nodeagent.model import annotations
 from nodeagent.model.addresses import Address, InterfaceAddress
 from nodeagent.model.facts.audits import Difference
@@ -54,35 +56,42 @@ def gateway_routes(given: Given) -> Reading[Compared]:
                 rows=(Route.table, *router.static_routes),
             )
             found.append(difference)
-    if given.network.topology == "layer3" and not is_default:  # where a trace names it within seconds
-        found += yield from _no_way_to_gateway(given, pods)
+    if given.network.topology == "layer3":
+        found += yield from _way_to_gateway(given, pods, {str(each.ip) for each in (*connected, *pods)})
     return Compared(1, found)
 
 
-def _no_way_to_gateway(given: Given, pods: list[InterfaceAddress]) -> Reading[list[Difference]]:
+def _way_to_gateway(given: Given, pods: list[InterfaceAddress], hops: set[str]) -> Reading[list[Difference]]:
     """By a route for their source, which leads to the host in local gateway mode."""
     router = yield from holder(RoutingRouter, given.names.cluster_router, given.network)
     if router is None:
         return []
     defaults = (("ip_prefix", "==", _DEFAULT_ROUTES[pod.version]) for pod in pods)
     routes = yield from select(Route, ("policy", "==", "src-ip"), *defaults)
-    covered = [
-        net.network for uuid in router.static_routes if uuid in routes and (net := parsed(routes[uuid].ip_prefix))
-    ]
-    return [
-        Difference(
-            Reason.GatewayRouterRouteMissing,
-            f"The cluster router {router.name}",
-            f"has no IPv{pod.version} route from the pods to the gateway",
-            f"a src-ip route that covers {pod.ip}",
-            "none",
-            families=(pod.version,),
-            evidence={"router": router.name},
-            rows=(Route.table,),
+    own = {
+        uuid: net.network for uuid in router.static_routes if uuid in routes and (net := parsed(routes[uuid].ip_prefix))
+    }
+    subject, found = f"The cluster router {router.name}", []
+    for pod in pods:
+        lengths = {uuid: net.prefixlen for uuid, net in own.items() if pod.ip in net}
+        # OVN shares the connections among the routes of the longest prefix.
+        chosen = (
+            uuid for uuid in lengths if lengths[uuid] == max(lengths.values()) and routes[uuid].policy == "src-ip"
         )
-        for pod in pods
-        if not any(pod.ip in net for net in covered)
-    ]
+        evidence = {"router": router.name}
+        if stray := next((uuid for uuid in chosen if bare(routes[uuid].nexthop) not in hops), None):
+            problem = f"has an IPv{pod.version} route from the pods that misses the gateway"
+            expected = f"via an address of {given.names.gateway_router} or of the management port"
+            actual = f"{routes[stray].ip_prefix} via {routes[stray].nexthop}"
+            evidence["stale_row"] = stray
+        elif not lengths and given.network.name != DEFAULT_NETWORK:  # where a trace names it within seconds
+            problem = f"has no IPv{pod.version} route from the pods to the gateway"
+            expected, actual = f"a src-ip route that covers {pod.ip}", "none"
+        else:
+            continue
+        told = Difference(Reason.GatewayRouterRouteMissing, subject, problem, expected, actual, evidence=evidence)
+        found.append(replace(told, families=(pod.version,), rows=(Route.table, *lengths)))
+    return found
 
 
 def _way_out(routes: list[Route], hops: list[str], is_exact: bool) -> Iterator[tuple[str, str, str]]:

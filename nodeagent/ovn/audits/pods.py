@@ -1,11 +1,12 @@
 """Each running pod's annotation, OVS port and port binding, and the addresses on each switch."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts import INTEGRATION_BRIDGE, Interface, Pod
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.facts.fact import current
@@ -14,12 +15,20 @@ from nodeagent.model.report import MAX_SUBJECTS
 from nodeagent.model.text import listed
 from nodeagent.ovn import names
 from nodeagent.ovn.audits.frame import Compared, Given, Reading, audit, held, holder, needed, select
-from nodeagent.ovn.audits.rows import Binding, PlacedChassis, bare, family, ports_of
+from nodeagent.ovn.audits.rows import Binding, PlacedChassis, bare, family, parsed, ports_of
 from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.ovn.rows import key
-from nodeagent.ovn.tables import Datapath, LogicalSwitch
+from nodeagent.ovn.tables import Datapath, LogicalSwitch, SwitchPort
 
 _VIRTUAL_MACHINE = "virt-launcher-"  # how the names of KubeVirt's pods begin
+
+
+class _SecuredBinding(Binding, frozen=True):
+    port_security: tuple[str, ...] = ()  # each reads "MAC ADDRESS..."
+
+
+class _SwitchedPort(SwitchPort, frozen=True):
+    enabled: bool = True  # the southbound database does not say
 
 
 class _Attachment(NamedTuple):
@@ -38,7 +47,7 @@ class _Problem(NamedTuple):
     words: str
     expected: str
     actual: str = "none"
-    down_link: str = ""
+    remedy: Mapping[str, str] = {}  # the values that its own step needs
 
 
 def _attachments(pods: Iterable[Pod]) -> Iterator[_Attachment]:
@@ -48,7 +57,7 @@ def _attachments(pods: Iterable[Pod]) -> Iterator[_Attachment]:
         yield from (_Attachment(pod, *each) for each in pod.attachments)
 
 
-@audit(south=(Binding, PlacedChassis), facts=("pods", "switch", "networks"))
+@audit(north=(_SwitchedPort,), south=(_SecuredBinding, PlacedChassis), facts=("pods", "switch", "networks"))
 def pod_bindings(given: Given) -> Reading[Compared]:
     """Of all networks at once, since a port's name comes from the annotation alone."""
     pods = needed(given.facts.pods, "the list of pods").networked
@@ -58,7 +67,9 @@ def pod_bindings(given: Given) -> Reading[Compared]:
     for interface in switch.interfaces if switch else ():
         if interface.bridge == INTEGRATION_BRIDGE:
             interfaces[interface.iface_id].append(interface)
-    rows = yield from select(Binding, ("type", "==", ""))
+    rows = yield from select(_SecuredBinding, ("type", "==", ""))
+    off = yield from select(_SwitchedPort, ("enabled", "==", False))
+    disabled = {row.name: uuid for uuid, row in off.items()}
     chassis = yield from held(PlacedChassis, {row.chassis for row in rows.values() if row.chassis})
     bindings = {row.logical_port: (uuid, row) for uuid, row in rows.items()}
     networks = {DEFAULT_NETWORK, *(network.name for network in given.facts.networks.value or ())}
@@ -75,6 +86,9 @@ def pod_bindings(given: Given) -> Reading[Compared]:
         # Both of a migrating virtual machine's pods run, while one port is disabled or bound to the other node.
         if not problem and not attachment.pod.migratable:
             problem = _in_ovn(attachment, binding, chassis.get(binding.chassis) if binding else None)
+            if not problem and attachment.port in disabled:
+                uuid = disabled[attachment.port]
+                problem = _Problem("has a port that is disabled in OVN", "enabled", "disabled", {"enable": "yes"})
         if problem:
             differences.append(_broken(attachment, network, problem, uuid))
     is_total = len(compared) > 1 and compared == {d.pods[0] for d in differences if d.network == DEFAULT_NETWORK}
@@ -89,7 +103,8 @@ def _in_ovs(attachment: _Attachment, plugged: list[Interface]) -> _Problem | Non
     if not working:
         return _Problem("has an OVS port whose link is gone", f"the link {plugged[0].name}", plugged[0].error or "")
     if all(each.is_down for each in working):
-        return _Problem("has an OVS port whose link is down", f"{working[0].name} up", "down", working[0].name)
+        link = working[0].name
+        return _Problem("has an OVS port whose link is down", f"{link} up", "down", {"down_link": link})
     written = [each.ip_addresses.split(",") if each.ip_addresses else None for each in working]
     # A running pod keeps its one family when the cluster gains a second.
     if all(each and not set(map(bare, each)) <= set(attachment.addresses) for each in written) and attachment.addresses:
@@ -98,7 +113,7 @@ def _in_ovs(attachment: _Attachment, plugged: list[Interface]) -> _Problem | Non
     return None
 
 
-def _in_ovn(attachment: _Attachment, binding: Binding | None, chassis: PlacedChassis | None) -> _Problem | None:
+def _in_ovn(attachment: _Attachment, binding: _SecuredBinding | None, chassis: PlacedChassis | None) -> _Problem | None:
     """`up` and `ovn-installed` stay true when a port is unbound, so they prove nothing."""
     if binding is None:
         return _Problem("has no port in OVN", f"the port binding {attachment.port}")
@@ -108,10 +123,28 @@ def _in_ovn(attachment: _Attachment, binding: Binding | None, chassis: PlacedCha
     if chassis is None or chassis.is_remote == "true":
         actual = f"bound to {chassis.hostname}" if chassis else "unbound"
         return _Problem("has a port that is not bound to this node", "bound to this node's chassis", actual)
+    own = next((entry for entry in binding.mac if ":" in entry), None)
+    is_plain = not binding.port_security or own in binding.port_security  # which saves parsing
+    if own and not is_plain and not _is_allowed(own.split()[0], attachment.addresses, binding.port_security):
+        words = "has a port whose port security in OVN does not allow its addresses"
+        return _Problem(words, own, listed(binding.port_security), {"allow": own})
     return None
 
 
-def _broken(attachment: _Attachment, network: str, problem: _Problem, binding: str) -> Difference:
+def _is_allowed(mac: str, addresses: Iterable[str], port_security: Iterable[str]) -> bool:
+    """An entry with only a MAC allows any address, and one that names a subnet allows all of it: ovn-nb(5)."""
+    entries = [words for each in port_security if mac.lower() in (words := each.lower().replace(",", " ").split())]
+    allowed = [[ip for word in words if (ip := parsed(word))] for words in entries]
+
+    def is_listed(text: str) -> bool:
+        ip = literal_address(text)
+        listing = (each for entry in allowed for each in entry)
+        return any(ip == each.ip or (each.ip == each.network[0] and ip and ip in each.network) for each in listing)
+
+    return bool(entries) and (not all(allowed) or all(map(is_listed, addresses)))
+
+
+def _broken(attachment: _Attachment, network: str, problem: _Problem, row: str) -> Difference:
     pod = attachment.pod
     return Difference(
         Reason.PodPortBroken,
@@ -121,10 +154,10 @@ def _broken(attachment: _Attachment, network: str, problem: _Problem, binding: s
         problem.actual,
         pods=(pod.key,),
         ports=(attachment.port,),
-        evidence={"namespace": pod.namespace, "pod": pod.name, "port": attachment.port, "down_link": problem.down_link},
+        evidence={"namespace": pod.namespace, "pod": pod.name, "port": attachment.port, **problem.remedy},
         network=network,
         pod_scheduled_at=pod.scheduled_at,
-        rows=(binding or Binding.table,),
+        rows=(row or pod.key,),
     )
 
 

@@ -20,6 +20,7 @@ from nodeagent.ovn.audits.frame import (
     Reading,
     Untried,
     audit,
+    holder,
     needed,
     select,
 )
@@ -38,7 +39,7 @@ def _may_be_primary(each: OvnNetwork) -> bool:
     return is_primary(each) or (not each.role and each.topology != "localnet")
 
 
-@audit(north=ROWS, facts=("node",), on=_may_be_primary)
+@audit(north=(*ROWS, LogicalSwitch), facts=("node",), on=_may_be_primary)
 def network_gateways(given: Given) -> Reading[Compared]:
     own, primary = given.names, (yield from read_primary(given))
     if primary is None:
@@ -72,7 +73,17 @@ def network_gateways(given: Given) -> Reading[Compared]:
         for ip in primary.addresses
         if not covering(rows, ip) and not primary.has_no_snat_by_design
     ]
+    if given.network.topology == "layer3" and not primary.is_advertised and (yield from _lacks_transit_switch(given)):
+        problem = "is missing, so its pods reach no other node"
+        found.append(_differs(f"Switch {own.transit_switch}", problem, "a transit switch", "none"))
     return Compared(1, found)
+
+
+def _lacks_transit_switch(given: Given) -> Reading[bool]:
+    """Only where the default network has one, and so this cluster's nodes are joined in that way."""
+    if (yield from holder(LogicalSwitch, given.names.transit_switch, given.network)):
+        return False
+    return (yield from holder(LogicalSwitch, names.Names(given.node).transit_switch, THE_DEFAULT_NETWORK)) is not None
 
 
 @audit(north=(*ROWS, LogicalSwitch), facts=("host_networks", "networks"), on=lambda network: network.role == "primary")

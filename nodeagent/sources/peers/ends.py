@@ -71,4 +71,4 @@ class PeerEndsSource(PollingSource):
             raise ConnectionError("not connected to the API")
         async with asyncio.timeout(self.settings.probe_timeout):
             node = await client.get(Query("nodes", NodeObject, name=peer))
-        return tuple(annotations.encap_ips(node.digest())[:16]) if node else ()
+        return annotations.possible_tunnel_ends(node.digest()) if node else ()
