@@ -13,6 +13,7 @@ from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 from nodeagent.ovn.audits.frame import Audit
 from nodeagent.ovn.names import DEFAULT_NETWORK
+from nodeagent.ovn.switch import has_central_databases
 
 
 def judge_audit(snapshot: Snapshot, audit: Audit, noun: str, tries: str, *reasons: Reason) -> Outcome:
@@ -45,6 +46,8 @@ def _need_audit(snapshot: Snapshot, audit: Audit) -> Audited:
     if fact.problem == NOT_READ:
         raise NotApplicable("this snapshot has no audits")
     require_host_networking(snapshot)
+    if fact.absent and (snapshot.facts.switch.absent or has_central_databases(snapshot.facts.switch.value)):
+        raise NotApplicable(fact.problem)  # the install has no sockets, or the node no records of its own
     if fact.absent:
         raise NotTried(fact.problem)
     if (audited := need(fact).get(audit.name)) is None:

@@ -24,7 +24,7 @@ FROM_PODS = "traffic from pods"
 
 @check(Layer.PROBES, Reason.LocalPodUnreachable, tries=FROM_PODS)
 def canary(snapshot: Snapshot) -> Outcome:
-    """A connection to this node's canary pod, and its answer."""
+    """A connection to this node's canary pod in each address family, and its answer."""
     seen = need_canary(snapshot)
     if failed := [probe for probe in seen.reach if not probe.ok]:
         need_management_port(snapshot)
@@ -34,12 +34,8 @@ def canary(snapshot: Snapshot) -> Outcome:
         return failing(
             Observation(Reason.LocalPodUnreachable, "critical", summary, evidence, about=about_the_canary(seen, failed))
         )
-    vip = _need_answer(seen)
-    detail = f"{seen.pod.key} answers at {listed(probe.target for probe in seen.reach)}"
-    untried = sorted(about_probes(seen.reach).families - about_probes((vip, *seen.dns)).families)
-    if untried:
-        detail += f"; it has no IPv{untried[0]} target"
-    return Outcome("ok", detail, not_tried=tuple(f"IPv{version} {FROM_PODS}" for version in untried))
+    _need_answer(seen)
+    return Outcome("ok", f"{seen.pod.key} answers at {listed(probe.target for probe in seen.reach)}")
 
 
 @check(Layer.PROBES, Reason.PodCannotReachVIP, tries=FROM_PODS)

@@ -28,6 +28,13 @@ def is_between(peer: PeerProbe) -> bool:
     return word.answered or not peer.answers  # loss of its own may be what kept its answer away
 
 
+def unheard_suspect(asked: list[PeerProbe]) -> PeerProbe | None:
+    """The one peer whose tunnel fails while another's works, if its agent cannot be read. That agent will tell."""
+    between = [peer for peer in asked if is_between(peer)]
+    is_hidden = len(between) == 1 and between[0].word is not None and between[0].word.is_hidden
+    return between[0] if is_hidden and not all(map(trouble, asked)) else None
+
+
 def trouble(peer: PeerProbe) -> str | None:
     if not peer.answers:
         return "does not answer"
@@ -58,7 +65,7 @@ def about_peers(family: int, peers: list[PeerProbe]) -> Subject:
 def towards_some(
     snapshot: Snapshot, family: int, troubled: list[PeerProbe], asked: list[PeerProbe]
 ) -> Iterator[Observation]:
-    between = [peer for peer in troubled if is_between(peer)]
+    between = [peer for peer in troubled if is_between(peer) and peer is not unheard_suspect(asked)]
     standing = snapshot.memory.standing.get(Reason.PeerTunnelDown)
     if standing and not standing.lapsed and not between:
         # A restart of the agent begins the wait anew, and that has mended nothing.
@@ -102,6 +109,8 @@ def _says(peer: PeerProbe) -> str:
         return f" (it reports {peer.word.cause})"
     if peer.word and peer.word.ready is False:
         return " (it is not Ready)"
+    if peer.word and peer.word.is_hidden:
+        return " (its agent cannot be read from here, so see its own report)"
     return " (its own TCP passes, so this is its firewall)" if peer.word and peer.drops_tcp else ""
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from nodeagent.checks.declaring import Layer, check
-from nodeagent.checks.layout import is_dpu_host, require_host_networking, require_ovn, require_ovs
+from nodeagent.checks.layout import require_host_networking, require_ovn, require_ovs
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, NotTried, current, failing, need, verdict
-from nodeagent.checks.peers import about_peers, evidence_of, is_up, percent, towards_some, trouble
+from nodeagent.checks.peers import about_peers, evidence_of, is_up, percent, towards_some, trouble, unheard_suspect
 from nodeagent.checks.subjects import about_families, about_probes
 from nodeagent.model import topology
 from nodeagent.model.addresses import address
@@ -17,7 +17,7 @@ from nodeagent.model.report import Evidence, Observation, Outcome, Severity
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import counted, listed
 
-TRAFFIC = "traffic to other nodes"
+TRAFFIC, ONE_PEER = "traffic to other nodes", "whose fault a dead tunnel is"
 PING_HEADERS = {4: 28, 6: 48}  # what `ping -s` leaves out of a packet's size
 _GENEVE = "UDP 6081"
 
@@ -42,13 +42,14 @@ def by_family(tunnels: Tunnels) -> dict[int, list[PeerProbe]]:
 def tunnels(snapshot: Snapshot) -> Outcome:
     """Pings, small and at full size, and TCP connections to a few other nodes through the overlay."""
     require_host_networking(snapshot)
-    if is_dpu_host(snapshot):
-        raise NotTried("a DPU host has no OVN database that lists the other nodes")
+    kernel, seen = snapshot.facts.kernel.value, snapshot.facts.tunnels.value
+    if kernel and not (seen and seen.known) and not topology.has_overlay(kernel, snapshot.facts.switch.value):
+        raise NotApplicable("the cluster has no overlay")
     if snapshot.facts.tunnels.absent:
         raise NotTried(snapshot.facts.tunnels.problem)
     fact = need(snapshot.facts.tunnels)
     if not fact.known and fact.other_nodes:
-        raise NotTried("no tunnel leads to the other nodes, as in a cluster with no overlay")
+        raise NotTried("no tunnel leads to the other nodes")
     if not fact.known:
         raise NotApplicable("there is no other node")
     silent_routers = about_probes(probe for probe in current(snapshot.facts.routers) or () if not probe.ok)
@@ -70,6 +71,7 @@ def tunnels(snapshot: Snapshot) -> Outcome:
         return replace(outcome, status="skipped", detail=why, not_tried=(TRAFFIC,))
     filtered = (kind for peers in families.values() for kind in _filtered(peers))
     kinds = (*(f"IPv{family} {TRAFFIC}" for family in sorted(untried)), *dict.fromkeys(filtered))
+    kinds += (ONE_PEER,) * any(map(unheard_suspect, families.values()))
     return replace(outcome, not_tried=kinds)
 
 
@@ -104,7 +106,9 @@ def _judge(snapshot: Snapshot, fact: Tunnels, family: int, peers: list[PeerProbe
     # A peer that takes no connection cannot show that a share of them is lost.
     by_tcp = any(peer.loses_connections for peer in answering)
     comparable = [peer for peer in answering if peer.passes_tcp or peer.loss or not by_tcp]
-    if comparable and all(peer.loss for peer in comparable):
+    # One lossy peer, with the others silent, may as well be losing them itself: it is asked first.
+    is_compared = len(comparable) > 1 or len(peers) == 1 or Reason.PacketLoss in snapshot.memory.standing
+    if comparable and is_compared and all(peer.loss for peer in comparable):
         ours.append(_lossy(snapshot, family, comparable))
     yield from ours
     troubled = [peer for peer in peers if trouble(peer) and not (ours and peer.answers)]

@@ -93,7 +93,7 @@ def geneve_overhead(port: Link) -> int:
 
 def has_overlay(kernel: Kernel, switch: Switch | None) -> bool:
     """False where pods' traffic is routed between nodes as it is. Such a node still has Geneve ports."""
-    port, gateway = kernel.management_port, gateway_link(kernel)
+    port = kernel.management_port
     if port is None:
         return True
     # In shared gateway mode ovnkube then keeps the host's way to pods in table 7, clear of the routes from BGP.
@@ -101,8 +101,12 @@ def has_overlay(kernel: Kernel, switch: Switch | None) -> bool:
     if any(ip.ip in destination for ip in own_addresses(port) for destination in kept_apart if destination.prefixlen):
         return False
     # A transit switch can also be lost to a fault, but then the MTU still leaves room for Geneve.
-    leaves_no_room = gateway is not None and port.mtu + geneve_overhead(port) > gateway.mtu
-    return not (switch and switch.lacks_transit_switch and leaves_no_room)
+    return not (switch and switch.lacks_transit_switch) or leaves_room_for_geneve(kernel)
+
+
+def leaves_room_for_geneve(kernel: Kernel) -> bool:
+    port, gateway = kernel.management_port, gateway_link(kernel)
+    return port is None or gateway is None or port.mtu + geneve_overhead(port) <= gateway.mtu
 
 
 def main_routes(kernel: Kernel, interface: str) -> list[Route]:

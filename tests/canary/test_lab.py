@@ -82,11 +82,10 @@ def test_a_canary_that_restarts_is_not_tried_meanwhile(labs):
             agent.wait_for(pods_get_through)
 
 
-def test_a_rolling_restart_of_dns_raises_nothing_and_dual_stack_names_the_untried_family(labs):
+def test_a_rolling_restart_of_dns_raises_nothing_and_dual_stack_leaves_nothing_untried(labs):
     lab = labs(canary=True, nodes=2, tunnels=True, families="dual")
     with agent_of(lab) as agent:
-        report = agent.wait_for(pods_get_through)
-        assert "IPv6 traffic from pods" in report["not_tried"]
+        agent.wait_for(lambda report: pods_get_through(report) and not report["not_tried"])
         for node in lab.nodes:
             # As a pod that terminates: it leaves the load balancers first, and stops afterwards.
             dns.publish(lab.nodes, leaving=node)

@@ -217,10 +217,6 @@ def test_a_canary_that_cannot_be_asked_is_no_fault(steps, status):
     assert "traffic from pods" in verdict.not_tried
 
 
-def test_dual_stack_names_the_family_without_a_target():
+def test_a_healthy_dual_stack_node_leaves_nothing_untried():
     reach = (answered("10.41.6.5:9068", MP0), answered("[fd01::5]:9068", MP0))
-    dual = facts(canary_pod=DUAL), edit("canary", pod=DUAL, reach=reach)
-    assert "IPv6 traffic from pods" in report(*dual).not_tried
-    assert not any("from pods" in what for what in report().not_tried)
-    ipv6_dns = edit("canary", dns=(from_pod("[fd02::a]:53", "DNS reply"),))
-    assert not any("from pods" in what for what in report(*dual, ipv6_dns).not_tried)
+    assert report(facts(canary_pod=DUAL), edit("canary", pod=DUAL, reach=reach)).not_tried == ()

@@ -73,6 +73,10 @@ def saying(probe, answered=True, **word):
     return replace(probe, word=f.PeerWord(answered, **word))
 
 
+def hidden(n):
+    return saying(blocked(n), answered=False, is_hidden=True)
+
+
 def peers(*probes):
     return edit("tunnels", peers=probes)
 
@@ -144,6 +148,10 @@ CASES = [
     ("PathMTUBlackhole warning", [peers(narrow(8))], [peers(sound(8))], []),
     ("PathMTUBlackhole critical", [BLACKHOLE, api_fails("tls")], [BLACKHOLE], []),
     ("PacketLoss warning", [peers(lossy(8), lossy(9))], [peers(lossy(8), sound(9))], PEER_NOTE),
+    ("PacketLoss warning", [peers(lossy(8))], [peers(lossy(8), blocked(9))], PEER_NOTE),
+    ("PeerTunnelDown warning", [peers(saying(lossy(8)), off(9))], [peers(lossy(8), off(9))], PEER_NOTE),
+    ("PeerTunnelDown warning", [peers(hidden(8), hidden(9), sound(10))], [peers(hidden(8), sound(9))], PEER_NOTE),
+    ("PeerTunnelDown warning", [peers(hidden(8))], [peers(hidden(8), off(9), sound(10))], PEER_NOTE),
     ("PacketLoss warning", [API_LOSS], [], []),
     ("PeerUnreachable info", [peers(off(8), sound(9))], [facts(tunnels=f.Tunnels())], []),
     ("EncapAddressWrong critical", tunnel_address(None), tunnel_address("ens6"), []),
@@ -196,6 +204,18 @@ def test_a_restart_of_the_agent_does_not_clear_a_split():
     assert story(assess(restarted).report) == ["PeerTunnelDown warning"]
 
 
+def test_a_peer_that_cannot_own_up_is_not_passed_off_as_settled():
+    verdict = report(peers(hidden(8), sound(9)))
+    assert "whose fault a dead tunnel is" in verdict.not_tried
+    assert "see its own report" in verdict.findings[0].summary
+
+
+def test_loss_that_stands_holds_while_a_throttled_link_silences_a_peer():
+    before = assess(made(peers(lossy(8), lossy(9))))
+    after = assess(replace(made(peers(lossy(8), blocked(9))), memory=before.memory))
+    assert story(after.report)[0] == "PacketLoss warning"
+
+
 def test_a_peers_trouble_is_the_evidence():
     [finding] = report(peers(narrow(8), lossy(9), sound(10))).findings
     assert (finding.evidence["largest_passing"], finding.evidence["loss"]) == (1342, "33%")
@@ -211,7 +231,7 @@ def test_a_peers_trouble_is_the_evidence():
         peers(off(8), off(9)),
         peers(blocked(8)),
     ],
-    ids=["own router silent", "no pings allowed", "no overlay", "router silent meanwhile", "all peers off", "booting"],
+    ids=["own router silent", "no pings allowed", "no routes", "router silent meanwhile", "all peers off", "booting"],
 )
 def test_tunnels_that_prove_nothing_are_not_tried(step):
     verdict = report(peers(blocked(8), blocked(9)), step)

@@ -1,6 +1,7 @@
 """What every overlay and every combination of components must ask for, and must never."""
 
 import itertools
+import os
 import re
 import shutil
 from pathlib import PurePosixPath
@@ -237,3 +238,15 @@ def test_the_two_settings_work_in_the_base(tmp_path):
     objects = parsed(kustomize(copy))
     check_the_two_settings(objects)
     assert "namespace" not in only(CONSTRAINT, objects)["metadata"]
+
+
+@pytest.mark.parametrize("install", ["default", "openshift"])
+def test_the_manuals_patch_for_systemd_leaves_the_canary_and_the_reader(install, tmp_path):
+    manual = (MANIFESTS.parent / "docs/install.md").read_text()
+    patch = manual.partition("\n## systemd\n")[2].partition("```yaml\n")[2].partition("```")[0]
+    (tmp_path / "kustomization.yaml").write_text(
+        f"resources: [{os.path.relpath(INSTALLS[install], tmp_path)}]\n{patch}"
+    )
+    objects = parsed(kustomize(tmp_path))
+    assert [item["metadata"]["name"] for item in objects if item["kind"] == "DaemonSet"] == [CANARY]
+    only("ServiceAccount", objects, "nodeagent-reader")

@@ -217,3 +217,10 @@ async def test_nodes_that_are_off_do_not_hide_a_split(verdicts):
 async def test_a_peer_that_is_turned_off_meanwhile_is_no_split(verdicts):
     seen = await verdicts(60, in_this_zone, beneath=lambda peer, size: len(verdicts.sent) < 20)
     assert seen == [set()] * 60
+
+
+@pytest.mark.parametrize(("says", "found"), [(PeerWord(True, "PeerRouteStale"), set()), (SOUND, {"PeerTunnelDown"})])
+async def test_the_only_peer_that_answers_is_asked_about_its_loss(verdicts, board, says, found):
+    board.peer_subnets.set(board.peer_subnets.value[:2], valid_for=None)
+    seen = await verdicts(40, lambda peer, size: peer == 1 and random.random() > 0.4, says=says)
+    assert (set().union(*seen), seen[-1]) == (found, found)

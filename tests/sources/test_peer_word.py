@@ -92,7 +92,8 @@ async def test_an_agent_is_asked_with_tls_or_without(is_secure, tmp_path):
 async def test_too_long_an_answer_or_none_is_no_word():
     for body, timeout in ((page() + bytes(MAX_PAGE), 30), (None, 0.05)):
         async with serving(body) as port:
-            assert await ask_agent("n7", "127.0.0.1", port, timeout) == PeerWord()
+            assert await ask_agent("n7", "127.0.0.1", port, timeout) == PeerWord(is_hidden=True)
+    assert await ask_agent("n7", "127.0.0.1", port, 30) == PeerWord()  # nothing listens there now
 
 
 @pytest.mark.parametrize(

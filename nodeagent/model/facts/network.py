@@ -18,6 +18,7 @@ class PeerWord(Value, frozen=True):
     cause: str | None = None  # a grave one of its own
     has_sound_tcp: bool = False  # its connections through the tunnels pass, to every peer that it asks
     ready: bool | None = None
+    is_hidden: bool = False  # an agent may run there, behind a firewall or a client certificate
 
     @property
     def is_excuse(self) -> bool:

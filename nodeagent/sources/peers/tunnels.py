@@ -9,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from nodeagent.checks.peers import is_down
+from nodeagent.model import topology
 from nodeagent.model.addresses import literal_address, literal_network, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, PeerWord, Tunnels
 from nodeagent.ovn.switch import has_central_databases
@@ -85,12 +86,12 @@ class TunnelSource(Prober[Tunnels]):
         board, switch = self.board, self.board.switch.value
         if not (board.switch.settled and board.peer_subnets.settled and board.peer_addresses.settled):
             raise NotYet
-        if has_central_databases(switch):
+        if has_central_databases(switch) or self._has_tunnels_but_no_sockets():
             listing = await self._nodes.listing(2 * self.settings.probe_timeout)
             if listing is None:
-                unknown = CannotProbe(f"without interconnect only the API lists the other nodes: {self._nodes.problem}")
+                unknown = CannotProbe(f"only the API can list the other nodes here: {self._nodes.problem}")
                 raise unknown if board.api_session.settled else NotYet
-            # Every node's router is answered for by the local OVN there, so only the far mp0 proves a tunnel.
+            # Without interconnect the local OVN answers for every node's router, so only the far mp0 proves a tunnel.
             subnets, self._underlay, place = listing.subnets, listing.addresses, _MANAGEMENT_PORT
         elif board.peer_subnets.value is None:
             fact = board.peer_subnets.fact()
@@ -99,6 +100,13 @@ class TunnelSource(Prober[Tunnels]):
             subnets, self._underlay, place = board.peer_subnets.value, board.peer_addresses.value or {}, _ROUTER
         if subnets is not self._indexed:
             self._indexed, self._directory = subnets, _indexed(subnets, place)
+
+    def _has_tunnels_but_no_sockets(self) -> bool:
+        """As in the minimal install, and on a DPU's host."""
+        board, kernel = self.board, self.board.kernel.value
+        if not (kernel and board.switch.fact().absent and board.peer_subnets.fact().absent):
+            return False
+        return topology.has_overlay(kernel, None) and topology.leaves_room_for_geneve(kernel)
 
     def _peer(self, family: int, name: str) -> Peer:
         first = ipaddress.ip_network(self._directory.subnets[family][name], strict=False).network_address
@@ -163,7 +171,8 @@ class TunnelSource(Prober[Tunnels]):
 
     async def _with_words(self, rotation: Rotation, probes: list[PeerProbe]) -> list[PeerProbe]:
         # What fails towards all of several peers is this node's, whatever they say.
-        may_be_theirs = sum(map(is_down, probes)) == 1 or any(p.answers and not is_down(p) for p in probes)
+        is_alone = sum(map(is_down, probes)) == 1 or sum(probe.answers for probe in probes) == 1
+        may_be_theirs = is_alone or any(probe.answers and not is_down(probe) for probe in probes)
 
         async def with_word(probe: PeerProbe, suspect: Suspect | None) -> PeerProbe:
             if suspect is None:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from contextlib import suppress
+from functools import partial
 
 from nodeagent.model.addresses import join_host_port
 from nodeagent.model.facts import PeerWord
@@ -42,14 +43,29 @@ class Inquiry:
 
 
 async def ask_agent(name: str, address: str, port: int, timeout: float) -> PeerWord:
-    """In plain HTTP, and then in TLS. Nothing secret is sent, and a forged answer can only change a warning."""
+    try:
+        page = await read_metrics(name, address, port, timeout)
+    except ConnectionRefusedError:
+        return PeerWord()
+    return read_word(name, page) if page else PeerWord(is_hidden=True)
+
+
+async def read_metrics(name: str, address: str, port: int, timeout: float) -> bytes:
+    """In plain HTTP, and then in TLS. Nothing secret is sent, and a forged answer can only move the blame.
+
+    Empty unless that node's agent answers. Raises ConnectionRefusedError where none runs.
+    """
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout):
             for is_secure in (False, True):
-                with suppress(OSError):
-                    if (word := read_word(name, await _metrics(address, port, is_secure))).answered:
-                        return word
-    return PeerWord()
+                try:
+                    if _is_of(name, page := await _metrics(address, port, is_secure)):
+                        return page
+                except ConnectionRefusedError:
+                    raise
+                except OSError:
+                    pass
+    return b""
 
 
 async def _metrics(address: str, port: int, is_secure: bool) -> bytes:
@@ -65,14 +81,19 @@ async def _metrics(address: str, port: int, is_secure: bool) -> bytes:
     return b""
 
 
+def _series(page: bytes, metric: bytes, labels: bytes, value: int = 1) -> list[bytes]:
+    return re.findall(rb"\nnodeagent_%b\{%b\} %d(?:\.0)?(?=\n)" % (metric, labels, value), page)
+
+
+def _is_of(name: str, page: bytes) -> bool:
+    return bool(_series(page, b"node_info", b'node="%b"' % re.escape(name.encode())))
+
+
 def read_word(name: str, page: bytes) -> PeerWord:
     """Only a reason's name is kept, and only if it is one word."""
-
-    def series(metric: bytes, labels: bytes, value: int = 1) -> list[bytes]:
-        return re.findall(rb"\nnodeagent_%b\{%b\} %d(?:\.0)?(?=\n)" % (metric, labels, value), page)
-
-    if not series(b"node_info", b'node="%b"' % re.escape(name.encode())):
+    if not _is_of(name, page):
         return PeerWord()
+    series = partial(_series, page)
     reason = rb'reason="([A-Za-z0-9]{1,64})"'
     own = set(series(b"finding", reason + b',scope="node"')).intersection(series(b"finding_is_cause", reason))
     # A split can itself cut a node off from cluster DNS.

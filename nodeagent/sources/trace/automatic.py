@@ -14,7 +14,7 @@ from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 from nodeagent.sources.trace.gate import TooManyTraces
-from nodeagent.sources.trace.subjects import Wanted, failed_packets, stand_in_packets, unprobed_ways
+from nodeagent.sources.trace.subjects import Wanted, Way, failed_packets, stand_in_packets, unprobed_ways
 from nodeagent.sources.trace.tracer import DEADLINE, Tracer
 from nodeagent.trace.request import Request
 from nodeagent.trace.telling import untraced
@@ -49,7 +49,7 @@ class TraceSource(PollingSource):
         self.tracer = Tracer(settings, board)
         self._results: dict[Wanted, _Result | None] = {}
         self._stand_in: _Result | None = None
-        self._unprobed: dict[str, _Result] = {}  # by network
+        self._unprobed: dict[Way, _Result] = {}
         # How far the stand-in's round had come when the gate stopped it.
         self._tried: dict[Request, Trace] = {}
         self._confirming = False
@@ -159,28 +159,29 @@ class TraceSource(PollingSource):
         ways, settings = unprobed_ways(self.board), self.settings
         others = filter(None, (self._stand_in, *self._results.values()))
         if any(_is_fault(result.trace) for result in others):  # which the way out would only repeat
-            ways.pop(DEFAULT_NETWORK, None)
+            ways = {way: requests for way, requests in ways.items() if way.network != DEFAULT_NETWORK}
         self._unprobed = {
-            name: last
-            for name, last in self._unprobed.items()
-            if any(last.trace.source == str(request.source) for request in ways.get(name, ()))
+            way: last
+            for way, last in self._unprobed.items()
+            if any(last.trace.source == str(request.source) for request in ways.get(way, ()))
         }
-        beat, due = max(STAND_IN_BEAT, _FOR_EACH_NETWORK * len(ways)), {}
-        for name in ways:
-            last = self._unprobed.get(name)
-            if self._is_due(last, False, AGAIN_WHILE_FAILING if last and last.dropped_since else beat):
-                due[name] = last.made_at if last else 0.0
-        for name in sorted(due, key=due.__getitem__)[: _WAYS_OF_A_ONE_SHOT if settings.one_shot else 1]:
-            trace = await self._best_of(ways[name], is_routine=True)
+        beat, due = max(STAND_IN_BEAT, _FOR_EACH_NETWORK * len({way.network for way in ways})), {}
+        for way in ways:
+            last = self._unprobed.get(way)
+            turns = sum(each.network == way.network for each in ways)  # its families share one beat
+            if self._is_due(last, False, AGAIN_WHILE_FAILING if last and last.dropped_since else beat * turns):
+                due[way] = last.made_at if last else 0.0
+        for way in sorted(due, key=due.__getitem__)[: _WAYS_OF_A_ONE_SHOT if settings.one_shot else 1]:
+            trace = await self._best_of(ways[way], is_routine=True)
             if settings.one_shot and _is_fault(trace):
                 await asyncio.sleep(_BEFORE_CONFIRMING)
-                trace = await self._best_of(ways[name], is_routine=True)
-            last, now = self._unprobed.get(name), time.monotonic()
+                trace = await self._best_of(ways[way], is_routine=True)
+            last, now = self._unprobed.get(way), time.monotonic()
             since = (last and last.dropped_since) or now
             if trace.verdict == "unknown" and trace.ending != "next_hop" and last and last.dropped_since:
-                self._unprobed[name] = last._replace(made_at=now)  # it has not been seen to clear
+                self._unprobed[way] = last._replace(made_at=now)  # it has not been seen to clear
             else:
-                self._unprobed[name] = _Result(trace, now, dropped_since=since if _is_fault(trace) else None)
+                self._unprobed[way] = _Result(trace, now, dropped_since=since if _is_fault(trace) else None)
 
     async def _best_of(self, requests: list[Request], *, is_routine: bool = False) -> Trace:
         """One pod's own policy, or its own broken port, is no fault of the node."""
@@ -216,7 +217,7 @@ class TraceSource(PollingSource):
             trace = self._stand_in.trace
             traces.append(ProbeTrace("stand_in", split_host_port(trace.destination)[0], trace))
         lasting = 0 if self.settings.one_shot else min(_LASTING, self.settings.pod_grace)
-        for name, (trace, made_at, _, since) in self._unprobed.items():
+        for (name, _), (trace, made_at, _, since) in self._unprobed.items():
             probe: TracedProbe = "outside_stand_in" if name == DEFAULT_NETWORK else "network_stand_in"
             # Past br-int, whether a network may reach the API is the administrator's choice.
             is_ovns = name == DEFAULT_NETWORK or (trace.flow and trace.flow.bridge == INTEGRATION_BRIDGE)

@@ -27,6 +27,11 @@ class Wanted(NamedTuple):
     request: Request
 
 
+class Way(NamedTuple):
+    network: str
+    family: int
+
+
 def failed_packets(board: Board) -> list[Wanted]:
     wanted: list[Wanted] = []
     if paths := _current(board.api_paths):
@@ -65,22 +70,28 @@ def stand_in_packets(board: Board, *, canary_is_blocked: bool) -> list[Request]:
     return [Request(pod, *vip, network=DEFAULT_NETWORK) for pod in pods if str(pod) != blocked][:MAX_STAND_INS]
 
 
-def unprobed_ways(board: Board) -> dict[str, list[Request]]:
-    """By network: the default one's way to the outside, and each other primary one's to the API's VIP."""
+def unprobed_ways(board: Board) -> dict[Way, list[Request]]:
+    """The default network's way to the outside in each family, and each other primary one's to the API's VIP.
+
+    The API and cluster DNS have a VIP in one family only, so in the other no probe takes a pod's way out.
+    """
     canary, switch, kernel = _current(board.canary), _current(board.switch), board.kernel.value
     if not (board.canary.settled and switch and kernel and (vip := _api_vip(board))):
         return {}
     stand_ins = _stand_ins(switch, board.pods.value, board.networks.value)
     ways = {
-        name: [Request(pod, *vip, network=name) for pod in pods[:MAX_STAND_INS]]
+        Way(name, vip[0].version): [Request(pod, *vip, network=name) for pod in pods[:MAX_STAND_INS]]
         for name, pods in stand_ins.items()
         if name != DEFAULT_NETWORK
     }
-    link, outside = topology.gateway_link(kernel), _OUTSIDE[vip[0].version]
-    routes = topology.main_routes(kernel, link.name) if link else []
-    has_way_out = any(route.gateway and route.destination == _ANYWHERE[outside.version] for route in routes)
-    if has_way_out and not (canary and canary.outside) and (pods := stand_ins.get(DEFAULT_NETWORK)):
-        ways[DEFAULT_NETWORK] = [Request(pod, outside, 443, network=DEFAULT_NETWORK) for pod in pods[:MAX_STAND_INS]]
+    link, port, pods = topology.gateway_link(kernel), kernel.management_port, stand_ins.get(DEFAULT_NETWORK, ())
+    routed = {route.destination for route in (topology.main_routes(kernel, link.name) if link else []) if route.gateway}
+    probed = {each[0].version for probe in (canary.outside if canary else ()) if (each := _endpoint(probe))}
+    families = {vip[0].version, *(ip.version for ip in (topology.own_addresses(port) if port else ()))}
+    for family in sorted(families - probed):
+        if pods and _ANYWHERE[family] in routed:
+            requests = [Request(pod, _OUTSIDE[family], 443, network=DEFAULT_NETWORK) for pod in pods[:MAX_STAND_INS]]
+            ways[Way(DEFAULT_NETWORK, family)] = requests
     return ways
 
 
