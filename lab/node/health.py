@@ -21,7 +21,7 @@ def answers_ping(host: Host, address: Address, size: int = 100, pod: Pod | None 
 
 def answers_tcp(host: Host, address: Address, port: int, pod: Pod | None = None) -> bool:
     """A refusal proves the path as well as a connection does."""
-    with _connection(host, pod, address, socket.SOCK_STREAM) as connection:
+    with open_socket(host, pod, address, socket.SOCK_STREAM) as connection:
         try:
             connection.connect((str(address), port))
         except OSError as error:
@@ -30,7 +30,7 @@ def answers_tcp(host: Host, address: Address, port: int, pod: Pod | None = None)
 
 
 def answers_dns(host: Host, address: Address, pod: Pod) -> bool:
-    with _connection(host, pod, address, socket.SOCK_DGRAM) as connection:
+    with open_socket(host, pod, address, socket.SOCK_DGRAM) as connection:
         try:
             connection.sendto(_ROOT_QUERY, (str(address), 53))
             return connection.recv(512)[:2] == _ROOT_QUERY[:2]
@@ -38,7 +38,7 @@ def answers_dns(host: Host, address: Address, pod: Pod) -> bool:
             return False
 
 
-def _connection(host: Host, pod: Pod | None, address: Address, kind: socket.SocketKind) -> socket.socket:
+def open_socket(host: Host, pod: Pod | None, address: Address, kind: socket.SocketKind) -> socket.socket:
     def create() -> socket.socket:
         if pod:
             with open(f"/run/netns/{pod.interface}") as namespace:

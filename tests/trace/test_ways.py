@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 import pytest
 
@@ -10,8 +11,9 @@ from lab import services
 from lab.addresses import host_port
 from lab.agent import reasons
 from lab.faults.user_networks import primary_networks
-from lab.node import logical, policies
+from lab.node import health, logical, policies
 from lab.node.ovs import entries
+from lab.waiting import wait_until
 from nodeagent.sources.trace.following import MAX_BRANCHES
 from tests.scenarios.reading import finding
 from tests.trace.test_lab import name, trace
@@ -42,6 +44,34 @@ def test_a_node_port_leads_to_its_pod(labs, options):
         assert trace(node, "host", host_port(node.plan.address, 22))["ending"] == "host"
     assert [(each["ending"], each["last_seen"]["pod"]) for each in answers] == [("port", name(node.check_target))] * 2
     assert trace(node, "host", node_port)["ending"] == "unfollowed"
+
+
+def test_the_way_in_to_a_load_balancers_address_ends_as_a_real_connection_does(lab):
+    node, pod, outsider = lab.node, lab.node.check_target, lab.control_plane
+    external, key = ip_address("198.51.100.7"), f"{pod.namespace}/web"
+    vip = host_port(external, services.PORT)
+
+    with services.service([node], "web", [pod], external=external), ExitStack() as undo:
+        outsider.ip(f"route add {external} via {node.plan.address}")
+        undo.callback(outsider.ip, f"route delete {external}")
+        wait_until(lambda: health.answers_tcp(outsider, external, services.PORT), "the load balancer to answer")
+        answer = trace(node, "203.0.113.9", vip)
+        assert (answer["ending"], answer["last_seen"]["pod"]) == ("port", name(pod))
+        assert trace(node, "203.0.113.9", host_port(external, 81))["ending"] == "unfollowed"
+        services.set_backends(node, key, "tcp", vip, [])
+        assert trace(node, "203.0.113.9", vip)["ending"] == "no_backends"
+        balancer = logical.balancer_name(node.plan, key, "tcp", "router+switch")
+        node.ovn.nbctl(["remove", "Load_Balancer", balancer, "vips", f'"{vip}"'])
+        answer = trace(node, "203.0.113.9", vip)
+        assert not health.answers_tcp(outsider, external, services.PORT)
+        assert (answer["verdict"], answer["ending"]) == ("dropped", "untranslated")
+        # As ovnkube does for a Local traffic policy with a backend on the host network.
+        own = host_port(node.plan.address, 8080)
+        flow = f"priority=111,tcp,nw_dst={external},actions=ct(commit,zone=64003,nat(dst={own}),table=6)"
+        node.ovs.add_flows("br-ex", [f"cookie=0x111,{flow}", "cookie=0x111,table=6,actions=LOCAL"])
+        undo.callback(node.ovs.delete_flows, "br-ex", "cookie=0x111/-1")
+        answer = trace(node, "203.0.113.9", vip)
+        assert (answer["ending"], answer["last_seen"]["destination"]) == ("host", own)
 
 
 @pytest.mark.parametrize(("dead", "count"), [(2, "1 of 3"), (20, f"1 of the first [2-{MAX_BRANCHES}]")])
