@@ -5,6 +5,7 @@ from nodeagent.model import annotations, topology
 from nodeagent.model.addresses import Network, host_of, interface_address, literal_address, network
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, ApiPaths, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
+from nodeagent.runbooks.programs import platform_by_bridge
 
 JOINING_PERIOD = 300.0
 # ovnkube itself waits up to 120 s for its certificate and 300 s for its gateway, after its image is pulled.
@@ -153,8 +154,7 @@ def is_openshift(snapshot: Snapshot) -> bool:
     node, kernel = known_node(snapshot), snapshot.facts.kernel.value
     if node and "node.openshift.io/os_id" in node.labels:
         return True
-    # Upstream names the bridge after its uplink, as in breth0.
-    return not (kernel and kernel.gateway_bridge and kernel.gateway_bridge.name != "br-ex")
+    return platform_by_bridge(kernel) == "openshift"
 
 
 def is_local_gateway(snapshot: Snapshot) -> bool:

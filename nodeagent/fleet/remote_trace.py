@@ -55,7 +55,7 @@ async def trace_across(
         except ApiError as error:
             notes = (printable(f"OVN was not held against the API: {error}."),)
     whole = branches.gathered([way.trace for way in ways], has_more=first.has_more_branches)
-    return replace(whole, notes=(*whole.notes, *notes))
+    return branches.noted(whole, *notes)
 
 
 def _node_of(pod: Pod, given: str | None) -> str:
@@ -119,7 +119,8 @@ async def _ask(agents: Agents, node: str, query: dict[str, str]) -> Trace:
 
 
 def _on(node: str, trace: Trace) -> Trace:
-    return replace(trace, steps=tuple(f"{node}: {step}" for step in trace.steps))
+    advice = tuple(replace(step, text=f"{node}: {step.text}") for step in trace.next_steps)
+    return replace(trace, steps=tuple(f"{node}: {step}" for step in trace.steps), next_steps=advice)
 
 
 class _Route:
@@ -169,6 +170,9 @@ async def _compared(
     traces = [way.trace for way in ways]
     if end is None and any(trace.backend or trace.ending == "no_backends" for trace in traces):
         end = await objects.service_at(request.destination, request.port, request.protocol)
+        if end is None:
+            note = "OVN was not held against the API's endpoints. For that, name the Service as svc/NAMESPACE/NAME."
+            ways = [way._replace(trace=branches.noted(way.trace, note)) for way in ways]
     if not sender and isinstance(request.source, PodName) and (end or any(trace.policy for trace in traces)):
         sender = await objects.pod(request.source)
     comparison = Comparison(objects, request, node, sender, end if isinstance(end, Pod) else None)

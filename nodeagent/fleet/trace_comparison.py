@@ -5,16 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from nodeagent.fleet.trace_objects import Objects, Pod, ServiceEnd
 from nodeagent.kube.errors import NotFound
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, host_of, literal_address
 from nodeagent.model.facts import Trace
 from nodeagent.model.text import listed
-from nodeagent.ovn.services import Backends, backends, right_choices
-from nodeagent.trace.branches import ended
+from nodeagent.ovn.services import Backends, backends, right_choices, still_serving
+from nodeagent.trace.branches import ended, noted
 from nodeagent.trace.policies import OtherEnd, why_allowed
 from nodeagent.trace.request import PodName, Request, pod_name
 
@@ -38,7 +36,10 @@ class Comparison:
         slices = await self.objects.slices(service, mirrored=any(way.trace.network for way in ways))
         if not slices:
             note = f"OVN was not held against the API, which has no EndpointSlice of {service.metadata.key}."
-            return [way._replace(trace=_noted(way.trace, note)) for way in ways]
+            return [way._replace(trace=noted(way.trace, note)) for way in ways]
+        serving = still_serving(end.port, slices)
+        standing = [way for way in ways if way.trace.ending == "stale_flow" and way.trace.backend not in serving]
+        ways = [way for way in ways if way.trace.ending != "stale_flow"]
         everywhere, local = (backends(service, end.port, slices, family, node) for node in (None, self.node))
         self._endpoints = everywhere | local
         is_external = str(self.request.destination) not in service.spec.cluster_ips
@@ -59,14 +60,14 @@ class Comparison:
             ip = _address(trace.backend)
             if ip and trace.backend not in self._endpoints and not topology.is_masquerade(ip):
                 words = f"goes to the backend {trace.backend}, which is no ready endpoint of {service.metadata.key}"
-                trace = _noted(ended(trace, "dropped", "stale_backend", words), self._stale_balancer(end))
+                trace = noted(ended(trace, "dropped", "stale_backend", words), self._stale_balancer(end))
             is_known = trace.ending == "no_backends" or (seen and service.spec.session_affinity == "None")
             if lacking and is_whole and is_known:
-                trace = _noted(trace, f"The API has {listed(lacking)} too, which OVN lacks.", self._stale_balancer(end))
+                trace = noted(trace, f"The API has {listed(lacking)} too, which OVN lacks.", self._stale_balancer(end))
             elif trace.ending == "no_backends":
-                trace = _noted(trace, f"The API has no ready endpoint for it either: look at {service.metadata.key}.")
+                trace = noted(trace, f"The API has no ready endpoint for it either: look at {service.metadata.key}.")
             compared.append(Way(trace, node))
-        return compared
+        return [*compared, *standing]
 
     def _stale_balancer(self, end: ServiceEnd) -> str:
         return _stale(f"Service {end.service.metadata.key}", self.node)
@@ -91,7 +92,7 @@ class Comparison:
         policies = await self.objects.policies(policy.namespace)
         end = OtherEnd(ip, other.metadata if other else None, labels)
         if why := why_allowed(policies, own.metadata, policy.direction, end, trace.protocol, int(port)):
-            return way._replace(trace=_noted(trace, f"In the API, {why}.", _stale("the NetworkPolicies", way.node)))
+            return way._replace(trace=noted(trace, f"In the API, {why}.", _stale("the NetworkPolicies", way.node)))
         return way
 
     async def _pod_at(self, trace: Trace) -> Pod | None:
@@ -110,10 +111,6 @@ def _if_at(pod: Pod | None, ip: Address) -> Pod | None:
 
 def _address(host_port: str) -> Address | None:
     return literal_address(host_of(host_port))
-
-
-def _noted(trace: Trace, *notes: str) -> Trace:
-    return replace(trace, notes=(*trace.notes, *notes))
 
 
 def _stale(what: str, node: str) -> str:

@@ -119,18 +119,34 @@ def backends(
     service: Service, port: ServicePort, slices: Iterable[EndpointSlice], family: int, node: str | None = None
 ) -> Backends:
     """Of the whole cluster, or chosen among one node's endpoints alone."""
-    by_target: dict[int, list[Endpoint]] = defaultdict(list)  # a rolling update can have two target ports
-    for each in slices:
-        for target in each.ports or ():
-            if target.port and (target.name or "", target.protocol) == (port.name or "", port.protocol):
-                by_target[target.port] += (one for one in each.endpoints or () if node in (None, one.node_name))
     return {
         join_host_port(ip, number): endpoint
-        for number, endpoints in by_target.items()
+        for number, endpoints in _by_target(port, slices, node).items()
         for endpoint in _eligible(service, endpoints)
         for ip in map(literal_address, endpoint.addresses)
         if ip and ip.version == family
     }
+
+
+def still_serving(port: ServicePort, slices: Iterable[EndpointSlice]) -> set[str]:
+    """With those that are shutting down. They get no new flow, but ovnkube leaves them their old ones."""
+    return {
+        join_host_port(ip, number)
+        for number, endpoints in _by_target(port, slices, None).items()
+        for endpoint in endpoints
+        if endpoint.conditions.serving or endpoint.conditions.ready is not False
+        for ip in filter(None, map(literal_address, endpoint.addresses))
+    }
+
+
+def _by_target(port: ServicePort, slices: Iterable[EndpointSlice], node: str | None) -> dict[int, list[Endpoint]]:
+    """A rolling update can have two target ports."""
+    by_target: dict[int, list[Endpoint]] = defaultdict(list)
+    for each in slices:
+        for target in each.ports or ():
+            if target.port and (target.name or "", target.protocol) == (port.name or "", port.protocol):
+                by_target[target.port] += (one for one in each.endpoints or () if node in (None, one.node_name))
+    return by_target
 
 
 def _eligible(service: Service, endpoints: list[Endpoint]) -> list[Endpoint]:

@@ -21,6 +21,8 @@ def render_trace(trace: Trace) -> str:
     elif trace.has_more_branches:
         lines.append("Only this way was followed. There may be other backends.")
     lines += trace.notes
+    for step in trace.next_steps:
+        lines += [f"{step.text} [on the node{', DISRUPTIVE' * step.disruptive}]", f"    {step.command}"]
     if trace.unseen:
         lines.append(trace.unseen)
     if trace.far_command:

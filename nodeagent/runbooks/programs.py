@@ -2,6 +2,7 @@
 
 import re
 
+from nodeagent.model.facts import Kernel
 from nodeagent.runbooks.runbook import Platform
 
 
@@ -29,6 +30,11 @@ _WAYS: dict[Platform, dict[str, str]] = {
 }
 _COMMAND_START = re.compile(r"^|(?<=[;&|] )|(?<=\$\()")
 _ONLY_UNDER_ADM = re.compile(r"(?<=\{kubectl\} )(?=(?:cordon|uncordon|drain|taint|top|certificate) )")
+
+
+def platform_by_bridge(kernel: Kernel | None) -> Platform:
+    """Upstream names the gateway bridge after its uplink, as in breth0."""
+    return "upstream" if kernel and kernel.gateway_bridge and kernel.gateway_bridge.name != "br-ex" else "openshift"
 
 
 def as_it_runs(command: str, platform: Platform) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nodeagent.model.facts import Ending, Trace, Verdict
+from nodeagent.model.facts.traces import Advice
 
 _WORST_FIRST: tuple[Verdict, ...] = ("dropped", "unknown", "delivered")
 
@@ -29,6 +30,10 @@ def ended(trace: Trace, verdict: Verdict, ending: Ending, words: str) -> Trace:
     return replace(reworded(trace, f"{words}."), verdict=verdict, ending=ending, unseen="")
 
 
+def noted(trace: Trace, *notes: str, advice: Sequence[Advice] = ()) -> Trace:
+    return replace(trace, notes=(*trace.notes, *notes), next_steps=(*trace.next_steps, *advice))
+
+
 def ways(trace: Trace) -> Sequence[Trace]:
     return trace.branches or (trace,)
 
@@ -42,6 +47,8 @@ def joined(first: Trace, then: Trace, *between: str) -> list[Trace]:
             network=first.network or way.network,
             backend=first.backend or way.backend,
             has_more_branches=first.has_more_branches or then.has_more_branches,
+            notes=(*first.notes, *way.notes),
+            next_steps=(*first.next_steps, *way.next_steps),
         )
         for way in ways(then)
     ]
@@ -52,11 +59,15 @@ def gathered(branches: Sequence[Trace], *, has_more: bool = False) -> Trace:
     has_more = has_more or any(each.has_more_branches for each in branches)
     worst = min(branches, key=lambda each: (_WORST_FIRST.index(each.verdict), -len(each.steps)))
     notes = tuple(dict.fromkeys(note for each in branches for note in each.notes))
-    worst = replace(worst, has_more_branches=has_more, notes=notes)
+    advice = tuple(dict.fromkeys(step for each in branches for step in each.next_steps))
+    worst = replace(worst, has_more_branches=has_more, notes=notes, next_steps=advice)
     if len(branches) == 1:
         return worst
-    through = sum(each.verdict == "delivered" for each in branches)
-    backends = {each.backend for each in branches if each.backend}
-    noun = "backends" if len(backends) == len(branches) else "ways"
-    count = f"{through} of {'the first ' * has_more}{len(branches)} {noun} get{'s' * (through == 1)} through."
+    new = [each for each in branches if each.ending != "stale_flow"]
+    through = sum(each.verdict == "delivered" for each in new)
+    backends = {each.backend for each in new if each.backend}
+    noun = "backends" if len(backends) == len(new) else "ways"
+    count = f"{through} of {'the first ' * has_more}{len(new)} {noun} get{'s' * (through == 1)} through."
+    if len(new) < len(branches):
+        count = f"For a new flow, {count}"
     return replace(worst, summary=f"{worst.summary} {count}", branches=tuple(branches))

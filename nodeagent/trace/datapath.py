@@ -8,6 +8,8 @@ from nodeagent.model.addresses import Address, literal_address
 from nodeagent.model.facts import INTEGRATION_BRIDGE
 from nodeagent.trace.reader import Unreadable
 
+KERNEL_DATAPATH, USERSPACE_DATAPATH = "system@ovs-system", "netdev@ovs-netdev"
+
 _MAX_DEPTH = 32
 # `gt` is left out: it is the branch of `check_pkt_len` for a packet that is too large.
 _ENTERED = ("clone", "check_pkt_len", "le", "set")
@@ -15,6 +17,7 @@ _NO_OUTPUT = re.compile(r"drop|ct|ct_clear|pop_vlan|pop_eth|pop_nsh|size=\d+")
 _PUNCTUATION = re.compile("[(),]")
 _FAR_END = re.compile(r"(?:^|,|ipv[46]\(src=[^,]*,)(?:ipv6_)?dst=([0-9a-f.:]+)")
 _NEW_SOURCE = re.compile(r"nat\(src=(?:\[([0-9a-f:]+)|(\d+\.[\d.]+)|([0-9a-f:]+))")
+_ZONE = re.compile(r"\bzone=(\d{1,5})\b")
 _DATAPATH_KEY = re.compile(r"(?:tun_id|vni)=0x([0-9a-f]{1,6})\b")
 _PORT_KEYS = re.compile(r"class=0x102,type=0x80,len=4,(?:0x)?([0-9a-f]{1,8})\b")
 _MAC = re.compile(r"(src|dst)=((?:[0-9a-f]{2}:){5}[0-9a-f]{2})")
@@ -30,6 +33,7 @@ class Effects:
     tunnel_keys: tuple[int, int] | None = None  # of the logical datapath, and of its two ports
     macs: dict[str, str] = field(default_factory=dict)  # "src" and "dst", where set before the packet leaves
     new_source: Address | None = None  # by the last SNAT
+    dnat_zone: int | None = None  # conntrack's, of the last DNAT
 
     def name_outputs(self, names: Mapping[str, str]) -> None:
         """Raises Unreadable."""
@@ -40,8 +44,17 @@ class Effects:
 
 def port_names(listing: str) -> dict[str, str]:
     """By their numbers, from `dpctl/show`. Each datapath numbers its own, so they are those of br-int's."""
-    datapaths = (dict(_PORT.findall(part)) for part in re.split(r"\n(?=\S)", listing))
-    return next((names for names in datapaths if INTEGRATION_BRIDGE in names.values()), {})
+    return dict(_PORT.findall(_of_integration_bridge(listing)))
+
+
+def datapath_name(listing: str) -> str:
+    """Of br-int's, from `dpctl/show`."""
+    return USERSPACE_DATAPATH if _of_integration_bridge(listing).startswith(USERSPACE_DATAPATH) else KERNEL_DATAPATH
+
+
+def _of_integration_bridge(listing: str) -> str:
+    datapaths = re.split(r"\n(?=\S)", listing)
+    return next((part for part in datapaths if INTEGRATION_BRIDGE in dict(_PORT.findall(part)).values()), "")
 
 
 def effects(actions: str) -> Effects:
@@ -62,6 +75,8 @@ def effects(actions: str) -> Effects:
             found.tunnel_keys = (int(datapath[1], 16), int(ports[1], 16)) if datapath and ports else None
         elif name == "eth" and not found.encapsulated and not (found.tunnel_to and found.outputs):
             found.macs |= _MAC.findall(inside)
+        elif name == "ct" and "nat(dst=" in inside:
+            found.dnat_zone = int(zone[1]) if (zone := _ZONE.search(inside)) else 0
         elif name == "ct" and (nat := _NEW_SOURCE.search(inside)):
             source = literal_address("".join(nat.groups("")))
             if source and not source.is_unspecified:  # which only keeps the ports from colliding

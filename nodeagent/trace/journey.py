@@ -25,6 +25,13 @@ _GOES_ON = re.compile(r"(resubmit|goto_table|ct\(.*table=|group:)")
 _BEST_FIRST: tuple[End, ...] = ("output", "next_hop", "loop", "routing_loop", "missing_port", "refusal", "drop")
 
 
+class Balanced(NamedTuple):
+    """Where conntrack keeps the choice of one of OVN's load balancers."""
+
+    zone: int
+    headers: Headers  # before that choice
+
+
 class Journey(NamedTuple):
     end: End
     last: Hop  # the flow that ends it
@@ -33,6 +40,7 @@ class Journey(NamedTuple):
     effects: Effects
     macs: tuple[str, str] = ("", "")  # source and destination, as it leaves
     is_by_hash: bool = False  # another `dp_hash` could take it another way
+    balanced: Balanced | None = None
 
     @property
     def bucket(self) -> str | None:
@@ -81,13 +89,16 @@ def first_misled(sections: Sequence[Section], first: Packet) -> tuple[int, Packe
 def follow(sections: Sequence[Section]) -> Journey:
     """Raises Unreadable for a trace that does not show the packet's end."""
     waiting: dict[int, tuple[Hop, ...]] = {sections[0].recirculation: ()}
-    journeys = []
+    journeys, balanced = [], None
     for section in reached(sections):
         if section.misses_connection:
             raise Unreadable("OVS lost the packet's connection on the way")
         own = _main_line(section.hops)
         hops = (*waiting.pop(section.recirculation, ()), *own)
         done = effects(section.actions or "")
+        chooses = any(hop.bridge == INTEGRATION_BRIDGE and hop.has_note("using bucket") for hop in own)
+        if chooses and done.dnat_zone is not None and not balanced:
+            balanced = Balanced(done.dnat_zone, section.headers)
         if done.recirculations and not section.failure:
             waiting |= dict.fromkeys(done.recirculations, hops)
         else:
@@ -95,7 +106,7 @@ def follow(sections: Sequence[Section]) -> Journey:
     if not journeys or (waiting and not any(journey.end == "output" for journey in journeys)):
         raise Unreadable("the trace stops before the packet does")
     best = min(journeys, key=lambda journey: _BEST_FIRST.index(journey.end))
-    return best._replace(is_by_hash=any("dp_hash" in section.consulted for section in sections))
+    return best._replace(is_by_hash=any("dp_hash" in section.consulted for section in sections), balanced=balanced)
 
 
 def _main_line(hops: list[Hop]) -> list[Hop]:

@@ -1,6 +1,7 @@
 """One trace across real nodes, by a user who has only the shipped role."""
 
 import json
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -10,11 +11,13 @@ from lab.addresses import host_port
 from lab.cluster import Lab
 from lab.control_plane import objects
 from lab.control_plane.objects import slice_path
-from lab.node import logical, policies
+from lab.node import health, logical, policies
+from lab.waiting import wait_until
 from tests.fleet.laptop import FOR_READERS, Fleet
 
 POLICIES = "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies"
 OUTSIDER = "203.0.113.9"
+DUMP = "ovs-appctl dpctl/dump-conntrack"
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +75,34 @@ def test_each_backend_is_followed_to_its_pod_and_held_against_the_api(cluster, t
     assert (stale["ending"], stale["backend"]) == ("stale_backend", host_port(far.addresses[0], 8080))
     assert stale["summary"].endswith("1 of 2 backends gets through.")
     assert f"The API has {cluster.cart.addresses[0]}:8080 too, which OVN lacks." in stale["notes"]
+
+
+def test_a_standing_udp_flow_is_stale_once_its_backend_no_longer_serves(cluster, trace):
+    (near, far), node, path = cluster.orders, cluster.lab.node, slice_path("shop", "stats")
+    address = node.plan.families[0].services[81]
+    with ExitStack() as undo:
+        vip = undo.enter_context(services.service([node], "stats", [near], "udp"))
+        flow = undo.enter_context(health.open_socket(node, cluster.cart, address, socket.SOCK_DGRAM))
+
+        def is_tracked():
+            flow.sendto(b"", (str(address), services.PORT))
+            return f"reply=(src={near.addresses[0]}," in node.run("sh", "-c", f"{DUMP} | grep udp", check=False).stdout
+
+        wait_until(is_tracked, "the flow to get a backend")
+        services.set_backends(node, "shop/stats", "udp", vip, [far])
+        leaving, ready = services.endpoints([near, far])
+        leaving["conditions"] = {"ready": False, "serving": True, "terminating": True}
+        cluster.api.patch(path, {"endpoints": [leaving, ready]})
+        flow.sendto(b"", (str(address), services.PORT))
+        draining = trace(name(cluster.cart), "svc/shop/stats")
+        cluster.api.patch(path, {"endpoints": [ready]})
+        flow.sendto(b"", (str(address), services.PORT))
+        stale, port = trace(name(cluster.cart), "svc/shop/stats"), flow.getsockname()[1]
+    assert (draining["verdict"], draining["next_steps"]) == ("delivered", [])
+    assert draining["notes"] == ["Conntrack has 1 standing UDP flow from this source to this address."]
+    assert f"source port {port} to the backend {near.addresses[0]}:8080, which is gone (on w0)." in stale["summary"]
+    assert [way["ending"] for way in stale["branches"]] == ["port", "stale_flow"]
+    assert [(step["text"][:3], step["disruptive"]) for step in stale["next_steps"]] == [("w0:", False), ("w0:", True)]
 
 
 def test_a_drop_that_the_apis_policy_allows_is_a_stale_copy(cluster, trace):

@@ -157,4 +157,4 @@ def test_a_schema_without_load_balancers_still_gives_the_port(peers, watch):
 
 def test_no_command_that_can_write_is_allowed():
     asks = {"version", "dpctl/show", "connection-status", "debug/status", "status", "echo", "get_schema"}
-    assert set(Command) == {*asks, "monitor_cond", "monitor_cond_change", "monitor_cancel"}
+    assert set(Command) == {*asks, "dpctl/ct-get-nconns", "monitor_cond", "monitor_cond_change", "monitor_cancel"}

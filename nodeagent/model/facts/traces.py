@@ -20,6 +20,7 @@ Ending = Literal[
     "loop",
     "dead_tunnel",
     "stale_backend",
+    "stale_flow",
     # unknown
     "next_hop",
     "unreadable",
@@ -74,6 +75,14 @@ class Onward(Value, frozen=True):
     tunnel: str  # as `/trace` takes it
 
 
+class Advice(Value, frozen=True):
+    """A next step, to run on the node where the packet starts."""
+
+    text: str
+    command: str
+    disruptive: bool = False
+
+
 class Trace(Value, frozen=True):
     source: str  # as `nodeagent trace` takes it
     destination: str
@@ -94,6 +103,7 @@ class Trace(Value, frozen=True):
     branches: tuple["Trace", ...] = ()
     has_more_branches: bool = False  # there may be ways that were not followed
     notes: tuple[str, ...] = ()  # how OVN differs from the API, and what could not be compared
+    next_steps: tuple[Advice, ...] = ()
 
 
 class ProbeTrace(Value, frozen=True):

@@ -20,7 +20,7 @@ class SysctlSource(PollingSource):
             self.board.sysctls.fail(f"cannot read {error.filename}: {error.strerror}")
 
 
-def _read(name: str) -> int | None:
+def read_sysctl(name: str) -> int | None:
     """Not under --host-root: any mount of /proc shows the reader's own network namespace."""
     try:
         with open(f"/proc/sys/net/{name}", "rb", buffering=0) as file:
@@ -29,7 +29,7 @@ def _read(name: str) -> int | None:
         return None
 
 
-def read_sysctls(read: Callable[[str], int | None] = _read) -> Sysctls:
+def read_sysctls(read: Callable[[str], int | None] = read_sysctl) -> Sysctls:
     """`read` takes a path under /proc/sys/net."""
     ipv4 = read(f"ipv4/conf/{MANAGEMENT_PORT}/forwarding")
     ipv6 = read("ipv6/conf/all/forwarding")

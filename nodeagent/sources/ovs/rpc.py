@@ -24,13 +24,14 @@ _NULL = Raw(b"null")
 
 
 class Command(StrEnum):
-    """All that the agent asks, besides `Connection.select`, `trace` and `dump_flows`.
+    """All that the agent asks, besides `Connection.select`, `trace`, `dump_flows` and `dump_connections`.
 
     The sockets grant full control, so nothing that can write belongs here.
     """
 
     VERSION = "version"
     DATAPATHS = "dpctl/show"
+    CONNECTION_COUNT = "dpctl/ct-get-nconns"
     CONNECTION_STATUS = "connection-status"
     DEBUG_STATUS = "debug/status"
     STATUS = "status"
@@ -163,6 +164,10 @@ class Connection:
         """OVS prints them all in one go, so the caller must know that they are few. So it is no `Command`."""
         return await self._request_text("bridge/dump-flows", (bridge,))
 
+    async def dump_connections(self, datapath: str, zone: int) -> str:
+        """OVS walks the whole table in one go, so the caller must know that it is small. So it is no `Command`."""
+        return await self._request_text("dpctl/dump-conntrack", (datapath, f"zone={zone}"))
+
     async def _request(self, method: str, params: Sequence[object], read: Reader) -> None:
         if self.ended:
             raise self.ended
@@ -176,9 +181,9 @@ class Connection:
         self._send({"id": self._last_id, "method": method, "params": params})
         return outcome
 
-    async def ask_text(self, command: Command) -> str:
+    async def ask_text(self, command: Command, *params: str) -> str:
         """A control socket's answer, as ovs-appctl would print it."""
-        return await self._request_text(Command(command), ())
+        return await self._request_text(Command(command), params)
 
     async def _request_text(self, method: str, params: Sequence[str]) -> str:
         texts: list[str] = []

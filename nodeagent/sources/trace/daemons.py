@@ -14,7 +14,7 @@ from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.daemon import FORBIDDEN_HINT
 from nodeagent.sources.ovs.rpc import Closed, Command, Connection, Nonsense, Refused
 from nodeagent.sources.trace.gate import Gate, Party
-from nodeagent.trace.datapath import port_names
+from nodeagent.trace.datapath import KERNEL_DATAPATH, datapath_name, port_names
 from nodeagent.trace.packet import Packet
 from nodeagent.trace.wiring import CannotTrace
 
@@ -37,6 +37,7 @@ class _Ceiling(NamedTuple):
 
 _TRACE = _Ceiling(0.015, 0.25e-6, 10.0)
 _PORT_LIST = _Ceiling(0.015, 1e-6, 0.1)
+_CONNECTIONS = 0.03, 11e-6  # for the walk, and for each entry of the table
 _SELECT = _Ceiling(0.015, 100e-6, 0.25)
 _SEARCH = _Ceiling(1.0, 100e-6, 1.0)
 
@@ -114,9 +115,24 @@ class _Daemon:
 class Vswitchd(_Daemon):
     def __init__(self, settings: Settings, gate: Gate, party: Party) -> None:
         super().__init__(settings, gate, party, VSWITCHD, sockets.VSWITCHD)
+        self.datapath = KERNEL_DATAPATH  # br-int's, once its ports have been listed
 
     async def port_names(self) -> dict[str, str]:
-        return port_names(await self._ask(lambda connection: connection.ask_text(Command.DATAPATHS), _PORT_LIST))
+        listing = await self._ask(lambda connection: connection.ask_text(Command.DATAPATHS), _PORT_LIST)
+        self.datapath = datapath_name(listing)
+        return port_names(listing)
+
+    async def count_connections(self) -> int:
+        """Only the userspace datapath knows."""
+        text = await self._ask(lambda each: each.ask_text(Command.CONNECTION_COUNT, self.datapath), _PORT_LIST)
+        try:
+            return int(text)
+        except ValueError:
+            raise CannotTrace("OVS does not say how many connections it tracks") from None
+
+    async def connections(self, zone: int, in_table: int) -> str:
+        most = _CONNECTIONS[0] + _CONNECTIONS[1] * in_table
+        return await self._ask(lambda each: each.dump_connections(self.datapath, zone), _Ceiling(most, 0, most))
 
     async def trace(self, packet: Packet) -> str:
         return await self._ask(lambda connection: connection.trace(packet), _TRACE)

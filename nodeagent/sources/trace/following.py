@@ -9,6 +9,7 @@ from nodeagent.ovn.names import DEFAULT_NETWORK, Names
 from nodeagent.sources.trace.daemons import Vswitchd
 from nodeagent.sources.trace.entry import Entry, find_entry, from_host
 from nodeagent.sources.trace.lookups import Lookups
+from nodeagent.sources.trace.standing import with_standing_flows
 from nodeagent.trace import branches, host_nat, pipeline, telling
 from nodeagent.trace.dead_tunnels import DeadTunnel
 from nodeagent.trace.journey import Journey, first_misled, follow, reached
@@ -49,8 +50,13 @@ class Following:
         if entry is None:
             return await self._by_node_port(telling.stays_on_host(request), request, is_from_outside=False)
         stories, has_more = await self._stories(request, entry)
-        trace = branches.gathered([story.tell() for story in stories], has_more=has_more)
-        if trace.ending != "host" or trace.backend:
+        trace = branches.gathered(await self._told(stories), has_more=has_more)
+        if trace.backend or (trace.last_seen and trace.last_seen.destination != request.target):  # translated
+            return trace
+        if entry.is_from_outside and trace.ending == "uplink":
+            words = f"is routed back out by the uplink: the gateway router has no load balancer for {request.target}"
+            return branches.ended(trace, "dropped", "untranslated", words)
+        if trace.ending != "host":
             return trace
         if self.wiring.is_service(request.destination):
             link = next(filter(is_management_link, stories[0].journey.effects.outputs), "")
@@ -87,8 +93,12 @@ class Following:
         if packet is None:
             return so_far
         stories, has_more = await self._stories(request, Entry(host_nat.masqueraded(packet, link), None))
-        rest = branches.gathered([story.tell() for story in stories], has_more=has_more)
+        rest = branches.gathered(await self._told(stories, is_by_the_host=True), has_more=has_more)
         return branches.gathered(branches.joined(so_far, rest, step))
+
+    async def _told(self, stories: list[Story], *, is_by_the_host: bool = False) -> list[Trace]:
+        ways = [story.tell() for story in stories]
+        return await with_standing_flows(ways, stories[0], self.vswitchd, self.lookups, is_by_the_host=is_by_the_host)
 
     async def _stories(self, request: Request, entry: Entry) -> tuple[list[Story], bool]:
         """One for each bucket of the first group, and whether there may be more. OVS does not say how many it has."""

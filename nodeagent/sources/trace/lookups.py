@@ -27,6 +27,7 @@ from nodeagent.trace.wiring import SOME_MACHINE, CannotTrace, Port, pod_addresse
 _PREFIX_LENGTHS = {4: (23, 24, 32, 22, 25, 26, 27, 28, 29, 30, 21, 20, 19, 18, 17, 16), 6: (64, 128)}  # likeliest first
 
 MAX_NODE_BALANCERS = 500
+MAX_UDP_BALANCERS = 500
 
 
 class _Interface(NumberedInterface, frozen=True):
@@ -137,6 +138,17 @@ class Lookups:
                 owned = await self._north.select(OwnedBalancer, has_pair("external_ids", names.OWNER, row.owner))
                 return [each for each in owned.values() if each.protocol == protocol]
         return []
+
+    async def udp_backends(self, vip: str) -> set[str]:
+        """Those that any switch or router of this node has for it."""
+        is_udp = ("protocol", "==", "udp")
+        if len(await self._north.search(OwnedBalancer, is_udp)) > MAX_UDP_BALANCERS:
+            raise CannotTrace(f"OVN has over {MAX_UDP_BALANCERS} UDP load balancers to look through")
+        rows = (await self._north.select(OwnedBalancer, is_udp)).values()
+        lists = [row.vips[vip] for row in rows if vip in row.vips]
+        if not lists or any("^" in backends for backends in lists):  # a template's variable
+            raise CannotTrace(f"no load balancer of OVN spells out the backends of {vip}")
+        return {backend for backends in lists for backend in backends.split(",")}
 
     async def node_at(self, tunnel_address: Address) -> str:
         encap = await self._south.first(Encap, ("ip", "==", str(tunnel_address)))
