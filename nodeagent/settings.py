@@ -64,3 +64,11 @@ def under_root(root: Path, path: str | PurePosixPath) -> Path:
         else:
             resolved.append(part)
     return root.joinpath(*resolved)
+
+
+def is_deleted(folder: Path) -> bool:
+    """Only a mount can give a path to a folder that has no links left."""
+    try:
+        return folder.stat().st_nlink == 0
+    except OSError:
+        return False

@@ -6,9 +6,8 @@ the container keeps the dead one, empty for good, and only a restart mounts the 
 
 import asyncio
 import time
-from pathlib import Path
 
-from nodeagent.settings import Settings
+from nodeagent.settings import Settings, is_deleted
 from nodeagent.sources.beat import next_beat
 
 HOST_FOLDERS = ("/run/openvswitch", "/run/ovn", "/run/ovn-ic", "/var/log/openvswitch")
@@ -23,13 +22,5 @@ async def wait_for_stale_mount(settings: Settings) -> str:
         now = time.monotonic()
         await asyncio.sleep(next_beat(now, settings.interval, settings.interval) - now)
         for folder in folders:
-            if _is_deleted(folder):
+            if is_deleted(folder):
                 return str(folder)
-
-
-def _is_deleted(folder: Path) -> bool:
-    """Only a mount can give a path to a folder that has no links left."""
-    try:
-        return folder.stat().st_nlink == 0
-    except OSError:
-        return False

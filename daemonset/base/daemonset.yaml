@@ -89,6 +89,7 @@ spec:
             - {name: ovs-run, mountPath: /host/run/openvswitch, readOnly: true}
             - {name: ovn-run, mountPath: /host/run/ovn, readOnly: true}
             - {name: ovn-ic-run, mountPath: /host/run/ovn-ic, readOnly: true}
+            - {name: multus-run, mountPath: /host/run/multus, readOnly: true}
       # DirectoryOrCreate lets the pod start where a release lacks a folder, at the price of an empty one on the node.
       volumes:
         # The last known Node and API addresses, for a restart during an outage.
@@ -109,3 +110,6 @@ spec:
         # The same from 4.14, with the southbound database, which knows mp0's port and the API servers' addresses.
         - name: ovn-ic-run
           hostPath: {path: /run/ovn-ic, type: DirectoryOrCreate}
+        # Multus's socket. Its pod has no probe, so nothing else shows that it is frozen.
+        - name: multus-run
+          hostPath: {path: /run/multus, type: DirectoryOrCreate}

@@ -1,21 +1,31 @@
 """What else a new pod needs: Multus, a kubelet that accepts the network plugin, and a free address."""
 
-from nodeagent.checks.containers import BOOT_TAKES, MULTUS, OVNKUBE, State, container_state, current_home
+from nodeagent.checks.containers import (
+    BOOT_TAKES,
+    MULTUS,
+    OVNKUBE,
+    REPLACEMENT_TAKES,
+    State,
+    container_state,
+    current_home,
+)
 from nodeagent.checks.declaring import Layer, check
 from nodeagent.checks.last_known import need_node
 from nodeagent.checks.layout import known_node, require_host_networking, require_ovn
-from nodeagent.checks.liveness import NEW_PODS, observation, outcome, silence, unanswered, weigh
+from nodeagent.checks.liveness import NEW_PODS, inconclusive, observation, outcome, silence, unanswered, weigh
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current, failing, need, verdict, why_not
 from nodeagent.checks.ovnkube import DEAD_AFTER, FROZEN_AFTER, ovnkube_state
 from nodeagent.logs.ovnkube import EXHAUSTED
 from nodeagent.model import annotations
 from nodeagent.model.addresses import Network
 from nodeagent.model.facts import LogEvent, Pods
+from nodeagent.model.facts.ovnkube import MULTUS_PLUGINS_APP
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.text import duration
 from nodeagent.model.topology import pod_port_id
+from nodeagent.ovn.switch import has_central_databases
 
 RETRIED_WITHIN = 120.0  # ovnkube tries a pod again at least this often
 _HYBRID_OVERLAY_ADDRESS = annotations.PREFIX + "hybrid-overlay-distributed-router-gateway-ip"
@@ -26,7 +36,12 @@ def multus(snapshot: Snapshot) -> Outcome:
     """The container and the socket of Multus, where it runs."""
     require_ovn(snapshot)
     daemon, home = current(snapshot.facts.multus), current_home(snapshot, MULTUS)
-    if home is None and snapshot.facts.pods.problem is None:
+    is_gone = home is None or home.pod.deleted_at is not None
+    if is_gone and daemon is None and has_central_databases(snapshot.facts.switch.value):
+        raise NotApplicable("before OpenShift 4.14 Multus is no daemon, and works without its pod")
+    if home is None and (pods := current(snapshot.facts.pods)):
+        if plugins := next((pod for pod in pods.network if pod.app == MULTUS_PLUGINS_APP), None):
+            return outcome(_never_seen(snapshot, snapshot.age(plugins.started_at)))
         if daemon and daemon.state != "answering":
             # Its socket outlasts its removal from the cluster, so this may be meant.
             detail = "no Multus pod runs on this node, and its socket does not answer: Multus is down, or was removed"
@@ -43,6 +58,15 @@ def multus(snapshot: Snapshot) -> Outcome:
     if daemon is None and home is None:
         raise CannotLook(why_not(snapshot.facts.pods))
     return Outcome("ok", f"runs in pod {home.pod.name}" if home and not answers else "answers on its socket")
+
+
+def _never_seen(snapshot: Snapshot, needed_for: float) -> Observation:
+    """Nothing says when its pod went, so only the agent's own watch tells a loss from a replacement."""
+    missed_for = min(needed_for, snapshot.watched_for or 0)
+    if missed_for < REPLACEMENT_TAKES:
+        return inconclusive(Reason.MultusDown, "Multus has no pod on this node. It may be about to get a new one.")
+    state = State("absent", f"has had no pod on this node for at least {duration(missed_for)}")
+    return observation(snapshot, MULTUS, Reason.MultusDown, state, answers=False)
 
 
 def _ovnkube_is_restarting(snapshot: Snapshot) -> bool:

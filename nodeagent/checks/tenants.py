@@ -30,7 +30,8 @@ class Tenants:
     def may_be_refused_unheard(self, pod: Pod) -> bool:
         """ovnkube says so only for the first minutes of the wait, so its silence counts only if those are in view."""
         snapshot = self._snapshot
-        if _PLATFORMS_OWN.match(pod.namespace) or self._has_network(pod.namespace, pod.scheduled_at):
+        has_had_one = bool(pod.addresses or pod.sandbox_lost_at)
+        if has_had_one or _PLATFORMS_OWN.match(pod.namespace) or self._has_network(pod.namespace, pod.scheduled_at):
             return False
         unwatched = snapshot.cluster_time - pod.scheduled_at - (snapshot.watched_for or 0)
         if snapshot.facts.pod_events.problem is None and unwatched <= EVENTS_LAST:

@@ -10,6 +10,8 @@ from nodeagent.model.facts.ovnkube import OVNKUBE_MASTER_APP
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.ovn.names import network_number
 
+USUAL_NAMESPACE = "nodeagent"  # where a workstation's commands look for the agents
+
 
 def command_values(snapshot: Snapshot) -> dict[str, str]:
     values = {"node": snapshot.node_name, "old_router": str(old_router(snapshot) or "")}
@@ -20,6 +22,8 @@ def command_values(snapshot: Snapshot) -> dict[str, str]:
         values["has_user_defined_networks"] = "yes"
     if snapshot.facts.api_session.problem:
         values["has_lost_api"] = "yes"  # so its agent cannot check a workstation's token
+    if (canary := snapshot.facts.canary_pod.value) and canary.namespace != USUAL_NAMESPACE:
+        values["agents_namespace"] = canary.namespace
     node = known_node(snapshot)
     if node and node.labels.get("node.kubernetes.io/instance-type") == "rhde":  # MicroShift
         values["ovnkube_app"] = OVNKUBE_MASTER_APP

@@ -22,7 +22,7 @@ _SANDBOX_CONDITIONS = ("PodReadyToStartContainers", "PodHasNetwork")  # the seco
 
 _NETWORK_PODS = {
     *product(ovnkube.OVNKUBE_NAMESPACES, (*ovnkube.OVNKUBE_NODE_APPS, ovnkube.OVNKUBE_MASTER_APP, ovnkube.IPSEC_APP)),
-    *product(ovnkube.MULTUS_NAMESPACES, (ovnkube.MULTUS_APP,)),
+    *product(ovnkube.MULTUS_NAMESPACES, (ovnkube.MULTUS_APP, ovnkube.MULTUS_PLUGINS_APP)),
 }
 
 # A pod with whether its sandbox has a network; one of ovnkube or Multus; or one that is being deleted.
@@ -220,13 +220,14 @@ def gather(entries: Iterable[Entry]) -> Pods:
 
 
 def with_departed(pods: Pods, before: Pods | None, now: float) -> Pods:
-    """Keeps an ovnkube pod, as deleted, until another has come, so that the gap between the two can be timed."""
+    """Keeps a pod that the node needs, as deleted, until another has come, so that the gap can be timed."""
     present = {pod.app for pod in pods.network}
+    needed = {*ovnkube.OVNKUBE_NODE_APPS, ovnkube.OVNKUBE_MASTER_APP}
+    needed |= {ovnkube.MULTUS_APP} if ovnkube.MULTUS_PLUGINS_APP in present else set()
     departed = tuple(
         pod if pod.deleted_at else replace(pod, deleted_at=now)
         for pod in (before.network if before else ())
-        if pod.app not in (ovnkube.MULTUS_APP, ovnkube.IPSEC_APP)
-        and pod.app not in present
+        if pod.app in needed - present
         and not (pod.app in ovnkube.OVNKUBE_NODE_APPS and present.intersection(ovnkube.OVNKUBE_NODE_APPS))
     )
     return replace(pods, network=pods.network + departed) if departed else pods

@@ -138,11 +138,21 @@ RUNBOOKS = {
         hop=None,
     ),
     Reason.MultusDown: Runbook(
-        "The Multus daemon, which passes each CNI request on to ovnkube, is dead, frozen or crash-looping. Multus also "
-        "exits while ovnkube's CNI configuration is missing, and ovnkube is then the cause.",
+        "The Multus daemon, which passes each CNI request on to ovnkube, is gone, dead, frozen or crash-looping. "
+        "It also exits while ovnkube's CNI configuration is missing, and ovnkube is then the cause.",
         _NO_NEW_PODS,
         (
             on_cluster("See the state of its pod.", f"{{kubectl}} get pods -A -o wide {_MULTUS_POD}"),
+            on_cluster(
+                "If it has none, see why.",
+                "{kubectl} -n {multus_namespace} describe daemonset -l app=multus",
+                only="upstream",
+            ),
+            on_cluster(
+                "If it has none, see why.",
+                "{kubectl} -n {multus_namespace} describe daemonset multus",
+                only="openshift",
+            ),
             Step(
                 "Read its last lines.",
                 "crictl ps -aq --name '^kube-multus$' | head -n 2 | xargs -n 1 crictl logs --tail 30",

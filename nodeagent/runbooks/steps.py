@@ -23,6 +23,7 @@ _PLATFORM_VALUES: dict[Platform, dict[str, str]] = {
 }
 _PLACEHOLDER = re.compile(r"(?<!%)\{([a-z_]+)\}")  # %{...} is curl's own
 _LONG_TTL = re.compile(r"(?<=\bnw_ttl=)\d{2,3}")  # a logged packet is quoted only to be traced
+_OWN_COMMAND = re.compile(r"^nodeagent (?:audit|diagnose|fleet|gather|history|trace)\b")
 _USUAL_VALUES = {"ovnkube_app": "ovnkube-node", "controller_app": "ovnkube-node"}
 
 
@@ -68,4 +69,7 @@ def fill_command(step: Step, platform: Platform, values: Mapping[str, object]) -
 
     if step.command is None:
         return None
-    return _PLACEHOLDER.sub(fill, as_it_runs(step.command, platform))
+    command = as_it_runs(step.command, platform)
+    if step.where == "cluster" and "agents_namespace" in known:
+        command = _OWN_COMMAND.sub(r"\g<0> -n {agents_namespace}", command)
+    return _PLACEHOLDER.sub(fill, command)

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from nodeagent.model.facts import Daemon
 from nodeagent.own_troubles import fair_timeout
-from nodeagent.settings import Settings
+from nodeagent.settings import Settings, is_deleted
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board, Slot
 
@@ -17,7 +17,7 @@ HEALTH_PORT = 10256
 INTERVALS_IN_A_BEAT = 3  # while it answers
 _REQUEST = b"GET /healthz HTTP/1.0\r\nHost: localhost\r\n\r\n"
 _MAX_ANSWER = 4096
-_HINT = "it is in view only with the host's root under --host-root"
+_HINT = "in a container, mount the host's folder under --host-root"
 # A server that has stopped accepting fills its queue, and one that is dying drops what it has accepted.
 _SILENCE = (errno.EAGAIN, errno.ENOTCONN, errno.ECONNRESET, errno.EPIPE)
 
@@ -40,6 +40,9 @@ class _ServerSource(PollingSource):
         try:
             paths = (self.settings.host_path(path) for path in self.sockets)
             self._socket = next((path for path in paths if path.exists()), self._socket)
+            # Outside OpenShift, Multus makes the mounted folder anew at each start, and may do so in a crash loop.
+            if self._socket and is_deleted(self._socket.parent):
+                self._socket = None
             if self._socket:
                 self._post(await self._ask(asyncio.open_unix_connection(self._socket)), str(self._socket))
             else:

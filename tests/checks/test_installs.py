@@ -1,10 +1,16 @@
 """What an install or a release never has is not "not tried": a healthy node of each passes --strict."""
 
-import pytest
+import re
+from pathlib import Path
 
+import pytest
+from msgspec.structs import replace
+
+from nodeagent import runbooks
 from nodeagent.model import facts as f
+from tests.checks.test_canary import NO_VIP
 from tests.checks.test_healthy_layouts import LAYOUTS
-from tests.made_up import absent, edit, facts, report
+from tests.made_up import CANARY, absent, edit, facts, report
 
 NO_SOCKETS = absent("vswitchd", "ovsdb_server", "ovn_controller", "switch", "southbound", "northd", "traces", "audits")
 MINIMAL = (NO_SOCKETS, absent("northbound_database", "southbound_database", "translations", "ovnkube_log"))
@@ -20,3 +26,19 @@ def test_nothing_is_left_untried(steps):
 
 def test_databases_that_should_be_there_are_missed():
     assert "each pod's port" in report(absent("audits")).not_tried
+
+
+def test_the_steps_name_the_installs_own_namespace():
+    def commands(namespace):
+        canary = replace(CANARY, namespace=namespace)
+        [finding] = report(NO_VIP, facts(canary_pod=canary), edit("canary", pod=canary)).findings
+        return [step.command for step in finding.next_steps if step.command]
+
+    assert "nodeagent fleet" in commands("nodeagent")
+    assert "nodeagent fleet -n net-watch" in commands("net-watch")
+    assert not any("-n nodeagent" in command for command in commands("net-watch"))
+
+
+def test_no_runbook_assumes_the_usual_one():
+    sources = (path for path in Path(runbooks.__file__).parent.iterdir() if path.is_file())
+    assert [path.name for path in sources if re.search(r"(-n|--namespace)[ =]nodeagent\b", path.read_text())] == []

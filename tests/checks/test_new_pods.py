@@ -61,6 +61,13 @@ def multus(**state):
     return network_pod("multus", ("kube-multus",), **state)
 
 
+PLUGINS = network_pod("multus-additional-cni-plugins", ("kube-multus-additional-cni-plugins",))
+
+
+def watched_for(seconds):
+    return lambda snapshot: replace(snapshot, watched_for=seconds)
+
+
 def looping(kind=None):
     return ovnkube(waiting="CrashLoopBackOff", restarts=5, runs=(ended(5, 60, kind),))
 
@@ -201,6 +208,12 @@ CASES = {
         [multus(waiting="CrashLoopBackOff"), ovnkube(running_since=NOW - 100)],
     ),
     "MultusDown critical, by its socket": ([multus(), facts(multus=DEAD)], [facts(multus=DEAD)]),
+    "MultusDown critical, with its pod gone": ([PLUGINS, multus(deleted=301)], [PLUGINS, multus(deleted=299)]),
+    "MultusDown critical, with no pod ever seen": ([PLUGINS, watched_for(301)], [PLUGINS, watched_for(299)]),
+    "MultusDown critical, where it is a daemon": (
+        [PLUGINS, watched_for(900)],
+        [PLUGINS, watched_for(900), edit("switch", southbound_remote="ssl:198.51.100.11:9642")],
+    ),
     "MultusDown critical, by a pod's Event": (
         [stuck("10.41.6.20"), event("CmdAdd (shim): timed out waiting for the condition")],
         [stuck("10.41.6.20"), event("CmdAdd (shim): timed out waiting for the condition"), BOUND],
@@ -272,6 +285,10 @@ def test_a_restart_is_not_passed_off_as_working():
 def test_a_dead_multus_socket_with_no_pod_leaves_new_pods_untried():
     assert report(facts(multus=DEAD)).not_tried == ("new pods",)
     assert report(absent("multus")).not_tried == ()
+
+
+def test_a_single_look_at_a_node_that_lacks_its_multus_pod_is_unknown():
+    assert (report(PLUGINS).status, report(PLUGINS, multus()).status) == ("unknown", "ok")
 
 
 def test_with_no_sign_of_ovnkube_it_is_unknown():

@@ -88,6 +88,7 @@ LATER, EARLIER = elsewhere(200, "10.41.6.9"), elsewhere(2 * DAY, "10.41.6.9")
         pytest.param([YOUNG], [LATER], [NO_EVENTS], FAULT, id="the log would have it"),
         pytest.param([OLD], [LATER], [watched_for(DAY)], FAULT, id="the agent would have heard"),
         pytest.param([OLD], [LATER, pod("cart", "10.41.6.8", age=2 * DAY)], [], FAULT, id="it needs no network"),
+        pytest.param([replace(OLD, sandbox_lost_at=NOW - DAY / 2)], [LATER], [], FAULT, id="it once had a network"),
         pytest.param([elsewhere(DAY, namespace="openshift-dns")], [LATER], [], FAULT, id="the platform's pod"),
         pytest.param([elsewhere(DAY, namespace="default")], [LATER], [], FAULT, id="a namespace older than any label"),
     ],

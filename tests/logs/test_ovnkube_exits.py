@@ -142,6 +142,13 @@ def test_an_ovnkube_pod_is_missed_until_another_comes():
     assert with_departed(Pods(network=(new,)), gap, 9).network == (new,)
 
 
+def test_so_is_a_multus_pod_while_its_plugins_pod_stays():
+    multus, plugins = (NetworkPod("any", app, app, 0) for app in ("multus", "multus-additional-cni-plugins"))
+    gap = with_departed(Pods(network=(plugins,)), Pods(network=(plugins, multus)), 5)
+    assert [pod.deleted_at for pod in gap.network] == [None, 5]
+    assert with_departed(Pods(), gap, 7).network == ()
+
+
 @pytest.mark.parametrize(
     ("status", "message", "is_blamed"),
     [("False", "reason:NetworkPluginNotReady", True), ("False", "PLEG is not healthy", False), ("Unknown", "", False)],

@@ -132,6 +132,23 @@ def test_with_the_hosts_root_a_single_run_asks_the_socket(node, path, reason):
         assert causes(diagnosis(node)) == (reason,)
 
 
+def test_the_daemonset_sees_a_frozen_multus_and_takes_no_dead_mount_for_one(node, confined):
+    with ExitStack() as undo:
+        pod = NetworkPod(node.api, node.name, "kube-system", "multus", ["kube-multus"])
+        undo.callback(pod.delete)
+        pod.report(running())
+        server = HealthPort(node, "/run/multus/multus.sock")
+        server.open()
+        undo.callback(server.close)
+        undo.callback(node.run, "rm", "-rf", "/run/multus")
+        agent = undo.enter_context(node.agent("--interval", "1s", *confined))
+        agent.wait_for(lambda report: check(report, "multus")["detail"] == "answers on its socket")
+        server.frozen = True
+        agent.wait_for(lambda report: (report["status"], causes(report)) == ("critical", ("MultusDown",)))
+        node.run("rm", "-r", "/run/multus")  # as upstream's does when it starts
+        agent.wait_for(lambda report: report["status"] == "ok")
+
+
 def test_the_steps_for_a_recreated_node_delete_the_old_pods_and_no_others(lab, node):
     def run(step):
         command = f'cd {lab.folder} && oc() {{ kubectl "$@"; }} && {step["command"].replace("P20 oc", "P20 kubectl")}'

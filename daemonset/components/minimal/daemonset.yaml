@@ -15,8 +15,10 @@ spec:
             - {mountPath: /host/run/openvswitch, $patch: delete}
             - {mountPath: /host/run/ovn, $patch: delete}
             - {mountPath: /host/run/ovn-ic, $patch: delete}
+            - {mountPath: /host/run/multus, $patch: delete}
       volumes:
         - {name: pod-logs, $patch: delete}
         - {name: ovs-run, $patch: delete}
         - {name: ovn-run, $patch: delete}
         - {name: ovn-ic-run, $patch: delete}
+        - {name: multus-run, $patch: delete}

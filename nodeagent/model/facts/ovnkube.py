@@ -9,6 +9,7 @@ OVNKUBE_MASTER_APP = "ovnkube-master"  # MicroShift's ovnkube. On OpenShift befo
 IPSEC_APP = "ovn-ipsec"
 MULTUS_NAMESPACES = ("openshift-multus", "kube-system")
 MULTUS_APP = "multus"
+MULTUS_PLUGINS_APP = "multus-additional-cni-plugins"  # OpenShift runs it on just the nodes that should have Multus
 
 
 class FatalError(Value, frozen=True):
