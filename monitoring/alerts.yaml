@@ -174,6 +174,9 @@ groups:
             {{ if ge $value 2.0 }}is making traffic or new pods fail{{ else }}is a risk or a partial loss{{ end }}.
             {{ if eq $labels.reason "APIServerUnreachable" }}Most nodes reach the API, so the fault is on this node or
             on its way there. {{ end }}Run `nodeagent diagnose --node {{ $labels.node }}` for the evidence and the fix.
+          without_api: &without-api >-
+            If the API is down, run `ssh core@{{ or $labels.node "NODE" }} curl -s localhost:9068/diagnose`, or use the
+            node's console.
           runbook: nodeagent explain {{ $labels.reason }}
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -199,6 +202,7 @@ groups:
             {{ range $i, $s := printf "node_reason:nodeagent_standing_cause:severity{reason=%q}" $labels.reason | query
             | sortByLabel "node" }}{{ if lt $i 5 }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }}
             and more{{ end }}{{ end }}
+          without_api: *without-api
           runbook: nodeagent explain {{ $labels.reason }}
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -233,6 +237,7 @@ groups:
           nodes: >-
             {{ range $i, $s := query "node:nodeagent_own_critical_cause:group" | sortByLabel "node" }}{{ if lt $i 5
             }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentManyNodesCritical
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -252,6 +257,7 @@ groups:
           description: >-
             {{ $value }} node(s) report {{ $labels.reason }}. Run `nodeagent diagnose --node NAME` for one of them.
           nodes: *nodes-with-cause
+          without_api: *without-api
           runbook: nodeagent explain {{ $labels.reason }}
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -274,6 +280,7 @@ groups:
             {{ $value }} node(s) get no answer from {{ $labels.target }}, though other API servers answer. Some
             connections to the service VIP will fail. Run `nodeagent diagnose --node NAME` for one of them.
           nodes: *nodes-with-cause
+          without_api: *without-api
           runbook: nodeagent explain {{ $labels.reason }}
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -327,6 +334,7 @@ groups:
             {{ $labels.node }} has been at fault for a quarter of the last hour, though no one cause lasted. Run
             `nodeagent history --node {{ $labels.node }}` for the incidents, and
             `nodeagent diagnose --node {{ $labels.node }} --at TIME` for the evidence of one.
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentRecurringFault
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -345,6 +353,7 @@ groups:
           description: >-
             Most nodes have been at fault for a quarter of the last hour, though no one cause lasted. Run
             `nodeagent history` for the incidents, and `nodeagent diagnose --node NAME --at TIME` for the evidence of one.
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentRecurringFault
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -370,6 +379,7 @@ groups:
           description: >-
             The status of {{ $value }} node(s) says nothing about {{ $labels.traffic }}. `nodeagent fleet` lists them,
             and `nodeagent diagnose --node NAME` says why.
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentTrafficNotTried
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -406,6 +416,7 @@ groups:
           nodes: >-
             {{ range $i, $s := query "node:nodeagent_silent_together:group" | sortByLabel "node" }}{{ if lt $i 5
             }}{{ if $i }}, {{ end }}{{ $s.Labels.node }}{{ else if eq $i 5 }} and more{{ end }}{{ end }}
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentManyNodesSilent
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -434,6 +445,7 @@ groups:
             off, or the agent is. Try `nodeagent diagnose --node {{ $labels.node }}`.{{ else if eq $labels.why "blind" }}The agent cannot run an essential check:
             `nodeagent diagnose --node {{ $labels.node }}` says which, and how to let it.{{ else }}The Node exists, but
             Prometheus has no target for it.{{ end }}
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentUnwatchedNode
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)
@@ -452,6 +464,7 @@ groups:
           description: >-
             A network fault on most nodes would raise no alert. `nodeagent fleet` asks the agents without Prometheus,
             which tells a fault in scraping from one in the agents. `nodeagent diagnose --node NAME` says what one lacks.
+          without_api: *without-api
           runbook: nodeagent explain NodeAgentUnwatchedCluster
           runbook_url: >-
             {{ with query ":nodeagent_runbooks:info{url!=''}" }}{{ label "url" (first .)

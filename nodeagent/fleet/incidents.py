@@ -17,6 +17,8 @@ from nodeagent.model.report import Report
 from nodeagent.render.incidents import Missed, Timeline, describe_incident, timeline, why_none_at
 from nodeagent.snapshot_file import unpacked
 
+_ASK_FOR_INCIDENTS = "-s localhost:9068/incidents"
+
 
 class PastReport(NamedTuple):
     incident: Incident
@@ -60,14 +62,14 @@ async def packed_snapshot(agents: Agents, node: str, kept: KeptSnapshot) -> byte
 
 async def report_at(scope: Scope, node: str, span: Span) -> PastReport:
     async with connect(scope) as agents:
-        with with_way_onto(node):
+        with with_way_onto(node, _ASK_FOR_INCIDENTS):
             incident, kept = choose(await incidents_of(agents, node), span)
             return past_report(incident, await packed_snapshot(agents, node, kept))
 
 
 async def timeline_of_node(scope: Scope, node: str, since: datetime | None) -> Timeline:
     async with connect(scope) as agents:
-        with with_way_onto(node):
+        with with_way_onto(node, _ASK_FOR_INCIDENTS):
             return timeline([await incidents_of(agents, node)], since, notes=agents.notes)
 
 

@@ -155,11 +155,14 @@ def test_an_agent_that_is_cut_off_from_the_api_gives_no_report_until_it_is_back(
     wait_until(lambda: fleet.command("diagnose", "--node", "w0").returncode == 0, "a report", interval=2)
 
 
-def test_a_trace_that_cannot_be_asked_for_prints_one_that_runs_on_the_node(fleet):
-    failed = fleet.command("trace", "--node=w0", "host", "172.30.0.1:443", "--api-server", f"{SWITCH}:1")
+@pytest.mark.parametrize(
+    ("command", "shown"), [("trace host 172.30.0.1:443", "^DELIVERED"), ("history", "START|incident")]
+)
+def test_what_cannot_be_asked_for_prints_a_command_that_gets_it_on_the_node(fleet, command, shown):
+    failed = fleet.command(*command.split(), "--node=w0", "--api-server", f"{SWITCH}:1")
     ssh, login, *words = shlex.split(re.search("`(.*)`", failed.stderr)[1])
     assert (ssh, login, words[0]) == ("ssh", "core@w0", "curl")
-    assert fleet.lab.node.run("sh", "-c", " ".join(words)).stdout.startswith("DELIVERED")
+    assert re.search(shown, fleet.lab.node.run("sh", "-c", " ".join(words)).stdout)
 
 
 def test_kubectl_runs_and_completes_the_plugin(fleet):

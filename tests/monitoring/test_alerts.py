@@ -38,7 +38,9 @@ def among_healthy(*nodes, total=5, **keywords):
 
 def text(of, minute, annotations, **labels):
     labels |= {key: value for key, value in of.items() if key != "alertname"}
-    expected = [{"exp_labels": labels, "exp_annotations": annotations | {"runbook_url": ""}}]
+    ask = f"ssh core@{labels.get('node', 'NODE')} curl -s localhost:9068/diagnose"
+    shared = {"runbook_url": "", "without_api": f"If the API is down, run `{ask}`, or use the node's console."}
+    expected = [{"exp_labels": labels, "exp_annotations": annotations | shared}]
     return {"alertname": of["alertname"], "eval_time": f"{minute}m", "exp_alerts": expected}
 
 

@@ -41,6 +41,13 @@ def test_each_alert_links_to_the_runbook_that_it_names():
             assert rule["annotations"]["runbook_url"].endswith(f"#{anchor}{{{{ end }}}}")
 
 
+def test_each_alert_leads_to_a_report_with_the_api_and_without():
+    for rule in yaml.safe_load(RULES)["groups"][0]["rules"]:
+        if "alert" in rule:
+            assert "nodeagent diagnose --node" in rule["annotations"]["description"]
+            assert "ssh core@" in rule["annotations"]["without_api"]
+
+
 def test_the_console_gets_every_panel_in_a_form_that_it_draws():
     grafana = json.loads((HERE / "dashboard.json").read_text())["panels"]
     (text,) = yaml.safe_load((HERE / "openshift-dashboard.yaml").read_text())["data"].values()
