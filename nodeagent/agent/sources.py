@@ -20,6 +20,7 @@ from nodeagent.sources.kubernetes.source import ApiSource
 from nodeagent.sources.logs import log_sources
 from nodeagent.sources.ovs import ovs_sources
 from nodeagent.sources.ovs.mac_bindings import MacBindingSource
+from nodeagent.sources.peers.canaries import PeerCanarySource
 from nodeagent.sources.peers.ends import PeerEndsSource
 from nodeagent.sources.peers.nodes import PeerNodes
 from nodeagent.sources.peers.tunnels import TunnelSource
@@ -42,6 +43,7 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
     netlink = NetlinkSource(settings, board)
     api, *beside_api = kubernetes_sources(settings, board)
     assert isinstance(api, ApiSource)
+    nodes = PeerNodes(settings.node_name, lambda: api.client)
     return [
         netlink,
         SysctlSource(settings, board),
@@ -60,7 +62,8 @@ def all_sources(settings: Settings, board: Board) -> list[Source]:
         CanarySource(settings, board, netlink.interface_toward),
         WayOutSource(settings, board, netlink.interface_toward),
         ApiWireSource(settings, board, netlink.interface_toward),
-        TunnelSource(settings, board, PeerNodes(settings.node_name, lambda: api.client)),
+        TunnelSource(settings, board, nodes),
+        PeerCanarySource(settings, board, nodes),
         PeerEndsSource(settings, board, lambda: api.client),
         *ovs_sources(settings, board),
         MacBindingSource(settings, board),

@@ -170,6 +170,7 @@ class Board:
         self.learnt_macs = Slot[tuple[facts.LearntMac, ...]]()
         self.host_networks = Slot[facts.HostNetworks]()
         self.silent_routers = Slot[tuple[Probe, ...]]()
+        self.passes_elsewhere = Slot[tuple[str, ...]]()
         self.tunnels = Slot[facts.Tunnels](_tunnel_states)
         self.way_out = Slot[facts.WayOut]()
         self.api_wire = Slot[facts.ApiWire]()

@@ -32,10 +32,19 @@ def test_central_databases_leave_only_the_missing_canary_untried(labs):
     assert diagnosis(labs(**CENTRAL))["not_tried"] == ["traffic from pods"]
 
 
-def test_without_sockets_the_tunnels_are_still_tried(labs):
+def test_without_sockets_tunnels_are_tried_and_a_canary_is_compared_with_another_nodes(labs):
     lab = labs(**CLUSTER)
-    with lab.node.agent("--interval", "1s", "--kubeconfig", lab.agent_kubeconfig, *MINIMAL) as agent:
+    options = ("--interval", "1s", "--kubeconfig", lab.agent_kubeconfig, *MINIMAL)
+    with lab.node.agent(*options) as agent, lab.nodes[1].agent(*options) as other:
         agent.wait_for(lambda report: (report["status"], report["not_tried"]) == ("ok", []))
+        with ExitStack() as here:
+            with inject(lab.nodes[1], "canary-policy"):
+                other.wait_for(lambda report: "PodCannotReachVIP" in reasons(report))
+                here.enter_context(inject(lab.node, "canary-policy"))
+                agent.wait_for(lambda report: "PodCannotReachVIP" in reasons(report))
+                assert {agent.wait_for_next_look()["node_status"] for _ in range(4)} == {"unknown"}
+            # What is left stands for a fault of this node alone.
+            agent.wait_for(lambda report: report["node_status"] == "critical")
         with inject(lab.node, "geneve-blocked"):
             agent.wait_for(lambda report: causes(report) == ("TunnelsUnreachable",))
         agent.wait_for(lambda report: not reasons(report))

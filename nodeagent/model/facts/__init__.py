@@ -146,3 +146,4 @@ class Facts(Value, frozen=True):
     learnt_macs: Fact[tuple[LearntMac, ...]] = Fact(problem=NOT_READ)  # read only while the API's VIP fails
     host_networks: Fact[HostNetworks] = Fact(problem=NOT_READ)
     silent_routers: Fact[tuple[Probe, ...]] = Fact(problem=NOT_READ)  # the failed pings of other networks' routers
+    passes_elsewhere: Fact[tuple[str, ...]] = Fact(problem=NOT_READ)  # the canary's probes, on some other node

@@ -89,6 +89,11 @@ def _is_of(name: str, page: bytes) -> bool:
     return bool(_series(page, b"node_info", b'node="%b"' % re.escape(name.encode())))
 
 
+def passing_pod_probes(page: bytes) -> set[str]:
+    labels = rb'probe="(pod_service_vip|pod_dns|pod_outside)",target="[^"\n]{1,64}"'
+    return {name.decode() for name in _series(page, b"probe_success", labels)}
+
+
 def read_word(name: str, page: bytes) -> PeerWord:
     """Only a reason's name is kept, and only if it is one word."""
     if not _is_of(name, page):
