@@ -1,19 +1,15 @@
 """`nodeagent logs`."""
 
-import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import click
 
-from nodeagent.cli.options import TARGET, examples, option
+from nodeagent.cli.options import TARGET, examples, option, read_duration
 from nodeagent.cli.output import print_report
 from nodeagent.model.report import EXIT_STATUS
 from nodeagent.saved_logs.report import report_on_logs
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_PART = r"([0-9]{1,5}(?:\.[0-9]{1,9})?)([smhd])"
 
 
 class _Since(click.ParamType[datetime | timedelta]):
@@ -21,8 +17,8 @@ class _Since(click.ParamType[datetime | timedelta]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime | timedelta:
         text = str(value).strip()
-        if re.fullmatch(f"(?:{_PART}){{1,4}}", text):
-            return timedelta(seconds=sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text)))
+        if length := read_duration(text):
+            return timedelta(seconds=length[0])
         with suppress(ValueError):
             time = datetime.fromisoformat(text.removesuffix("UTC").strip())
             if 1970 < time.year < 3000:

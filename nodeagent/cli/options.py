@@ -14,8 +14,16 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_PART = r"(\d{1,9}(?:\.\d{1,9})?)(ms|s|m|h)"
+_UNITS = {
+    "ms": 0.001,
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "w|weeks?": 604800,
+}
+_AMOUNT = rf"([0-9]{{1,9}}(?:\.[0-9]{{1,9}})?) ?({'|'.join(_UNITS)})(?![a-z]),? ?"
+_CENTURY = 100 * 365 * 86400
 SHORTEST, LONGEST = 0.01, 7 * 24 * 3600
 
 
@@ -25,17 +33,27 @@ def option(name: str, *aliases: str, **attributes: Any) -> Callable[[F], F]:
     return click.option(name, *aliases, envvar=variable, show_default=True, **attributes)
 
 
+def read_duration(text: str) -> tuple[float, float] | None:
+    """The seconds in `1h30m` or `2 hours, 5 minutes`, and those in its finest unit."""
+    if not re.fullmatch(f"(?:{_AMOUNT}){{1,6}}", text):
+        return None
+    parts = [
+        (float(number), next(seconds for names, seconds in _UNITS.items() if re.fullmatch(names, unit)))
+        for number, unit in re.findall(_AMOUNT, text)
+    ]
+    return min(sum(number * unit for number, unit in parts), _CENTURY), min(unit for _, unit in parts)
+
+
 class _Duration(click.ParamType[float]):
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip()
-        if not re.fullmatch(f"(?:{_PART})+", text):
+        if not (length := read_duration(text)):
             self.fail(f"{text!r} is not a duration such as 500ms, 5s or 10m", param, ctx)
-        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_PART, text))
-        if not SHORTEST <= seconds <= LONGEST:
+        if not SHORTEST <= length[0] <= LONGEST:
             self.fail(f"{text} is not between 10ms and 168h", param, ctx)
-        return seconds
+        return length[0]
 
 
 class _Address(click.ParamType[str]):

@@ -6,12 +6,11 @@ from typing import Any
 
 import click
 
+from nodeagent.cli.options import read_duration
 from nodeagent.model.incidents import Span
 from nodeagent.model.text import stamp
 
 _FORMS = "02:10, 'yesterday 23:50', '02:10 local', '2h ago' or 2026-01-05T02:10:00+01:00"
-_UNITS = {"s|secs?|seconds?": 1, "m|mins?|minutes?": 60, "h|hrs?|hours?": 3600, "d|days?": 86400, "w|weeks?": 604800}
-_AMOUNT = rf"(\d{{1,6}}(?:\.\d{{1,9}})?) ?({'|'.join(_UNITS)})(?![a-z]),? ?"
 _MOMENT = re.compile(
     r"(?P<day>\d{4}[-/]\d\d?[-/]\d\d?|today|yesterday)?(?:t|,? |^|$)"
     r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?|(?= ?[ap]m))"
@@ -29,10 +28,9 @@ def read_time(typed: str, now: datetime) -> tuple[Span, bool]:
     text = " ".join(typed[:_LONGEST].lower().split())
     if text == "now":
         return Span(now), False
-    if re.fullmatch(f"-?(?:{_AMOUNT}){{1,4}}(?:ago)?", text, re.ASCII):
-        parts = [(float(number), _seconds_in(unit)) for number, unit in re.findall(_AMOUNT, text)]
-        ago = timedelta(seconds=min(sum(number * unit for number, unit in parts), now.timestamp()))
-        return Span(now - ago, timedelta(seconds=min(60, *(unit for _, unit in parts)))), False
+    if length := read_duration(text.removeprefix("-").removesuffix("ago")):
+        ago, unit = length
+        return Span(now - timedelta(seconds=min(ago, now.timestamp())), timedelta(seconds=min(60, unit))), False
     match = _MOMENT.fullmatch(text)
     if not match or not (match["day"] or match["hour"]) or len(typed) > _LONGEST:
         raise ValueError(f"is not a time such as {_FORMS}")
@@ -45,10 +43,6 @@ def read_time(typed: str, now: datetime) -> tuple[Span, bool]:
         raise ValueError(f"is {stamp(start)}, which is in the future; without a zone a time is UTC")
     seconds = next((length for part, length in _LENGTHS.items() if match[part]), 86400)
     return Span(start, timedelta(seconds=seconds)), not (match["zone"] or match["sign"])
-
-
-def _seconds_in(unit: str) -> int:
-    return next(seconds for names, seconds in _UNITS.items() if re.fullmatch(names, unit))
 
 
 def _zone(match: re.Match[str]) -> tzinfo | None:
