@@ -12,7 +12,7 @@ from nodeagent.checks.outcomes import CannotLook, current, need_if_present, verd
 from nodeagent.checks.subjects import about_probes
 from nodeagent.logs import ovnkube_errors
 from nodeagent.logs.catalogue import BY_KIND
-from nodeagent.logs.observations import Judged, judge, observations, without_echoes
+from nodeagent.logs.observations import Judged, judge, observations, why_over, without_echoes
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD, Fact, Log, LogEvent, Probe, Trace
 from nodeagent.model.report import Outcome
 from nodeagent.model.snapshot import Snapshot
@@ -20,7 +20,6 @@ from nodeagent.model.text import duration
 
 # The kernel gives a process's start only to the second.
 START_TIME_ERROR = 2.0
-CRASH_LOOP = 3
 # The strictest rate limit of OVS lets one line a minute through.
 OLD_AFTER = 120.0
 _LIKELY_CAUSE = "This is the likely cause of the failing probes."
@@ -53,7 +52,7 @@ def ovnkube_log(snapshot: Snapshot) -> Outcome:
     harms = {harm.kind: harm for harm in ovnkube_errors.LASTING}
     cases = [
         # It tries again often, so its silence shows success.
-        judge(harm, event, over="It has stopped." if quiet_for(snapshot, log, event) >= harm.quiet else None)
+        judge(harm, event, over=why_over(harm, quiet=quiet_for(snapshot, log, event)))
         for event in log.events
         if (harm := harms.get(event.kind)) and snapshot.is_recent(event.last_seen)
     ]
@@ -80,13 +79,12 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     restarted = snapshot.by_present_clock(event.last_seen) < _started_at(snapshot, writer) - START_TIME_ERROR
     if harm.fatal:
         # The one kind of line that outlives a restart, since it says why there was one.
-        is_over = (restarted or event.healed) and event.count < CRASH_LOOP
-        return judge(harm, event, over="It has started again." if is_over else None)
+        return judge(harm, event, over=why_over(harm, restarted=restarted or event.healed, exits=event.count))
     state = state_behind(snapshot, event)
     if restarted or state == UNRELATED:
         return None
-    if state == REPAIRED or (state is None and event.healed):
-        return judge(harm, event, over="That has since been put right.")
+    if over := why_over(harm, healed=state == REPAIRED if state else event.healed):
+        return judge(harm, event, over=over)
     if abs(snapshot.age(event.relapsed_at or event.first_seen)) < harm.grace:
         return Judged(harm, event, "info", "It may pass in a moment.")
     dropped = _still_dropped(snapshot, event)

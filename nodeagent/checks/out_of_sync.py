@@ -9,7 +9,7 @@ from nodeagent.checks.log_state import quiet_for
 from nodeagent.checks.outcomes import current, need_if_present, verdict
 from nodeagent.checks.subjects import about_pods
 from nodeagent.logs import ovnkube_errors as errors
-from nodeagent.logs.observations import Judged, observations, without_echoes
+from nodeagent.logs.observations import Judged, observations, why_over, without_echoes
 from nodeagent.model.facts import Log, LogEvent
 from nodeagent.model.facts.kubernetes import CREDENTIALS_REFUSED
 from nodeagent.model.reasons import Reason
@@ -42,7 +42,7 @@ def _refusal(snapshot: Snapshot, log: Log, event: LogEvent) -> Judged | None:
     if event.kind not in (errors.UNAUTHORIZED.kind, errors.FORBIDDEN.kind):
         return None
     harm = errors.BY_KIND[event.kind]
-    if quiet_for(snapshot, log, event) >= harm.quiet or _ended_with_an_outage(snapshot, event):
+    if why_over(harm, quiet=quiet_for(snapshot, log, event)) or _ended_with_an_outage(snapshot, event):
         return None
     if harm is errors.FORBIDDEN:
         return Judged(harm, event, "warning")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import astuple
@@ -12,8 +13,9 @@ from nodeagent.logs.packets import describe_packet, packet_evidence
 from nodeagent.model.facts import INTEGRATION_BRIDGE, LogEvent
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import NO_TRAITS, SEVERITY_RANK, Evidence, Observation, Severity, Subject, Trait
-from nodeagent.model.text import listed
+from nodeagent.model.text import duration, listed
 
+CRASH_LOOP = 3
 _TRACE = "translation-trace"
 _TRACED = ("translation-loop", "resubmit-limit")
 _UNNAMED = {"bridge": "a bridge", "peer": "a peer", "daemon": "an OVS or OVN daemon", "pod": "(not named)"}
@@ -26,6 +28,22 @@ class Judged(NamedTuple):
     remark: str = ""  # a sentence on why it has this severity
     about: Subject = Subject()
     past: bool = False
+
+
+def why_over(
+    harm: Harm, *, healed: bool = False, restarted: bool = False, exits: int = 0, restarts: int = 0, quiet: float = -inf
+) -> str | None:
+    """A sentence on what shows that an error is over. Each caller gives what it can see of the time since the line.
+
+    `exits` counts its writer's fatal errors, and `restarts` its container's. `quiet` is the time without the line.
+    """
+    if healed:
+        return "That has since been put right."
+    # In a crash loop every error is followed by a start.
+    keeps_failing = (harm.fatal and exits >= CRASH_LOOP) or (harm.quiet < inf and restarts >= CRASH_LOOP)
+    if restarted and not keeps_failing:
+        return "Its program has started again since."
+    return f"The log goes on for {duration(quiet)} without it." if quiet >= harm.quiet else None
 
 
 def judge(

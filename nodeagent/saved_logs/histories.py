@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from nodeagent.checks.log_messages import CRASH_LOOP
 from nodeagent.logs.entries import Harm
+from nodeagent.logs.observations import CRASH_LOOP, why_over
 from nodeagent.logs.ovnkube import FATAL
 from nodeagent.logs.writers import MULTUS, OTHER, OVNKUBE
 from nodeagent.model.facts import LogEvent
 from nodeagent.model.reasons import Reason
-from nodeagent.model.text import duration
 from nodeagent.saved_logs.clock import has_date, with_year
 from nodeagent.saved_logs.places import PREVIOUS
 from nodeagent.saved_logs.recognition import harm_of
@@ -86,20 +85,18 @@ class History:
                 yield replace(event, fields=each.evidence, healed=healed)
 
     def why_over(self, sighting: Sighting) -> str | None:
-        """A sentence on what shows that the error is over, if anything does."""
-        harm = sighting.harm
         if "past" in sighting.event.fields:
             return "It runs now."
-        if self.is_healed(sighting):
-            return "A later line shows that it was put right."
-        restarted = self.has_restarted(sighting)
-        if restarted and not self._keeps_failing(sighting):
-            return "Its writer has started again since."
-        quiet = self.quiet_after(sighting)
-        # A journal goes on without a program that has died.
-        if quiet >= harm.quiet and (restarted or not (harm.fatal and self.source.host)):
-            return f"The log goes on for {duration(quiet)} without it."
-        return None
+        harm, restarted = sighting.harm, self.has_restarted(sighting)
+        is_dead = harm.fatal and self.source.host and not restarted  # a journal goes on without such a program
+        return why_over(
+            harm,
+            healed=self.is_healed(sighting),
+            restarted=restarted,
+            exits=self._exits(sighting.event.fields.get("daemon")) if harm.fatal and restarted else 0,
+            restarts=self.restarts,
+            quiet=0.0 if is_dead else self.quiet_after(sighting),
+        )
 
     def is_healed(self, sighting: Sighting) -> bool:
         kind = sighting.event.kind
@@ -146,16 +143,9 @@ class History:
         comparable = (end for end in (*ends, complete_until) if has_date(end) == has_date(event.last_seen))
         return max(comparable, default=event.last_seen) - event.last_seen
 
-    def _keeps_failing(self, sighting: Sighting) -> bool:
-        """In a crash loop every error is followed by a start."""
-        if self.restarts >= CRASH_LOOP and sighting.harm.quiet < float("inf"):
-            return True
-        daemon = sighting.event.fields.get("daemon")
+    def _exits(self, daemon: str | None) -> int:
         exits = (each.event for each in self.sightings() if each.harm.fatal)
-        return (
-            sighting.harm.fatal
-            and sum(each.count for each in exits if each.fields.get("daemon") == daemon) >= CRASH_LOOP
-        )
+        return sum(each.count for each in exits if each.fields.get("daemon") == daemon)
 
 
 def histories(files: Iterable[tuple[SavedFile, float]]) -> list[History]:
