@@ -25,6 +25,10 @@ _UNDER_ROOT: dict[Kind, str] = {
     ),
 }
 _PATTERNS = [(kind, re.compile(f"(.*)/({names})", re.DOTALL)) for kind, names in _UNDER_ROOT.items()]
+# Any folder can hold a var/log or a `timestamp`. These are there only if a collector made it.
+_SIGNS = ("cluster-scoped-resources/", "host_service_logs/", "gather.logs", "sos_commands/")
+NODE_OBJECT = re.compile(r"cluster-scoped-resources/core/nodes/([^/]+)\.yaml")
+SOSREPORT_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/]*$")
 _GO_TIME = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ?([+-]\d\d:?\d\d)", re.MULTILINE)
 _DATE = re.compile(r"\b([A-Z][a-z]{2}) +(\d\d?) (\d\d:\d\d:\d\d) UTC (\d{4})")
 _TIMEDATECTL = re.compile(r"Universal time: \w+ (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) UTC")
@@ -34,6 +38,10 @@ class Location(NamedTuple):
     kind: Kind
     root: str
     name: str  # the path below the root
+
+    @property
+    def proves_an_archive(self) -> bool:
+        return self.name.startswith(_SIGNS)
 
 
 def locate(path: str) -> Location | None:

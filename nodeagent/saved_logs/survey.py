@@ -1,12 +1,11 @@
 """Reads all that lies behind the paths, and gives each log its node and its year."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nodeagent.archive.identity import ABOUT_ITSELF, Archive, as_text, matching_name
-from nodeagent.archive.layouts import SOSREPORT, locate
+from nodeagent.archive.layouts import NODE_OBJECT, SOSREPORT, SOSREPORT_FOLDER, locate
 from nodeagent.archive.obfuscation import Marks
 from nodeagent.archive.walk import Damage, Walk
 from nodeagent.saved_logs.client_messages import USUAL_VIPS
@@ -19,10 +18,6 @@ from nodeagent.saved_logs.saved_file import SavedFile
 # These hold messages in the clear but not their times, and a sosreport has the same as text.
 _BINARY_JOURNALS = (".journal", ".journal~")
 _LARGEST_POD = 2 << 20
-# Any folder can hold a var/log or a `timestamp`. These are there only if a collector made it.
-_SIGNS = ("cluster-scoped-resources/", "host_service_logs/", "gather.logs", "sos_commands/")
-_NODE_OBJECT = re.compile(r"cluster-scoped-resources/core/nodes/([^/]+)\.yaml")
-_SOS_FOLDER = re.compile(r"sosreport-([^/]+?)(?:-\d{4,12})?-\d{4}-?\d\d-?\d\d[^/]*$")
 _YEAR_2000, _YEAR_2100 = 946684800.0, 4102444800.0  # an archive can give a file any time
 
 
@@ -56,7 +51,7 @@ class Survey:
         for folder, root in self._roots.items():
             root.is_recognised |= bool(root.kind and root.times)
             root.is_obfuscated |= self._marks.cover(folder)
-            if root.kind == SOSREPORT and not root.host and (named := _SOS_FOLDER.search(folder)):
+            if root.kind == SOSREPORT and not root.host and (named := SOSREPORT_FOLDER.search(folder)):
                 root.host = named[1]
             self._cluster_nodes.update(root.nodes_of_pods.values())
         self.archives = [root for root in self._roots.values() if root.is_recognised]
@@ -99,11 +94,11 @@ class Survey:
     def _skip(self, path: str) -> bool:
         self._marks.notice(f"/{path}")
         if location := locate(f"/{path}"):
-            root, is_sign = self._roots[location.root], location.name.startswith(_SIGNS)
+            root, is_sign = self._roots[location.root], location.proves_an_archive
             if is_sign or (location.name.startswith("namespaces/") and not root.kind):
                 root.kind = location.kind
             root.is_recognised |= is_sign
-            self._cluster_nodes.update(_NODE_OBJECT.findall(location.name))
+            self._cluster_nodes.update(NODE_OBJECT.findall(location.name))
         if path.endswith(_BINARY_JOURNALS):
             if not self.in_archive(path):
                 self._walk.note(path, "it is a binary journal; print it with journalctl --file")
