@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 
 def with_excuses(facts: Facts) -> Facts:
+    facts = replace(facts, local_pod=_unless_gone(facts.local_pod))
     return replace(
         facts,
         routers=_changed(facts.routers, partial(_routers, tcp_through_management_port(facts))),
@@ -64,6 +65,12 @@ def _unless_frozen(fact: Fact[Canary]) -> Fact[Canary]:
         return fact
     problem = f"the canary {canary.pod.key} stopped answering, and now takes no connection"
     return Fact(problem=problem, hint="delete that pod")
+
+
+def _unless_gone(fact: Fact[tuple[Probe, ...]]) -> Fact[tuple[Probe, ...]]:
+    if any(probe.may_be_gone for probe in current(fact) or ()):
+        return Fact(problem="the pod as last seen does not answer, but it may have gone since")
+    return fact
 
 
 def _tunnels(tunnels: Tunnels) -> Tunnels:

@@ -59,4 +59,4 @@ def test_dual_stack_with_no_credentials(labs):
         with node.agent() as agent:
             report = agent.wait_for(lambda report: "172.30.0.1:443 reached" in detail(report, "service_vip"))
             paths = agent.get("/snapshot").json()["snapshot"]["facts"]["api_paths"]["value"]
-    assert (paths["vip_origin"], len(paths["vips"]), report["findings"]) == ("routes", 1, [])
+    assert (paths["vip_origin"], report["findings"]) == ("routes", [])

@@ -212,6 +212,23 @@ async def test_a_failure_that_is_known_gets_no_second_round_and_no_request(serve
         source.wake()
 
 
+async def test_a_wrongly_guessed_vip_is_recorded_and_then_left_alone(board, monkeypatch):
+    right, wrong = "172.30.0.1:443", "[fd02::1]:443"
+
+    async def answer(target, timeout, **_):
+        return made_up.answered(target) if target == right else made_up.silent(target)
+
+    monkeypatch.setattr(https, "connect", answer)
+    monkeypatch.setattr(https, "get_version", answer)
+    kernel = made_up.node().facts.kernel.value
+    routes = (*kernel.routes, f.Route("fd02::/112", "br-ex", "fd69::4"))
+    board.kernel.set(replace(kernel, routes=routes), valid_for=None)
+    source = ApiPathSource(PATIENT, board, by_loopback)
+    for expected in ({right: True, wrong: False}, {right: True}):
+        await source.look()
+        assert {probe.target: probe.ok for probe in board.api_paths.value.vips} == expected
+
+
 def test_where_the_vip_comes_from(board):
     def vips(settings=PATIENT):
         targets, origin = find_targets(settings, board)
@@ -303,7 +320,10 @@ async def test_only_the_check_target_is_probed_and_only_while_it_is_known_to_be_
     assert await until(lambda: board.local_pod.fact().absent, 60)
     board.pods.set(f.Pods((made_up.pod("target", "10.41.6.9", check_target=True),)), valid_for=None)
     board.pods.fail("no answer")
-    assert await until(lambda: "may have gone" in board.local_pod.problem, 60)
-    board.pods.set(board.pods.value, valid_for=None)
     assert await until(lambda: board.local_pod.value, 60)
+    unsure = made_up.report(made_up.facts(local_pod=board.local_pod.value))
+    assert (board.local_pod.value[0].failed_phase, unsure.findings) == ("connect", ())
+    assert "may have gone" in made_up.check(unsure, "local_pod").detail
+    board.pods.set(board.pods.value, valid_for=None)
+    assert await until(lambda: not board.local_pod.value[0].may_be_gone, 60)
     assert [(probe.target, probe.failed_phase) for probe in board.local_pod.value] == [("10.41.6.9:8080", "connect")]

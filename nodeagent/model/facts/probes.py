@@ -21,6 +21,7 @@ class Probe(Value, frozen=True):
     rejected: bool = False  # it failed on an answer from the far end, such as a refusal, and not on silence
     stalled_servers: tuple[str, ...] = ()  # of a VIP that stalled: its servers that did too, while others answered
     filtered: bool = False  # the host itself dropped the ping, or its answer
+    may_be_gone: bool = False  # it failed, at a pod that was known only from an old list
 
     @property
     def ok(self) -> bool:

@@ -7,7 +7,6 @@ from functools import partial
 from msgspec.structs import replace
 
 from nodeagent.model.facts import ApiPaths, ApiRound, Probe
-from nodeagent.model.topology import without_wrong_guesses
 from nodeagent.settings import Settings
 from nodeagent.sources.base import until
 from nodeagent.sources.board import Board
@@ -56,13 +55,12 @@ class ApiPathSource(Prober[ApiPaths]):
             await self._learn_the_vip()
         targets = self._targets = find_targets(self.settings, self.board)[0]
         probes = self._probes = await self._compare(targets)
-        paths = ApiPaths(
+        return ApiPaths(
             vips=tuple(probes[target] for target in targets.vips),
             vip_origin=find_targets(self.settings, self.board)[1],
             direct=probes[targets.direct] if targets.direct else None,
             backends=tuple(probes[target] for target in targets.backends),
         )
-        return without_wrong_guesses(paths)
 
     async def _learn_the_vip(self) -> None:
         """The default VIP is only OpenShift's, so the node and the API get a moment to name their own."""

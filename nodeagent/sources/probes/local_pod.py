@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from msgspec.structs import replace
+
 from nodeagent.model.addresses import join_host_port, literal_address
 from nodeagent.model.facts import Probe
 from nodeagent.settings import Settings
@@ -26,7 +28,8 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
         target = next((pod for pod in pods.networked if pod.check_target), None) if pods else None
         addresses = tuple(filter(literal_address, target.addresses[:2])) if target else ()
         before, self._addresses = self._addresses, addresses
-        if addresses != before or not self.board.local_pod.settled or self.board.local_pod.value is None:
+        last = self.board.local_pod.value
+        if addresses != before or last is None or any(probe.may_be_gone for probe in last):
             self.wake(afresh=True)
 
     def _kernel_changed(self) -> None:
@@ -39,6 +42,4 @@ class LocalPodSource(Prober[tuple[Probe, ...]]):
         if not self._addresses:
             raise NoTarget("no network-check-target pod runs here")
         probes = await self.each(LOCAL_POD, (join_host_port(each, PORT) for each in self._addresses))
-        if pods.problem and not all(probe.ok for probe in probes):
-            raise CannotProbe("the pod as last seen does not answer, but it may have gone since")
-        return probes
+        return tuple(replace(probe, may_be_gone=bool(pods.problem) and not probe.ok) for probe in probes)
