@@ -35,11 +35,11 @@ class Way(NamedTuple):
 def failed_packets(board: Board) -> list[Wanted]:
     wanted: list[Wanted] = []
     if paths := _current(board.api_paths):
-        wanted += _failed("service_vip", HOST, paths.vips)
+        wanted += _failed("service_vip", HOST, topology.without_wrong_guesses(paths).vips)
         servers = [probe for probe in (paths.direct, *paths.backends) if probe]
         if not any(probe.ok for probe in servers):
             wanted += _failed("api_server", HOST, servers)[:1]
-    reach = list(_current(board.local_pod) or ())
+    reach = [probe for probe in _current(board.local_pod) or () if not probe.may_be_gone]
     if (canary := _current(board.canary)) and (pod := pod_name(canary.pod.key)):
         reach += canary.reach
         wanted += _failed("pod_service_vip", pod, filter(None, [canary.vip]))
@@ -100,7 +100,8 @@ def _api_vip(board: Board) -> tuple[Address, int] | None:
     if not (paths and kernel):
         return None
     ranges = topology.service_ranges(kernel)
-    return next((vip for p in paths.vips if (vip := _endpoint(p)) and any(vip[0] in each for each in ranges)), None)
+    vips = map(_endpoint, topology.without_wrong_guesses(paths).vips)
+    return next((vip for vip in vips if vip and any(vip[0] in each for each in ranges)), None)
 
 
 @lru_cache(maxsize=1)  # so that an idle node's cost does not grow with its pods
