@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from nodeagent.checks.out_of_sync import still_given_up
 from nodeagent.checks.outcomes import current
 from nodeagent.diagnosis.history import forget_removed_canary, with_history
 from nodeagent.model import annotations, topology
@@ -18,6 +19,7 @@ def notice_changes(snapshot: Snapshot) -> Memory:
     """Memory with this snapshot's facts taken in, and expired events dropped."""
     memory = snapshot.memory
     memory = replace(memory, events={name: e for name, e in memory.events.items() if snapshot.is_recent(e.time)})
+    memory = replace(memory, given_up=still_given_up(snapshot))
     for notice in (_new_cluster, _rollback, _node_identity, _tracked_objects, _lost_upcalls, _restarts, _uplinks):
         memory = notice(memory, snapshot)
     return forget_removed_canary(memory, snapshot)

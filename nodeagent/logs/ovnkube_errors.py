@@ -60,6 +60,10 @@ GIVEN_UP = (
          rf"(?: for network=\S{{1,320}})?: (?!{_NO_FAULT})(?P<error>.{{1,300}})",
          'ovnkube has given up on {object}: "{error}"', subject="object", writers=_OVNKUBE),
 )
+# At its usual level it logs no other success, and nothing when a Service changes.
+_TAKEN_UP = re.compile(rf"\.go:\d+\] (?:(?:\S{{1,200}}: )?[Rr]etry successful for {_OBJECT} after "
+                       r"|(?:Adding|Deleting) network policy (?P<policy>[\w./-]{1,320}))")
+TAKEN_UP_MARKS = ("etry successful for ", "ing network policy ")
 OUT_OF_SYNC = (UNAUTHORIZED, FORBIDDEN, EXCUSED, *GIVEN_UP)
 FOLLOWED = (*LASTING, *OUT_OF_SYNC)
 # Its further tries are at level I. They end after some ten minutes, and the namespace's pods wait on.
@@ -117,3 +121,9 @@ def look_up(line: str, harms: tuple[Harm, ...] = ALL) -> tuple[Harm, dict[str, s
         if match and not (harm in FOLLOWED and _NOT_AN_ERROR.search(line, 0, 200)):
             return harm, {name: value for name, value in match.groupdict().items() if value}
     return None
+
+
+def taken_up(line: str) -> str | None:
+    """The object that ovnkube works on again, as the lines of GIVEN_UP name it."""
+    match = _TAKEN_UP.search(line, 0, 800)
+    return match and (match["object"] or f"*v1.NetworkPolicy {match['policy']}")

@@ -53,6 +53,8 @@ class Memory(Value, frozen=True):
     process_ids: dict[str, int] = {}
     restarts: dict[str, int] = {}
 
+    given_up: dict[str, Event] = {}  # by object: what the running ovnkube has left wrong, however long ago
+
 
 class ClockStep(Value, frozen=True):
     """The node's clock was set, between two looks. Their times are by the clock as the step left it."""

@@ -144,6 +144,11 @@ RUNBOOKS = {
             Step(
                 "Here and on a peer, run this twice. It rises where damaged packets arrive.", "nstat -asz '*CsumErrors'"
             ),
+            Step(
+                "Look for a rule that drops new TCP from ovn-k8s-mp0. If every node has one, that is what stops the "
+                "probe, and traffic between pods may be sound.",
+                "nft list ruleset | grep -E 'hook input|ovn-k8s-mp0|drop'",
+            ),
             _FLEET,
         ),
         (
@@ -154,10 +159,7 @@ RUNBOOKS = {
             ),
             Step("If that is not enough, turn off its checksums too.", "ethtool -K {nic} tx off", disruptive=True),
             Step("If either helps, keep it in the NIC's NetworkManager profile, and update the driver or firmware."),
-            Step(
-                "If neither does, turn them on again. Look for a firewall that inspects Geneve, or for a rule on the "
-                "nodes that drops TCP from ovn-k8s-mp0."
-            ),
+            Step("If neither does, turn them on again, and look for a firewall that inspects Geneve."),
         ),
         hop=Place.TUNNEL,
     ),

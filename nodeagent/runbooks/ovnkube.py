@@ -112,7 +112,8 @@ RUNBOOKS = {
     ),
     Reason.OVNKubeOutOfSync: Runbook(
         "ovnkube runs, but no longer follows the API: it is refused, or has given up on an object after 15 tries. "
-        "It logs no recovery of an object, so that finding stands for the log window, or until it restarts.",
+        "It seldom logs that an object is mended, so that is a warning for the log window, and then a note until "
+        "ovnkube restarts.",
         "While it is refused, no new pod gets a network, and Services and policies go stale on this node. An object "
         "that it has given up on stays wrong here until it next changes.",
         (

@@ -14,7 +14,7 @@ from nodeagent.sources.logs.digests import DaemonDigest
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
 from tests.checks.test_new_pods import heartbeats, ovnkube, stuck
 from tests.logs.messages import line
-from tests.made_up import API_DARK, NOW, edit, facts, made, node, port, report, story, with_ports
+from tests.made_up import API_DARK, NOW, edit, facts, made, pod, port, report, story, with_ports
 
 WATCH = 'reflector.go:227] "Failed to watch" err="failed to list *v1.Pod: {}" logger="UnhandledError"'
 REFUSED = WATCH.format("Unauthorized")
@@ -94,7 +94,51 @@ def test_it_is_named_quotes_the_line_and_clears(quoted):
     severity = "critical" if quoted in ("Pod: Unauthorized", "provide credentials") else "warning"
     assert story(broken.report) == [f"OVNKubeOutOfSync {severity}"]
     assert quoted in broken.report.findings[0].summary
-    assert assess(replace(node(), memory=broken.memory, time=NOW + 5)).report.status == "ok"
+    restarted = assess(replace(made(ovnkube(running_since=NOW + 1)), memory=broken.memory, time=NOW + 5)).report
+    assert (restarted.status, story(restarted)) == ("ok", [])
+
+
+def hours_later(hours, memory, *steps):
+    return assess(replace(made(*steps), memory=memory, time=NOW + hours * 3600)).report
+
+
+def test_an_object_is_not_taken_for_mended_when_its_line_grows_old_or_the_agent_restarts():
+    memory = assess(made(ovnkube_logs(*given_up(POLICY, "timed out")))).memory
+    later = hours_later(1, memory)
+    assert (story(later), later.not_tried) == (["OVNKubeOutOfSync info"], ("what ovnkube gave up on",))
+    assert "shop/allow" in later.findings[0].summary
+    assert "cleared" not in [entry.change for entry in later.history]
+    assert (story(hours_later(25, memory)), hours_later(25, memory).not_tried) == (["OVNKubeOutOfSync info"], ())
+
+
+@pytest.mark.parametrize(
+    ("text", "is_mended"),
+    [
+        ("policy.go:9] Adding network policy shop/allow for network default", True),
+        ("policy.go:9] Deleting network policy shop/allow", True),
+        (f"obj_retry.go:447] default: retry successful for {POLICY} after 2 failed attempt(s)", True),
+        (READY, True),
+        ("policy.go:9] Adding network policy shop/allow-more for network default", False),
+    ],
+)
+def test_it_ends_when_ovnkube_takes_the_object_up_again(monkeypatch, text, is_mended):
+    digest = OvnkubeDigest(OVNKUBE, Settings(node_name="n7"))
+    memory = assess(made(read("ovnkube_log", digest, given_up(POLICY, "timed out")))).memory
+    monkeypatch.setattr(time, "time", lambda: NOW + 3600)
+    digest.events()
+    later = hours_later(1, memory, read("ovnkube_log", digest, [klog(text, -3590, "I")]))
+    assert story(later) == ([] if is_mended else ["OVNKubeOutOfSync info"])
+
+
+def test_or_when_its_pod_is_replaced():
+    memory = assess(made(ovnkube_logs(*given_up("*v1.Pod shop/cart", "timed out")))).memory
+    assert story(hours_later(1, memory)) == ["OVNKubeOutOfSync info"]
+    assert story(hours_later(1, memory, facts(pods=f.Pods((pod("cart", "10.41.6.9", age=-60),))))) == []
+
+
+@pytest.mark.parametrize("case", LOOK_ALIKES)
+def test_what_was_no_fault_is_not_remembered(case):
+    assert assess(made(ovnkube_logs(*LOOK_ALIKES[case]))).memory.given_up == {}
 
 
 @pytest.mark.parametrize("case", LOOK_ALIKES)

@@ -47,9 +47,9 @@ class Digest(ABC):
     def short_runs(self) -> tuple[LogEvent, ...]:
         return ()
 
-    def _unexpired(self, events: Events) -> tuple[LogEvent, ...]:
+    def _unexpired(self, events: Events, but: tuple[str, ...] = ()) -> tuple[LogEvent, ...]:
         now = time.time()
-        for event in [event for event in events if abs(now - event.last_seen) >= self.window]:
+        for event in [event for event in events if abs(now - event.last_seen) >= self.window and event.kind not in but]:
             events.discard(event)
         return tuple(events)
 

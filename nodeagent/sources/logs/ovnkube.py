@@ -21,6 +21,8 @@ MAX_TENANTS = 256
 
 _MARKS = (*ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY, *ovnkube_errors.FOLLOWED_MARKS, NO_PRIMARY_NETWORK)
 _LISTED_AGAIN = Recovery("", "", tuple(harm.kind for harm in ovnkube_errors.OUT_OF_SYNC))
+_GIVEN_UP = tuple(harm.kind for harm in ovnkube_errors.GIVEN_UP)
+_TAKEN_UP = Recovery("", "", _GIVEN_UP, subject="object")
 
 
 class OvnkubeDigest(CniDigest):
@@ -36,7 +38,9 @@ class OvnkubeDigest(CniDigest):
 
     def read(self, lines: str) -> None:
         super().read(lines)
-        for _, line in lines_with(lines, *_MARKS):
+        # A healthy ovnkube takes many objects up, so such lines are sought only where it may have given one up.
+        has_given_up = " final attempt " in lines or any(map(self._lasting.faults.of_kind, _GIVEN_UP))
+        for _, line in lines_with(lines, *_MARKS, *(ovnkube_errors.TAKEN_UP_MARKS if has_given_up else ())):
             now = time.time()
             when = leading_time(line, now) or now
             if message := ovnkube.recognise(line):
@@ -46,6 +50,8 @@ class OvnkubeDigest(CniDigest):
             elif error := ovnkube_errors.look_up(line, (ovnkube_errors.NO_TENANT_NETWORK,)):
                 harm, said = error
                 self._tenants.add(LogEvent(harm.kind, said["namespace"], 1, when, when, said["error"]), self.window)
+            elif name := ovnkube_errors.taken_up(line):
+                self._lasting.recover(_TAKEN_UP, {"object": name})
             elif ovnkube.STOPPING in line:
                 self._told_to_stop = when
             elif ovnkube.READY in line:
@@ -56,7 +62,7 @@ class OvnkubeDigest(CniDigest):
         """The last exit outlasts the window for as long as ovnkube has not come up again."""
         last, now = self._last_exit, time.time()
         recent = [when for when in self._exits if abs(now - when) < self.window]
-        errors = (*super().events(), *self._unexpired(self._lasting.faults), *self._tenants)
+        errors = (*super().events(), *self._unexpired(self._lasting.faults, but=_GIVEN_UP), *self._tenants)
         if last is None or (last.healed and not recent):
             return errors
         exits = replace(last, count=len(recent) or 1, first_seen=min(recent, default=last.last_seen))
