@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
 from msgspec.structs import astuple, replace
@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from nodeagent.agent.clock import Clock
 from nodeagent.agent.identity import may_send
 from nodeagent.agent.sources import all_sources, keep_running
-from nodeagent.agent.state import State, StateFile
+from nodeagent.agent.state import State
 from nodeagent.diagnosis.assess import assess
 from nodeagent.model.facts import Facts
 from nodeagent.model.snapshot import Assessment, Memory, Snapshot, Thresholds
@@ -19,7 +19,6 @@ from nodeagent.own_troubles import NO_DESCRIPTORS, NO_DESCRIPTORS_HINT, Stopwatc
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source, until
 from nodeagent.sources.board import Board
-from nodeagent.sources.probes import readiness
 
 _GRACE_FOR_SLOW_SOURCES = 0.15  # they are quick while all is well
 
@@ -74,6 +73,13 @@ class Observer:
         if all(map(_is_done, awaited)):
             await until(lambda: all(map(_is_done, self.sources)), _GRACE_FOR_SLOW_SOURCES)
 
+    async def read_again(self, facts: Collection[str]) -> None:
+        slots = {self.board.slots[name] for name in facts}
+        sources = [source for source in self.sources if slots.intersection(source.slots)]
+        for source in sources:
+            source.wake(afresh=True)
+        await until(lambda: all(map(_is_done, sources)), self.patience)
+
     def assess(self) -> Assessment:
         settings, now = self.settings, self._clock.read()
         snapshot = Snapshot(
@@ -113,14 +119,3 @@ class Observer:
 
 def _is_done(source: Source) -> bool:
     return not source.busy and all(slot.settled for slot in source.slots)
-
-
-async def look_once(settings: Settings) -> Assessment:
-    observer = Observer(settings, StateFile(settings).load())
-    async with observer.running():
-        await observer.settle(observer.patience)
-        paths = observer.board.api_paths.value
-        # An API that answers is worth waiting for: /readyz is slow just when it has something to say.
-        if paths and any(probe and probe.ok for probe in (*paths.vips, paths.direct, *paths.backends)):
-            await observer.settle(readiness.PATIENCE)
-        return observer.assess()

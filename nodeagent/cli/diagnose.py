@@ -107,7 +107,7 @@ def _assess_here(saved: IO[bytes] | None, options: dict[str, Any], *, with_snaps
     else:
         with lean_imports():
             settings = node_settings(one_shot=True, **options)
-            from nodeagent.agent.observer import look_once
+            from nodeagent.agent.one_shot import look_once
         assessment = asyncio.run(look_once(settings))
     return assessment.report, encode_snapshot(assessment.snapshot) if with_snapshot else b""
 

@@ -1,7 +1,28 @@
 """Wrong rows of a real node, and the steps that are printed for them."""
 
+import json
+import subprocess
+import sys
+from contextlib import ExitStack
+
 from lab.faults import inject
+from lab.faults.pods import add_pod
 from tests.scenarios.reading import causes, finding, symptoms
+
+# `nodeagent diagnose`, which says when it has read once and then waits for a line.
+PAUSING = """
+import asyncio
+from nodeagent.__main__ import main
+from nodeagent.agent import one_shot
+read_again, one_shot.READ_AGAIN_AFTER = one_shot.Observer.read_again, 0.5
+async def pause(observer, facts):
+    one_shot.Observer.read_again = read_again
+    print(*sorted(name for name, each in observer.board.audits.value.items() if each.differences), flush=True)
+    await asyncio.to_thread(input)
+    await read_again(observer, facts)
+one_shot.Observer.read_again = pause
+main()
+"""
 
 
 def test_a_port_that_ovn_shuts_is_named_and_its_printed_step_opens_it(lab, watched):
@@ -16,3 +37,20 @@ def test_a_port_that_ovn_shuts_is_named_and_its_printed_step_opens_it(lab, watch
                 (command,) = (command for command in commands if " lsp-set-" in command)
                 lab.node.run("sh", "-c", command[command.index("ovn-nbctl") :])
                 agent.wait_for(lambda report: report["status"] == "ok")
+
+
+def test_a_one_shot_reads_the_host_and_the_api_again_before_a_difference_counts(lab):
+    node, port = lab.node, "ovn-k8s-mp9"
+    command = sys.executable, "-c", PAUSING, "diagnose", "-o", "json", "--kubeconfig", lab.agent_kubeconfig
+    with ExitStack() as undo, inject(node, "localnet-unmapped"):
+        ended = add_pod(node, undo, age=600)  # its sandbox goes before the API hears of it
+        node.ovs.vsctl(["del-port", ended.interface])
+        left_over = "set", "Interface", port, "type=internal", "external_ids:iface-id=k8s-gone_w0"
+        node.ovs.vsctl(["add-port", "br-int", port], list(left_over))
+        undo.callback(node.ovs.vsctl, ["--if-exists", "del-port", port])
+        with node.popen(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as diagnose:
+            assert diagnose.stdout.readline().split() == ["localnets", "network_hosts", "pod_bindings"]
+            node.ovs.vsctl(["del-port", port])
+            node.api.delete(ended.path)
+            report = json.loads(diagnose.communicate("\n", timeout=120)[0])
+    assert causes(report) == ("LocalnetMappingMissing",)

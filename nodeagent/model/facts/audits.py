@@ -4,8 +4,6 @@ from nodeagent.model.facts.fact import Value
 
 
 class Difference(Value, frozen=True):
-    """For as long as its first three fields and its network stay the same, it is the same difference."""
-
     reason: str  # plain text, so that any release can read it
     subject: str  # the pod, peer, router or object, as the summary names it
     problem: str  # follows the subject: "has no port in OVS"
@@ -21,6 +19,11 @@ class Difference(Value, frozen=True):
     pod_scheduled_at: float | None = None  # cluster's clock. A look that cannot wait leaves out a young pod
     # By which an archive dates it: UUIDs, and the tables or pods that may just have lost a row. Else all that was read.
     rows: tuple[str, ...] = ()
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """For as long as these stay the same, it is the same difference."""
+        return self.reason, self.subject, self.problem, self.network
 
 
 class Audited(Value, frozen=True):

@@ -50,7 +50,8 @@ class HostNetworksSource(NotifiedSource[HostNetworks]):
 
     def _notice(self, concerns_us: bool) -> None:
         if concerns_us and self._sought:
-            self.rest = min(REST_FOR_EACH_PORT * (len(self._sought.ports) + 1), LONGEST_REST)
+            if not self.settings.one_shot:
+                self.rest = min(REST_FOR_EACH_PORT * (len(self._sought.ports) + 1), LONGEST_REST)
             self.wake()
 
     def _reconsider(self) -> None:

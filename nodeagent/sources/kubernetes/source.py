@@ -44,6 +44,7 @@ class ApiSource(Source):
         self._revision = Revision(board.api_revision)
         self._view: View | None = None
         self._check = asyncio.Event()  # the choice of address and credentials is due to be made again
+        self._again = asyncio.Event()  # a one-shot is to read once more
         self._checking = True
         self._lost_at = time.monotonic()
         self._answering: set[str] = set()
@@ -65,6 +66,9 @@ class ApiSource(Source):
 
     def wake(self, *, afresh: bool = False) -> None:
         if self.settings.one_shot:
+            if afresh and self._view:
+                self.busy = True
+                self._again.set()
             return
         if self._view:
             self._view.retry_failed()
@@ -75,10 +79,15 @@ class ApiSource(Source):
 
     async def _look_once(self, connector: Connector) -> None:
         try:
-            await self._open_view(await connector.connect(self._patience)).run()
+            view = self._open_view(await connector.connect(self._patience))
         except ApiError as error:
             self._lose(error)
-        self.busy = False
+            return
+        while True:
+            await view.run()
+            self.busy = self._again.is_set()
+            await self._again.wait()
+            self._again.clear()
 
     async def _stay_connected(self, connector: Connector) -> None:
         backoff = Backoff()

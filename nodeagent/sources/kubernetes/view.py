@@ -79,8 +79,9 @@ class View:
 
     async def run(self) -> None:
         try:
-            async with self._tasks:
+            async with asyncio.TaskGroup() as self._tasks:
                 for mirror in self._mirrors():
+                    mirror.awaited = True
                     self._start(mirror)
         finally:
             self._pod_poster.cancel()

@@ -27,7 +27,6 @@ INTERVALS_TO_LAST = 12
 # Seconds of each database server's time in one interval: 2% by default. With the other two, 3% of any one minute.
 READING_IN_A_BEAT, MOST_SAVED, MOST_OWED = 0.1, 0.4, 0.2
 MOST_KEPT = 4 << 20  # bytes of rows: 50 networks with 500 peers. Further networks are read whole each time
-READ_AGAIN_AFTER = 0.5  # probe timeouts, in a one-shot
 
 log = logging.getLogger(__name__)
 
@@ -65,9 +64,8 @@ class AuditSource(PollingSource):
             each.database: AuditedDatabase(each, columns(AUDITS, each.database)) for each in (north, south)
         }
         self._turns: dict[tuple[Audit, OvnNetwork], _Turn] = {}
-        self._must_last = INTERVALS_TO_LAST * settings.interval
-        if settings.one_shot:
-            self._must_last = READ_AGAIN_AFTER * settings.probe_timeout
+        # A one-shot confirms the differences itself.
+        self._must_last = 0.0 if settings.one_shot else INTERVALS_TO_LAST * settings.interval
         self._credited_at = -math.inf
         self._alarm: asyncio.TimerHandle | None = None
         self._ovnkube: object = None
@@ -124,9 +122,6 @@ class AuditSource(PollingSource):
             self._start_afresh()
         self._note_changes(facts)
         await self._take_turns(facts)
-        if self.settings.one_shot and any(turn.result.waiting for turn in self._turns.values()):
-            await asyncio.sleep(self._must_last)
-            await self._take_turns(self.board.facts())
 
     def _run_of_ovnkube(self) -> object:
         """It changes when ovnkube stops, starts, or comes up."""
@@ -146,7 +141,8 @@ class AuditSource(PollingSource):
         north, south = (database.take_changes() for database in self._databases.values())
         changes, now = None if north is None or south is None else north | south, time.monotonic()
         for turn in self._turns.values():
-            if turn.answers.note(changes) or turn.facts != _facts_of(turn.audit, facts):
+            is_in_doubt = self.settings.one_shot and turn.result.lasting
+            if turn.answers.note(changes) or turn.facts != _facts_of(turn.audit, facts) or is_in_doubt:
                 turn.hasten(now)
 
     async def _take_turns(self, facts: Facts) -> None:
@@ -186,7 +182,7 @@ class AuditSource(PollingSource):
     def _wake_at(self, when: float | None) -> None:
         if self._alarm:
             self._alarm.cancel()
-        if when is not None and not self.settings.one_shot:
+        if when is not None:
             self._alarm = asyncio.get_running_loop().call_at(when, self.wake)
 
     def _post(self) -> None:
@@ -207,7 +203,7 @@ class AuditSource(PollingSource):
         if isinstance(found, str):
             turn.result, turn.first_seen, turn.due_at, turn.confirm_at = Result(untried=found), {}, again_at, None
             return
-        keys = [hash((each.reason, each.subject, each.problem, each.network)) for each in found.differences]
+        keys = [hash(each.identity) for each in found.differences]
         turn.first_seen = {key: turn.first_seen.get(key, now) for key in keys}
         counts_at = [turn.first_seen[key] + self._must_last for key in keys]
         turn.due_at = turn.confirm_at = min((at for at in counts_at if at > now), default=None)
