@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 
 from lab.faults import inject
+from lab.faults.fault import WITH_CANARY, WITH_PEERS
 from lab.faults.pods import add_pod
 from tests.scenarios.reading import causes, finding, symptoms
 
@@ -54,3 +55,15 @@ def test_a_one_shot_reads_the_host_and_the_api_again_before_a_difference_counts(
             node.api.delete(ended.path)
             report = json.loads(diagnose.communicate("\n", timeout=120)[0])
     assert causes(report) == ("LocalnetMappingMissing",)
+
+
+def test_a_peer_whose_route_was_lost_before_the_agent_started_is_still_asked(labs, watched):
+    lab = labs(**WITH_PEERS, **WITH_CANARY)
+
+    def is_explained(report):
+        silent = [each for each in report["findings"] if each["reason"] == "PeerUnreachable"]
+        return causes(report) == ("PeerRouteStale",) and [each["explained_by"] for each in silent] == ["PeerRouteStale"]
+
+    with inject(lab.node, "peer-route-lost"), watched(lab) as agent:
+        report = agent.wait_for(is_explained)
+    assert finding(report, "PeerUnreachable")["evidence"]["peer"] == lab.node.peers[0].name

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeagent.model.facts import Loss, PeerWord
+from nodeagent.model.facts.audits import Audited, Difference
 from nodeagent.settings import Settings
 from nodeagent.sources.peers import sending, tunnels
 from nodeagent.sources.peers.handshakes import HandshakeCount
@@ -224,3 +225,16 @@ async def test_the_only_peer_that_answers_is_asked_about_its_loss(verdicts, boar
     board.peer_subnets.set(board.peer_subnets.value[:2], valid_for=None)
     seen = await verdicts(40, lambda peer, size: peer == 1 and random.random() > 0.4, says=says)
     assert (set().union(*seen), seen[-1]) == (found, found)
+
+
+@pytest.mark.parametrize(("network", "is_asked"), [("default", True), ("blue", False)])
+async def test_a_peer_with_a_wrong_record_is_asked_in_every_round(verdicts, board, network, is_asked):
+    rounds, wrong = [], Difference("PeerRouteStale", "Node n42", "has no route", peers=("n42",), network=network)
+
+    def note_round():
+        rounds.append({peer.peer for peer in board.tunnels.value.peers})
+        board.audits.set({"peer_routes": Audited(100, (wrong,))}, valid_for=None)
+
+    real, board.tunnels.set = board.tunnels.set, lambda *value, **how: (real(*value, **how), note_round())
+    await verdicts(5)
+    assert ["n42" in asked for asked in rounds[1:]] == [is_asked] * 4

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class PeerNodes:
         self._listing: Listing | None = None
         self._list_due = 0.0
         self._ready: dict[str, tuple[float, bool | None]] = {}
+        self._subnets: dict[str, tuple[float, list[str]]] = {}  # each with when to ask again
         self.problem = "not connected to the API"
 
     async def listing(self, timeout: float) -> Listing | None:
@@ -76,6 +77,23 @@ class PeerNodes:
 
         await client.page(Query("nodes", _PeerObject, page_size=MAX_LISTED), take)
         return listing
+
+    async def subnets_of(self, names: Sequence[str], timeout: float) -> list[tuple[str, str]]:
+        """Each name with each of its subnets. They are kept while the API is away."""
+        self._subnets = {name: self._subnets.get(name, (0.0, [])) for name in names}
+        now, client = time.monotonic(), self._current_client()
+
+        async def ask(client: Client, name: str) -> None:
+            self._subnets[name] = now + about(RETRY_LIST_AFTER), self._subnets[name][1]
+            with suppress(ApiError, TimeoutError):
+                async with asyncio.timeout(timeout):
+                    node = await client.get(Query("nodes", NodeObject, name=name))
+                subnets = annotations.usable_subnets(node.digest()) if node else ()
+                self._subnets[name] = now + about(LIST_EVERY), list(map(str, subnets))
+
+        if client and (due := [name for name in names if now >= self._subnets[name][0]]):
+            await asyncio.gather(*(ask(client, name) for name in due))
+        return [(name, subnet) for name in names for subnet in self._subnets[name][1]]
 
     async def is_ready(self, name: str, timeout: float) -> bool | None:
         """None where the API does not say."""

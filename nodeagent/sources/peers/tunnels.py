@@ -12,6 +12,8 @@ from nodeagent.checks.peers import is_down
 from nodeagent.model import topology
 from nodeagent.model.addresses import literal_address, literal_network, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT, PeerProbe, PeerWord, Tunnels
+from nodeagent.ovn.audits.peers import peer_routes
+from nodeagent.ovn.names import DEFAULT_NETWORK
 from nodeagent.ovn.switch import has_central_databases
 from nodeagent.settings import Settings
 from nodeagent.sources.board import Board
@@ -45,9 +47,21 @@ class TunnelSource(Prober[Tunnels]):
         self._indexed: object = None
         self._directory = _Directory({}, {}, _ROUTER)
         self._underlay: dict[str, str] = {}
+        self._misrouted: list[str] = []
+        self._from_nodes: list[tuple[str, str]] = []  # their subnets
         for slot in (board.kernel, board.switch, board.peer_subnets, board.peer_addresses, board.api_session):
             slot.on_change(self._wake_if_idle)
         board.routers.on_change(self._routers_changed)
+        board.audits.on_change(self._audits_changed)
+
+    def _audits_changed(self) -> None:
+        """Peers with a wrong record are asked in every round, so that the record can explain what it breaks."""
+        audited, known = (self.board.audits.value or {}).get(peer_routes.name), self.board.peer_addresses.value or {}
+        differences = (each for each in (audited.differences if audited else ()) if each.network == DEFAULT_NETWORK)
+        misrouted = sorted({peer for each in differences for peer in each.peers if peer in known})[:MAX_SUSPECTS]
+        if misrouted != self._misrouted:
+            self._misrouted = misrouted
+            self.wake()
 
     def _wake_if_idle(self) -> None:
         """With peers to ask, the next round is soon enough."""
@@ -98,8 +112,11 @@ class TunnelSource(Prober[Tunnels]):
             raise CannotProbe(f"the other nodes are not known: {fact.problem}", fact.hint)
         else:
             subnets, self._underlay, place = board.peer_subnets.value, board.peer_addresses.value or {}, _ROUTER
-        if subnets is not self._indexed:
-            self._indexed, self._directory = subnets, _indexed(subnets, place)
+        # OVN has a peer's subnet only in its route, which may have been lost before the agent started.
+        from_nodes = await self._nodes.subnets_of(self._misrouted, self.settings.probe_timeout)
+        if subnets is not self._indexed or from_nodes != self._from_nodes:
+            self._indexed, self._from_nodes = subnets, from_nodes
+            self._directory = _indexed([*from_nodes, *subnets], place)
 
     def _has_tunnels_but_no_sockets(self) -> bool:
         """As in the minimal install, and on a DPU's host."""
@@ -119,7 +136,8 @@ class TunnelSource(Prober[Tunnels]):
         silent = [probe for probe in self.board.routers.value or () if probe.target == router and not probe.ok]
         probes = None
         if all(probe.filtered for probe in silent):
-            asked = rotation.next_round(names)
+            misrouted = (name for name in self._misrouted if name in self._directory.subnets[family])
+            asked = list(dict.fromkeys((*misrouted, *rotation.next_round(names))))
             first = None if rotation.follows_loss else await self._glance(family, asked)
             control = None if silent else router
             probes = await confirm(first, lambda found: found is None, lambda _: self._examine(family, control, asked))
