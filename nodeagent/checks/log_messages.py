@@ -94,7 +94,7 @@ def _judge(snapshot: Snapshot, writer: str, event: LogEvent) -> Judged | None:
     if harm.severity == "info":
         return case
     remark = _why_past(snapshot, event) if state is None and harm.quiet < inf else ""
-    return case._replace(remark=remark, about=subject_of(event, current(snapshot.facts.switch)), past=bool(remark))
+    return case._replace(remark=remark, about=subject_of(event, snapshot), past=bool(remark))
 
 
 def _why_past(snapshot: Snapshot, event: LogEvent) -> str:

@@ -34,6 +34,9 @@ def state_behind(snapshot: Snapshot, event: LogEvent) -> State | None:
             return _repaired_if(len(set(ids)) == len(ids))
         case "tunnel-failed" | "tunnel-duplicate" if switch:
             return _repaired_if(not any(port.name == event.subject and port.error for port in switch.interfaces))
+        case "tunnel-peer-unknown" if switch and event.fields.get("receiver") in switch.encap_ips:
+            has_tunnel = any(port.remote_ip == event.subject and not port.error for port in switch.interfaces)
+            return REPAIRED if has_tunnel else None  # or else the sender may have stopped
         case "node-port-failed" | "other-port-failed" | "port-deleted" if switch:
             if event.subject not in _needed_ports(snapshot, switch):
                 return UNRELATED

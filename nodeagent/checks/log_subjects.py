@@ -3,24 +3,57 @@
 from collections.abc import Sequence
 
 from nodeagent.checks.layout import bare_address, failing_probes
+from nodeagent.checks.log_state import REPAIRED, STANDING, state_behind
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.subjects import about_ports
+from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.packets import is_between, neighbour_sought
 from nodeagent.model.addresses import literal_address
-from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Switch, Trace
+from nodeagent.model.facts import MANAGEMENT_PORT, LogEvent, Probe, Trace
+from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Subject
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.model.topology import is_masquerade, own_addresses
 
 
-def subject_of(event: LogEvent, switch: Switch | None = None) -> Subject:
+def subject_of(event: LogEvent, snapshot: Snapshot | None = None) -> Subject:
+    switch = current(snapshot.facts.switch) if snapshot else None
     match event.kind:
         case "port-contested" | "port-not-claimed":
             return about_ports([event.subject])
         case "interface-id-shared" if switch:
             shared = (port for port in switch.interfaces if f"[{port.name}]" in event.subject)
             return about_ports({port.iface_id for port in shared if port.iface_id})
+        case "tunnel-peer-unknown" if snapshot and event.subject:
+            return Subject(peers=frozenset(_peers_at(snapshot, event.subject) or [event.subject]))
     return Subject()
+
+
+def _peers_at(snapshot: Snapshot, address: str) -> set[str]:
+    """Only the addresses of peers that fail are known, and only their faults are to be explained."""
+    ends, tunnels = current(snapshot.facts.peer_ends) or {}, current(snapshot.facts.tunnels)
+    beneath = ((peer.peer, peer.underlay or peer.underlay_tcp) for peer in (tunnels.peers if tunnels else ()))
+    found = {name for name, probe in beneath if probe and bare_address(probe) == address}
+    return found | {name for name, addresses in ends.items() if address in addresses}
+
+
+def drops_are_of_known_senders(snapshot: Snapshot) -> bool:
+    events = _logged_by_the_switch(snapshot, Reason.OVSTunnelTrafficDropped)
+    return all(subject_of(event, snapshot).peers for event in events if state_behind(snapshot, event) != REPAIRED)
+
+
+def only_a_patch_port_is_gone(snapshot: Snapshot) -> bool:
+    events = _logged_by_the_switch(snapshot, Reason.OVSPortFailed)
+    standing = [event for event in events if state_behind(snapshot, event) == STANDING]
+    return bool(standing) and all(
+        each.kind == "port-deleted" and each.subject.startswith("patch-") for each in standing
+    )
+
+
+def _logged_by_the_switch(snapshot: Snapshot, reason: Reason) -> list[LogEvent]:
+    log = snapshot.facts.vswitchd_log.value
+    recent = (event for event in (log.events if log else ()) if snapshot.is_recent(event.last_seen))
+    return [event for event in recent if event.kind in BY_KIND and BY_KIND[event.kind].reason is reason]
 
 
 def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:

@@ -2,6 +2,7 @@
 
 from nodeagent.checks.dns_servers import about_cut_off_dns_pods, some_dns_pod_is_cut_off
 from nodeagent.checks.layout import is_local_gateway, services_cross_management_port
+from nodeagent.checks.log_subjects import drops_are_of_known_senders, only_a_patch_port_is_gone
 from nodeagent.checks.subjects import about_the_api, about_the_underlay
 from nodeagent.checks.traces import SYMPTOMS
 from nodeagent.diagnosis import conditions as c
@@ -103,6 +104,7 @@ NEEDS = (
     Needs((R.ServiceRouteMissing, *_VIP), P.BRIDGE | P.MASQUERADE, c.services_cross_the_bridge),
     # With its Node, ovnkube deletes the gateway router and its patch port, which the bridge's flows go on naming.
     Needs((R.ServiceLoadBalancerStale, R.PodSNATMissing), P.SUBNET),
+    Needs((R.OVSPortFailed,), P.SUBNET, only_a_patch_port_is_gone),
     Needs((R.ServiceLoadBalancerStale,), P.SYNC),
     Needs(_AUDITED, P.SUBNET | P.SYNC | P.OVNKUBE | P.OVN_DATABASES),
     Needs((R.PodPortBroken,), P.OVS | P.CONTROLLER | P.PORT_SETUP | P.BINDING | P.POD_PORT),
@@ -168,6 +170,8 @@ EXCEPTIONS = (
     ),
     Rule((R.APIServerBackendDown,), (R.APIServerUnreachable,)),
     Rule(_OLD_SUBNET, (R.PeerRouteStale,)),
+    Rule((R.ManagementPortSubnetMismatch,), (R.OVSPortFailed,), where=only_a_patch_port_is_gone),
+    Rule((R.PeerRouteStale,), (R.OVSTunnelTrafficDropped,), where=drops_are_of_known_senders),
     # From a record to the probes that it breaks
     Rule((R.PeerRouteStale,), _PEERS),
     Rule((R.GatewayRouterRouteMissing, R.GatewayMACBindingStale), (*_VIP, *_POD_VIP)),

@@ -95,7 +95,8 @@ HARMFUL = (
          "OVS drops Geneve packets whose option is not mapped",
          persists=_LASTS, writers=_SWITCH),
     Harm("tunnel-peer-unknown", R.OVSTunnelTrafficDropped, "tunnel",
-         r"receive tunnel port not found \((?:.*?tun_(?:ipv6_)?src=(?!0\.0\.0\.0)(?P<peer>[\w.:]+))?",
+         r"receive tunnel port not found \((?:.*?tun_(?:ipv6_)?src=(?!0\.0\.0\.0)(?P<peer>[\w.:]+))?"
+         r"(?:.*?tun_(?:ipv6_)?dst=(?!0\.0\.0\.0)(?P<receiver>[\w.:]+))?",
          "OVS drops Geneve packets from {peer}, for which it has no tunnel",
          subject="peer", persists=_LASTS, writers=_SWITCH),
 

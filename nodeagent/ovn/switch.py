@@ -65,6 +65,7 @@ class SwitchView(View[Switch]):
                     network=row.network,
                     nad=row.nad,
                     is_down=row.admin_state == "down" and row.type != "internal" and bool(row.logical_port),
+                    remote_ip=row.remote_ip,
                 )
 
 

@@ -50,6 +50,7 @@ class Interface(Row, frozen=True):
     network: str | None = key(_IDS, names.NETWORK)
     nad: str | None = key(_IDS, names.NAD)
     peer: str | None = key("options", "peer")
+    remote_ip: str | None = key("options", "remote_ip")
     tunnel_port: str | None = key("options", "dst_port")
     ipsec_peer: str | None = key("options", "remote_name")  # ovn-controller sets it only while IPsec is on
 
@@ -60,7 +61,6 @@ class NumberedInterface(Interface, frozen=True):
     ofport: int = 0
     mac: str | None = key(_IDS, "attached_mac")
     ip_address: str | None = key(_IDS, "ip_address")  # before dual stack
-    remote_ip: str | None = key("options", "remote_ip")
 
 
 # ---- Both of OVN's databases

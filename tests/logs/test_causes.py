@@ -11,11 +11,29 @@ from nodeagent.model.snapshot import Event, Memory
 from nodeagent.settings import Settings
 from nodeagent.sources.logs.digests import DaemonDigest
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
+from tests.checks.test_audits import audited
 from tests.checks.test_reasons import ANNOTATED, event
 from tests.logs.messages import CHATTER, FLOW, HARMFUL, LOOP, OPENED, line
 from tests.logs.saved import klog, stamped
 from tests.logs.test_verdicts import logged, said
-from tests.made_up import MP0, NEW_SUBNET, NOW, VIP_DARK, edit, facts, from_pod, mp0, report, silent, story, unreadable
+from tests.made_up import (
+    MP0,
+    NEW_SUBNET,
+    NOW,
+    VIP_DARK,
+    answered,
+    edit,
+    facts,
+    from_pod,
+    mp0,
+    peer,
+    port,
+    report,
+    silent,
+    story,
+    unreadable,
+    with_ports,
+)
 
 ELSEWHERE = "tcp,nw_src=10.41.6.4,nw_dst=10.42.0.9,tp_src=40112,tp_dst=8080"
 NO_ROUTER = facts(routers=(silent("10.41.6.1", MP0, "echo"),))
@@ -228,3 +246,53 @@ def test_upcalls_lost_minutes_ago_come_after_a_fault_that_stands(ago, first):
         return replace(snapshot, memory=Memory(events={"OVSUpcallsLost": Event(NOW - ago, "warning", "Lost.", {})}))
 
     assert story(report(lost, mp0(mtu=1500)))[0] == f"{first} warning"
+
+
+def from_stranger(sender, receiver="198.51.100.7"):
+    flow = f"tcp,tun_id=0x3,tun_src={sender},tun_dst={receiver},tun_ipv6_src=::,tun_ipv6_dst=::"
+    message = f"tunnel(handler1)|WARN|receive tunnel port not found ({flow})"
+    return logged(*(line(message, NOW - age) for age in (110, 70, 30)))
+
+
+DARK = silent("10.41.8.1", MP0)
+N8_DOWN = edit(
+    "tunnels",
+    peers=(
+        peer("n8", 8, small=DARK, full=DARK, underlay=answered("198.51.100.8"), word=f.PeerWord(answered=True)),
+        peer("n9", 10),
+    ),
+)
+
+
+@pytest.mark.parametrize(("sender", "cause"), [("198.51.100.8", "OVSTunnelTrafficDropped"), ("198.51.100.9", None)])
+def test_dropped_tunnel_packets_explain_only_their_own_sender(sender, cause):
+    assert cause_of("PeerTunnelDown", N8_DOWN, from_stranger(sender)) == cause
+
+
+def test_a_stale_tunnel_address_explains_only_the_drops_of_that_peers_packets():
+    stale = facts(peer_ends={"n8": ("198.51.100.88",)}), audited()
+    assert cause_of("OVSTunnelTrafficDropped", *stale, from_stranger("198.51.100.88")) == "PeerRouteStale"
+    assert cause_of("OVSTunnelTrafficDropped", *stale, from_stranger("198.51.100.99")) is None
+    assert cause_of("OVSTunnelTrafficDropped", *stale, said("geneve-option-unmapped")) is None
+
+
+@pytest.mark.parametrize(
+    ("sender", "receiver", "severity"),
+    [
+        ("198.51.100.8", "198.51.100.7", "info"),
+        ("198.51.100.9", "198.51.100.7", "warning"),
+        ("198.51.100.8", "198.51.100.77", "warning"),  # that tunnel does not end there
+    ],
+)
+def test_the_drops_are_over_once_the_sender_has_its_tunnel(sender, receiver, severity):
+    tunnel = with_ports(port("ovn-n8-0", type="geneve", remote_ip="198.51.100.8"))
+    found = report(edit("switch", encap_ips=("198.51.100.7",)), tunnel, from_stranger(sender, receiver))
+    assert story(found) == [f"OVSTunnelTrafficDropped {severity}"]
+
+
+def test_a_new_subnet_explains_the_lost_patch_port_and_no_other():
+    gone = line("bridge|INFO|bridge br-ex: deleted interface patch-br-ex_n7-to-br-int on port 2", NOW - 30)
+    assert cause_of("OVSPortFailed", NEW_SUBNET, logged(gone)) == "ManagementPortSubnetMismatch"
+    failed = with_ports(port("ovn-n8-0", type="geneve", error="File exists"))
+    refused = line("bridge|WARN|could not add network device ovn-n8-0 to ofproto (File exists)", NOW - 40)
+    assert cause_of("OVSPortFailed", NEW_SUBNET, failed, logged(refused, gone)) is None

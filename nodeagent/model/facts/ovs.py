@@ -40,6 +40,7 @@ class Interface(Value, frozen=True, gc=False):
     network: str | None = None
     nad: str | None = None
     is_down: bool = False  # a pod's, at the host's end. A database file does not keep it
+    remote_ip: str | None = None  # a tunnel's far end
 
 
 class Switch(Value, frozen=True, cache_hash=True):
