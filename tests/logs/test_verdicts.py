@@ -256,3 +256,16 @@ def test_a_log_that_cannot_be_read_keeps_its_findings_but_is_never_ok():
 
     assert story(report(said("translation-loop"), lost)) == ["OVSTranslationLoop warning"]
     assert (report(lost).status, check(report(lost), "ovs_log").detail) == ("unknown", "deleted; reopen it")
+
+
+def test_a_run_of_lines_outlasts_a_window_shorter_than_its_pauses(monkeypatch):
+    """OVS lets one such line a minute through."""
+    writer, _, message = HARMFUL["tunnel-peer-unknown"]
+    digest = DaemonDigest(writer, Settings(node_name="n7", log_window=15))
+
+    def at(second, *messages):
+        monkeypatch.setattr("time.time", lambda: NOW + second)
+        digest.read("".join(line(each, NOW + second) for each in messages))
+        return len(digest.short_runs()), len(digest.events())
+
+    assert [at(0, message, message), at(30), at(61, message), at(80)] == [(1, 0), (0, 0), (0, 1), (0, 0)]

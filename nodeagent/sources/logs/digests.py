@@ -72,7 +72,9 @@ class DaemonDigest(Digest):
         return self._unexpired(self._tally.faults)
 
     def short_runs(self) -> tuple[LogEvent, ...]:
-        return self._unexpired(self._tally.short_runs)
+        """None is forgotten for its age: a run may pause for longer than the window."""
+        now = time.time()
+        return tuple(run for run in self._tally.short_runs if abs(now - run.last_seen) < self.window)
 
     def _take(self, record: Record, lines: str) -> None:
         if is_start(record):
