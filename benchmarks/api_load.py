@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.node.measuring import HEADING, Figure
 from lab.addresses import API_PORT
 from lab.cluster import Lab
 from lab.control_plane.api import Api
@@ -23,6 +24,7 @@ from lab.waiting import wait_until
 
 LARGE_CLUSTER = 5000
 BURST_SECONDS = 5
+MOST_WHEN_HEALTHY, MOST_IN_AN_OUTAGE = 8, 15  # requests of a node in a minute
 _SYN_COUNTER = f"""
 table inet load {{
     counter syns {{}}
@@ -40,8 +42,8 @@ class Meter:
         self._apis = [Api(plane, address, plane.authority, plane.admin) for address in plane.addresses]
         plane.run("nft", "-f", "-", stdin=_SYN_COUNTER)
 
-    def report_load(self, state: str, seconds: float, during: AbstractContextManager[object]) -> None:
-        """Counts from before the state begins, so that its first rush is included."""
+    def report_load(self, state: str, seconds: float, during: AbstractContextManager[object]) -> float:
+        """Returns a node's requests a minute. Counts from before the state begins, to include its first rush."""
         before, connections_before = self._pages(), self._connections()
         with during:
             time.sleep(seconds)
@@ -52,6 +54,7 @@ class Meter:
         each = f"{60 * requests:>12.1f} {60 * connections:>15.1f} {watches:>8.1f}"
         all_nodes = "".join(f"{LARGE_CLUSTER * figure:>15,.0f}" for figure in (requests, connections, watches))
         print(f"{state:<20}{each}  |{all_nodes}", flush=True)
+        return 60 * requests
 
     def wait_for_return(self) -> list[float]:
         """An agent is back when it watches its Node again. The clock runs while the servers are still starting."""
@@ -155,10 +158,15 @@ def measure_load(nodes: int, seconds: float) -> None:
             stack.enter_context(node.agent("--kubeconfig", lab.agent_kubeconfig)).wait_until_informed()
         print(f"{nodes} nodes, 2 API servers.{'Each node':>34}  |{f'{LARGE_CLUSTER:,} nodes':>45}")
         print(f"{'':<20}requests/min connections/min  watches  |     requests/s  connections/s        watches")
-        meter.report_load("healthy", 2 * seconds, nullcontext())
+        healthy, outages = meter.report_load("healthy", 2 * seconds, nullcontext()), {}
         for state, outage in {"one server stopped": one_server_stopped, **OUTAGES}.items():
-            meter.report_load(state, seconds, outage(lab))
+            outages[state] = meter.report_load(state, seconds, outage(lab))
             meter.wait_for_return()
+    measure, (most, worst) = "API requests of a node in a minute", max((n, state) for state, n in outages.items())
+    print(HEADING)
+    print(Figure(f"{measure}, healthy", f"{healthy:.1f}", str(MOST_WHEN_HEALTHY), healthy <= MOST_WHEN_HEALTHY))
+    result = f"{most:.1f}, with {worst}"
+    print(Figure(f"{measure}, in the worst outage", result, str(MOST_IN_AN_OUTAGE), most <= MOST_IN_AN_OUTAGE))
 
 
 def measure_return(agents: int, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""`make bench`: prints the table of docs/performance.md."""
+"""`make bench`: prints the rows of docs/performance.md, and further ones."""
 
 import argparse
 import compileall
@@ -6,15 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import nodeagent
-from benchmarks.node import footprint, load, log_flood, reaction
-from benchmarks.node.measuring import Figure
+from benchmarks.node import footprint, load, log_flood, reaction, workstation
+from benchmarks.node.measuring import HEADING, Figure
 from lab.addresses import MP0
 from lab.cluster import Lab
 from lab.faults import FAULTS
 
 _ON_ONE_NODE = {"reaction": reaction.measure, "flood": log_flood.measure}
-_ON_THREE_NODES = {"paths": reaction.measure_paths, "footprint": footprint.measure}
-PARTS = (*_ON_ONE_NODE, *_ON_THREE_NODES, "large")
+_ON_SEVERAL_NODES = {
+    "paths": reaction.measure_paths,
+    "footprint": footprint.measure,
+    "workstation": workstation.measure,
+}
+PARTS = (*_ON_ONE_NODE, *_ON_SEVERAL_NODES, "large")
 
 
 def main() -> None:
@@ -25,16 +29,15 @@ def main() -> None:
     if not set(given.parts) <= set(PARTS):
         parser.error(f"The parts are: {', '.join(PARTS)}.")
     compileall.compile_dir(Path(nodeagent.__file__).parent, quiet=1)  # as in an installed copy
-    print("| Measure | Result | Target | Met |\n|---|---|---|---|")
+    print(HEADING)
     for name in given.parts or PARTS:
         for figure in load.measure(given.fault) if name == "large" else _measure(name):
-            met = {True: "yes", False: "**no**", None: ""}[figure.met]
-            print(f"| {figure.measure} | {figure.result} | {figure.target} | {met} |", flush=True)
+            print(figure, flush=True)
 
 
 def _measure(name: str) -> Iterator[Figure]:
-    if name in _ON_THREE_NODES:
-        yield from _ON_THREE_NODES[name]()
+    if name in _ON_SEVERAL_NODES:
+        yield from _ON_SEVERAL_NODES[name]()
         return
     with Lab(canary=True) as lab:
         footprint.add_pods(lab.node, footprint.USUAL_PODS)

@@ -11,12 +11,19 @@ from lab.agent import Agent
 from lab.cluster import Lab
 from lab.waiting import wait_until
 
+HEADING = "| Measure | Result | Target | Met |\n|---|---|---|---|"
+
 
 class Figure(NamedTuple):
     measure: str
     result: str
     target: str = ""
     met: bool | None = None
+
+    def __str__(self) -> str:
+        """As a row under `HEADING`."""
+        met = {True: "yes", False: "**no**", None: ""}[self.met]
+        return f"| {self.measure} | {self.result} | {self.target} | {met} |"
 
 
 def start_agent(lab: Lab) -> Agent:
@@ -50,6 +57,10 @@ def finding_stands(agent: Agent, reason: str) -> bool:
 
 def wait_for_finding(agent: Agent, reason: str, interval: float = 0.002) -> None:
     wait_until(lambda: finding_stands(agent, reason), f"{reason} in /metrics", interval=interval)
+
+
+def all_under(limit: float, measure: str, samples: list[float]) -> Figure:
+    return Figure(measure, spread(samples), f"{limit} s", max(samples) < limit)
 
 
 def spread(samples: Sequence[float]) -> str:

@@ -9,6 +9,7 @@ from functools import partial
 from benchmarks.node.log_flood import clear_log, harmful_line
 from benchmarks.node.measuring import (
     Figure,
+    all_under,
     seconds_taken,
     spread,
     start_agent,
@@ -48,18 +49,18 @@ def measure(lab: Lab) -> Iterator[Figure]:
             0.05, "The Node's subnet annotation changed", [_annotation_change(lab, agent) for _ in range(TRIALS)]
         )
         chance = random.Random(1)
-        yield _all_under(
+        yield all_under(
             8,
             "Packets to the service VIP silently dropped",
             [_until_named(lab, agent, "vip-blackholed", chance) for _ in range(TRIALS)],
         )
         with inject(node, "all-dark"):
-            yield _all_under(3, "`/diagnose`, no address answers", [_fresh_report(agent) for _ in range(5)])
+            yield all_under(3, "`/diagnose`, no address answers", [_fresh_report(agent) for _ in range(5)])
     yield _median_under(0.05, "A harmful log line", [_log_line(lab) for _ in range(TRIALS)])
     clear_log(node)
     yield _median_under(1, "`nodeagent diagnose`, healthy", [_one_shot(lab, 0) for _ in range(TRIALS)])
     with inject(node, "all-dark"):
-        yield _all_under(4, "`nodeagent diagnose`, no address answers", [_one_shot(lab, 2) for _ in range(5)])
+        yield all_under(4, "`nodeagent diagnose`, no address answers", [_one_shot(lab, 2) for _ in range(5)])
 
 
 def measure_paths() -> Iterator[Figure]:
@@ -69,21 +70,17 @@ def measure_paths() -> Iterator[Figure]:
         with Lab(**WITH_PEERS, **WITH_CANARY, gateway_mode=mode, snat="pod") as lab, start_agent(lab) as agent:
             for name in names:
                 samples = [_until_named(lab, agent, name, chance) for _ in range(PATH_TRIALS)]
-                yield _all_under(8, FAULTS[name].description, samples)
+                yield all_under(8, FAULTS[name].description, samples)
             if mode == "shared":
-                yield _all_under(1, "`nodeagent trace` of a pod's packet", [_trace(lab) for _ in range(PATH_TRIALS)])
+                yield all_under(1, "`nodeagent trace` of a pod's packet", [_trace(lab) for _ in range(PATH_TRIALS)])
                 with inject(lab.node, "geneve-blocked"), inject(lab.node, "all-dark"):
                     samples = [_one_shot(lab, 2) for _ in range(PATH_TRIALS)]
-                yield _all_under(4, "`nodeagent diagnose` with peers and a canary, no address answers", samples)
+                yield all_under(4, "`nodeagent diagnose` with peers and a canary, no address answers", samples)
 
 
 def _median_under(limit: float, measure: str, samples: list[float]) -> Figure:
     target = f"median {limit * 1000:.0f} ms" if limit < 1 else f"median {limit} s"
     return Figure(measure, spread(samples), target, statistics.median(samples) < limit)
-
-
-def _all_under(limit: float, measure: str, samples: list[float]) -> Figure:
-    return Figure(measure, spread(samples), f"{limit} s", max(samples) < limit)
 
 
 def _fresh_report(agent: Agent) -> float:
