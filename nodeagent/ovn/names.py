@@ -16,6 +16,7 @@ OWNER, OWNER_TYPE, OWNER_NAME = (f"k8s.ovn.org/{key}" for key in ("owner", "owne
 KIND = "k8s.ovn.org/kind"  # on a load balancer
 ZONE = "k8s.ovn.org/zone"  # on a route to a virtual machine
 PEER = "ic-node"  # on a route to another node
+PORT_ID = "iface-id"  # on an interface of OVS
 LOCAL_GATEWAY_PORT = "ovn-k8s-gw0"  # on the host, in old layouts
 
 _GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT, _TRANSIT_PORT = "GR_", "k8s-", "rtos-", "tstor-"

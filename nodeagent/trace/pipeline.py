@@ -15,6 +15,7 @@ RESOLVE_NEXT_HOP = {0, 9}  # arp, nd_ns
 REFUSE = {10, 11, 14, 20, 22, 24}  # icmp, tcp_reset, icmp4_error, icmp6_error, reject, sctp_abort
 ONLY_NOTE = {1, 4, 7, 15, 25}  # put_arp, put_nd, log, event, put_fdb
 
+_DATAPATH_KEY = re.compile(r",metadata=(0x[0-9a-f]{1,8}),")
 _OPCODE = re.compile(r"controller\(.*?userdata=00\.00\.00\.([0-9a-f]{2})")
 _RESUBMIT = re.compile(r"resubmit\(,(\d+)\)")
 _PASSES_ON = re.compile(r"resubmit|goto_table|ct\(.*table=|group:|output|controller|clone")
@@ -39,8 +40,8 @@ class LogicalFlow(NamedTuple):
 
 def datapath_key(hop: Hop) -> int | None:
     """The tunnel key of the logical switch or router that the flow belongs to."""
-    key = fields(hop.match).get("metadata", "")
-    return int(key, 16) if hop.bridge == INTEGRATION_BRIDGE and re.fullmatch("0x[0-9a-f]{1,8}", key) else None
+    key = _DATAPATH_KEY.search(f",{hop.match},") if hop.bridge == INTEGRATION_BRIDGE else None
+    return int(key[1], 16) if key else None
 
 
 def opcodes(hop: Hop) -> set[int]:

@@ -55,7 +55,7 @@ class ScriptedNode:
 
     async def _result(self, request, name):
         if request["method"] == "transact":
-            return [{"rows": [INTERFACE] if name == "db.sock" else []}]
+            return [{"rows": [INTERFACE] if name == "db.sock" else []}] * len(request["params"][1:])
         if request["method"] != "ofproto/trace":
             return "system@ovs-system:\n  port 1: br-int (internal)\n"
         await asyncio.sleep(self.takes)
@@ -95,18 +95,14 @@ async def test_only_the_nodes_own_databases_are_asked(scripted, switch, is_asked
     assert all(request["params"][1]["where"] for request in asked)
 
 
-async def test_a_routine_trace_reads_the_ports_again_only_after_a_change_or_a_drop(scripted, monkeypatch):
-    monkeypatch.setattr(Gate, "admit", lambda *_, **__: None)
-
-    async def reads_them(answer="ovs-4.0-next-hop", is_routine=True):
-        scripted.answer, before = RECORDED[answer], len(scripted.heard["db.sock"])
-        await scripted.tracer.trace(TO_THE_VIP, "probes", is_routine=is_routine)
-        return len(scripted.heard["db.sock"]) > before
-
-    assert [await reads_them(), await reads_them()] == [True, False]
-    scripted.board.switch.set(f.Switch(), valid_for=None)
-    assert [await reads_them(), await reads_them("ovs-4.0-egress-denied"), await reads_them()] == [True, True, True]
-    assert await reads_them(is_routine=False)
+async def test_a_routine_trace_reads_only_its_pods_ports(scripted):
+    ids = [WEB.logical_port, f"default.blue_{WEB.logical_port}"]
+    ports = (f.Interface(f"veth{n}", "br-int", "", iface_id=each) for n, each in enumerate([*ids, "default_other"]))
+    scripted.board.switch.set(f.Switch(interfaces=tuple(ports)), valid_for=None)
+    routine = await scripted.tracer.trace(TO_THE_VIP, "probes", is_routine=True)
+    ((_, *selects),) = (request["params"] for request in scripted.heard["db.sock"])
+    assert sorted(select["where"][0][2][1][0] for select in selects) == [["iface-id", each] for each in sorted(ids)]
+    assert routine == await scripted.tracer.trace(TO_THE_VIP, "probes")
 
 
 async def test_a_trace_has_no_names_and_a_short_life(scripted):

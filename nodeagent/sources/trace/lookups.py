@@ -66,6 +66,10 @@ class Lookups:
         """All but the tunnels."""
         return await self._ports(("type", "!=", "geneve"))
 
+    async def ports_with_ids(self, ids: Iterable[str]) -> list[Port]:
+        conditions = (has_pair("external_ids", names.PORT_ID, each) for each in ids)
+        return [_port(row) for row in (await self._switch.select_any(_Interface, conditions)).values()]
+
     async def tunnels(self, far_end: str) -> list[Port]:
         """Newer releases can have one port for all peers."""
         for remote in (far_end, "flow"):

@@ -14,24 +14,9 @@ from nodeagent.trace import telling
 from nodeagent.trace.dead_tunnels import DeadTunnel, dead_tunnels
 from nodeagent.trace.reader import Unreadable
 from nodeagent.trace.request import Request
-from nodeagent.trace.wiring import CannotTrace, Port, Wiring
+from nodeagent.trace.wiring import CannotTrace, Wiring
 
 DEADLINE = 15.0
-
-
-class _Routine:
-    """Reading every pod's port is most of a trace's cost. A packet that leaves as before needs only a few."""
-
-    def __init__(self, switch: Switch | None) -> None:
-        self.switch = switch
-        self.ports: list[Port] = []
-        self.passed: dict[Request, str] = {}  # each with its summary
-
-    def note(self, request: Request, trace: Trace, ports: list[Port]) -> None:
-        if trace.verdict == "delivered" or trace.ending == "next_hop":
-            self.passed[request] = trace.summary
-            sources = {None, *(each.source for each in self.passed)}
-            self.ports = [port for port in ports if port.pod in sources]
 
 
 class Tracer:
@@ -42,14 +27,14 @@ class Tracer:
         self._board = board
         self._gate = Gate()
         self._stages: Stages = {}
-        self._routine = _Routine(None)
 
     async def trace(
         self, request: Request, party: Party = "callers", *, keeping: float = 0.0, is_routine: bool = False
     ) -> Trace:
         """Raises InputError for a source that this node does not have, and TooManyTraces.
 
-        `keeping` is the part of the party's burst to leave for traces that are more urgent.
+        `keeping` is the part of the party's burst to leave for traces that are more urgent. A packet that `is_routine`
+        leaves the node, from a pod on a named network. It needs no other pod's port, and those are most of the cost.
         """
         settings, gate = self._settings, self._gate
         kernel, is_asked = self._board.kernel, party == "callers"
@@ -62,28 +47,21 @@ class Tracer:
                 with closing(vswitchd), closing(lookups):
                     if kernel.value is None:
                         raise CannotTrace(f"the node's interfaces are not known: {kernel.problem}")
-                    switch, known = self._board.switch.value, kernel.value
-
-                    async def follow(ports: list[Port]) -> Trace:
-                        wiring = Wiring(known, ports, settings.node_name)
-                        following = Following(vswitchd, lookups, wiring, switch, self._stages, dead)
-                        return await (following.every_way if is_asked else following.one_way)(request)
-
-                    if not is_routine:
-                        return await follow(await lookups.ports())
-                    if self._routine.switch != switch:
-                        self._routine = _Routine(switch)
-                    if summary := self._routine.passed.pop(request, None):
-                        trace = await follow(self._routine.ports)
-                        if trace.summary == summary:
-                            self._routine.passed[request] = summary
-                            return trace
-                    trace = await follow(ports := await lookups.ports())
-                    self._routine.note(request, trace, ports)
-                    return trace
+                    switch = self._board.switch.value
+                    own = _port_ids(request.source, switch) if is_routine and switch else None
+                    ports = await (lookups.ports_with_ids(own) if own else lookups.ports())
+                    wiring = Wiring(kernel.value, ports, settings.node_name)
+                    following = Following(vswitchd, lookups, wiring, switch, self._stages, dead)
+                    return await (following.every_way if is_asked else following.one_way)(request)
         except Resting as why:
             return telling.untraced(request, str(why), "put_off")
         except (CannotTrace, Unreadable) as why:
             return telling.untraced(request, str(why))
         except TimeoutError:
             return telling.untraced(request, f"it took over {DEADLINE:g} s")
+
+
+def _port_ids(pod: object, switch: Switch) -> set[str]:
+    """On all of its networks."""
+    ending = str(pod).replace("/", "_")
+    return {port.iface_id for port in switch.interfaces if port.iface_id and port.iface_id.endswith(ending)}
