@@ -3,7 +3,7 @@
 A new row leaves out the columns that have their default. A changed row holds only differences.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -43,26 +43,41 @@ def key(column: str, name: str) -> Any:
     return msgspec.field(default=None, name=f"{column}:{name}")
 
 
+def one_copy_each(known: Iterable[str]) -> Text:
+    """Rows repeat each other's UUIDs and words."""
+    seen = {each: each for each in known}
+    return lambda sent: seen.get(sent) or seen.setdefault(sent, printable(sent))
+
+
 class Reader(Generic[R]):
     """Makes rows of one type from the notation of RFC 7047. Raises ValueError for what does not fit the type."""
 
     def __init__(self, row: type[R]) -> None:
         self._blank = row()
-        # Each field, with its column, its key, and its default.
-        self._fields = [
-            (field.name, *field.encode_name.partition(":")[::2], getattr(self._blank, field.name))
-            for field in msgspec.structs.fields(row)
-        ]
-        notations = {column: _notation(key, default) for _, column, key, default in self._fields}
+        self._whole: list[tuple[str, str, object]] = []  # a column, its field, and that field's default
+        self._keyed: dict[str, dict[str, str]] = {}  # the fields of a map, by their keys
+        notations = {}
+        for field in msgspec.structs.fields(row):
+            (column, _, key), default = field.encode_name.partition(":"), getattr(self._blank, field.name)
+            notations[column] = _notation(key, default)
+            if key:
+                self._keyed.setdefault(column, {})[key] = field.name
+            else:
+                self._whole.append((column, field.name, default))
         self.columns = tuple(notations)
         self._sent = msgspec.defstruct("Sent", [(column, kind | None, None) for column, kind in notations.items()])
 
     def read(self, columns: object, before: R | None = None, text: Text = printable) -> R:
         """`columns` is decoded JSON: a whole row, or how it differs from `before`. `text` makes each string safe."""
         sent, row, changes = msgspec.convert(columns, self._sent), before or self._blank, {}
-        for field, column, key, default in self._fields:
+        for column, field, default in self._whole:
             if (value := getattr(sent, column)) is not None:
-                changes[field] = _changed(getattr(row, field), value, key, default, text)
+                changes[field] = _changed(getattr(row, field), value, default, text)
+        for column, fields in self._keyed.items():
+            for key, value in pairs[1] if (pairs := getattr(sent, column)) else ():
+                if key in fields:  # a pair that is sent again has gone
+                    safe = text(value)
+                    changes[fields[key]] = None if safe == getattr(row, fields[key]) else safe
         return replace(row, **changes)
 
 
@@ -79,15 +94,13 @@ def _notation(key: str, default: object) -> Any:
     return _Map if key or isinstance(default, dict) else _Number if isinstance(default, int) else _Set
 
 
-def _changed(before: Any, sent: Any, key: str, default: object, text: Text) -> Any:
-    if key:
-        value = next((text(value) for name, value in sent[1] if name == key), None)
-        return before if value is None else None if value == before else value
+def _changed(before: Any, sent: Any, default: object, text: Text) -> Any:
     if isinstance(default, dict):
         return _changed_map(before, sent[1])
     if isinstance(default, tuple):  # the difference holds the members that came and those that went
         return _bounded(tuple(sorted(set(before).symmetric_difference(_members(sent, text)))))
-    return next(iter(_members(sent, text)), default)  # a column of at most one value is sent whole
+    # A column of at most one value is sent whole.
+    return text(sent) if isinstance(sent, str) else next(iter(_members(sent, text)), default)
 
 
 def _members(column: Any, text: Text) -> list[Any]:

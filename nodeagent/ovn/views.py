@@ -8,8 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from nodeagent.model.text import printable
-from nodeagent.ovn.rows import R, Row, atoms, reader
+from nodeagent.ovn.rows import R, Row, atoms, one_copy_each, reader
 
 MAX_ROWS = 30_000  # of one table in one view
 # That one query names. It is enough for the routes to 2,000 peers in two families.
@@ -99,12 +98,7 @@ class View(ABC, Generic[T]):
     def apply(self, updates: Raw) -> None:
         """What a monitor sent. Raises ValueError if that makes no sense, or is too much."""
         readers = {query.row.table: reader(query.row) for query in self.queries()}
-        # Rows repeat each other's UUIDs and words, and one copy of each is enough.
-        seen = {uuid: uuid for query in self.queries() for uuid in query.uuids or ()}
-
-        def text(sent: str) -> str:
-            return seen.setdefault(sent, printable(sent))
-
+        text = one_copy_each(uuid for query in self.queries() for uuid in query.uuids or ())
         for table, changes in _decode_tables(updates).items():
             if table not in readers:
                 raise ValueError("a table that was not asked for")

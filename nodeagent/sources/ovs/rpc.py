@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from nodeagent.model.text import printable
-from nodeagent.ovn.rows import R, reader
+from nodeagent.ovn.rows import R, Text, one_copy_each, reader
 from nodeagent.ovn.views import MAX_ROWS, Condition, Query, has_uuid
 from nodeagent.sources.ovs.framing import Framer
 from nodeagent.trace.packet import Packet
@@ -121,7 +121,13 @@ class Connection:
         return await self.select_any(database, row, [conditions], blank=blank)
 
     async def select_any(
-        self, database: str, row: type[R], wheres: Sequence[Sequence[Condition]], *, blank: bool = False
+        self,
+        database: str,
+        row: type[R],
+        wheres: Sequence[Sequence[Condition]],
+        *,
+        blank: bool = False,
+        text: Text = printable,
     ) -> dict[str, R]:
         """The rows that meet all conditions of any of `wheres`. The server finds a row by its UUID with no search.
 
@@ -138,7 +144,7 @@ class Connection:
             raise Nonsense("an answer to another number of questions")
         try:
             found = (_decode_row(each) for result in results if result for each in result.rows)
-            return {str(each["_uuid"][1]): reader(row).read(each) for each in found}
+            return {text(str(each["_uuid"][1])): reader(row).read(each, None, text) for each in found}
         except (ValueError, LookupError, TypeError, RecursionError) as error:
             raise Nonsense(printable(str(error), 200)) from None
 
@@ -147,8 +153,10 @@ class Connection:
         conditions = query.any_of if query.uuids is None else [has_uuid(uuid) for uuid in query.uuids]
         wheres = [[each] for each in conditions] if conditions or query.uuids is not None else [[]]
         rows: dict[str, Any] = {}
+        text = one_copy_each(query.uuids or ())
         for first in range(0, len(wheres), ROWS_AT_ONCE):
-            rows |= await self.select_any(database, query.row, wheres[first : first + ROWS_AT_ONCE], blank=blank)
+            some = wheres[first : first + ROWS_AT_ONCE]
+            rows |= await self.select_any(database, query.row, some, blank=blank, text=text)
         if len(rows) > MAX_ROWS:
             raise Nonsense(f"over {MAX_ROWS} rows")
         return rows
@@ -223,9 +231,11 @@ class Connection:
             self._end(Closed())
             return
         if self._unsent:
-            self._loop.add_writer(self._socket.fileno(), self._write)
-        else:
-            self._loop.remove_writer(self._socket.fileno())
+            self._loop.add_writer(self._socket.fileno(), self._write_more)
+
+    def _write_more(self) -> None:
+        self._loop.remove_writer(self._socket.fileno())
+        self._write()
 
     def _read(self) -> None:
         try:
