@@ -99,16 +99,18 @@ class Agent:
         return self._assess()
 
     async def _keep_assessed(self) -> None:
-        interval = self.settings.interval
+        interval, left_out = self.settings.interval, 0
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(next_beat(self._assessed_at, interval, interval)):
                     await self._changed.wait()
             self._quiet_beats += 1
             is_quiet = self._quiet_beats > QUIET_AFTER and BEATS_WHILE_QUIET * interval <= LONGEST_QUIET
-            if is_quiet and not self._changed.is_set() and self._quiet_beats % BEATS_WHILE_QUIET:
+            if is_quiet and not self._changed.is_set() and left_out < BEATS_WHILE_QUIET - 1:
+                left_out += 1
                 self._assessed_at = time.monotonic()  # the last assessment stands
                 continue
+            left_out = 0
             began, standing = time.thread_time(), self._observer.memory.standing
             has_changed = self._assess().memory.standing.keys() != standing.keys()
             must_look = has_changed and self._fresh and self._fresh.done()

@@ -4,7 +4,6 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, ClassVar
 
 from nodeagent.model.text import duration
@@ -95,9 +94,12 @@ class PollingSource(Source):
             await self._look_within_deadline()
             self.busy = self._woken.is_set()
             # Counted from the look's start, so that a slow look does not slow the beat.
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(next_beat(started, self.period, self.settings.interval)):
-                    await self._woken.wait()
+            # No timeout, which at every beat would cost more than many a look.
+            beat = loop.call_at(next_beat(started, self.period, self.settings.interval), self._woken.set)
+            try:
+                await self._woken.wait()
+            finally:
+                beat.cancel()
             if (early := started + self.rest - loop.time()) > 0:
                 await asyncio.sleep(early)
 

@@ -9,7 +9,7 @@ from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.proc_net import link_names
 
 # Leaks build up over weeks, and the kernel walks every link to answer.
-INTERVALS_IN_A_BEAT = 12
+INTERVALS_IN_A_BEAT = 60
 # The start of a sandbox's ID, with a suffix on further networks.
 _POD_VETH = re.compile(r"[0-9a-f]{12}[0-9a-f_]{3}")
 

@@ -41,7 +41,7 @@ def assessed_beats(monkeypatch, tmp_path, snapshot, changing, **settings):
     [
         ((), None, [*range(1, 7), 9, 12, 15, 18]),
         ((), "unplugged_veths", [*range(1, 7), 9, *range(10, 16), 18]),
-        ((), "northbound_database", [*range(1, 7), 9, 10, 12, 15, 18]),
+        ((), "northbound_database", [*range(1, 7), 9, 10, 13, 16, 19]),
         ((VIP_DARK,), None, [*range(1, 21)]),
     ],
     ids=["healthy", "a fact changes", "a heartbeat", "a finding stands"],

@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nodeagent.model.facts import OVS_PROCESSES, OVSDB_SERVER, Process, Processes
+from nodeagent.model.facts.fact import current
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board
 
 # How often the whole process table is searched for a daemon that stays missing.
 SEARCH_SECONDS = 30.0
-
+INTERVALS_IN_A_BEAT = 3  # while all three answer on their sockets, which show a death or a freeze first
 
 _TICKS_A_SECOND, _PAGE_BYTES = os.sysconf("SC_CLK_TCK"), os.sysconf("SC_PAGE_SIZE")
 _MAX_BYTES = 8 << 10
@@ -42,7 +43,8 @@ class ProcessSource(PollingSource):
         self._search_at = 0.0
         self._states: list[str | None] = []
         self._sees_host = False
-        for slot in (board.vswitchd, board.ovsdb_server, board.ovn_controller):
+        self._daemons = board.vswitchd, board.ovsdb_server, board.ovn_controller
+        for slot in self._daemons:
             slot.on_change(self._daemon_changed)
 
     def wake(self, *, afresh: bool = False) -> None:
@@ -51,12 +53,13 @@ class ProcessSource(PollingSource):
         super().wake()
 
     def _daemon_changed(self) -> None:
-        daemons = (self.board.vswitchd.value, self.board.ovsdb_server.value, self.board.ovn_controller.value)
+        daemons = (current(slot.fact()) for slot in self._daemons)
         before, self._states = self._states, [daemon.state if daemon else None for daemon in daemons]
         if self._states != before and not self.settings.one_shot:
             self.wake(afresh=True)
 
     async def look(self) -> None:
+        self.period = self.settings.interval * (INTERVALS_IN_A_BEAT if set(self._states) == {"answering"} else 1)
         try:
             running = self._measure()
             if len(running) < len(OVS_PROCESSES) and time.monotonic() >= self._search_at:

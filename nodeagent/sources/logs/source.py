@@ -18,7 +18,9 @@ from nodeagent.sources.logs.files import ROTATION_GRACE, LogFiles
 from nodeagent.sources.logs.places import OVNKUBE, places
 from nodeagent.sources.logs.watcher import Watcher
 
-WATCHED_PERIOD = 30.0  # for what inotify cannot tell, such as a new mount
+# For what inotify cannot tell:
+WATCHED_PERIOD = 30.0  # that lines have expired, or that the disk is full
+BETWEEN_SEARCHES = 60.0  # that a new mount has brought another file
 JOURNAL_RETRY = 60.0
 FULL_DISK = 1 << 20  # bytes free
 TURN = 0.002  # the longest that reading keeps the event loop
@@ -40,11 +42,11 @@ class LogSource(PollingSource):
     def __init__(
         self, settings: Settings, board: Board, slot: Slot[Log], digest: Digest, *, prompt: bool = True, name: str = ""
     ) -> None:
-        """`name` tells apart the programs that are one writer."""
+        """Unless `prompt`, new lines wait for the next interval. `name` tells apart programs that are one writer."""
         super().__init__(settings, board, slot)
         self._slot = slot
         self._digest = digest
-        self._prompt = prompt and not settings.one_shot
+        self._prompt = prompt
         self._files = LogFiles(places(name or digest.writer, settings), digest)
         self._error: OSError | None = None
         self._watcher: Watcher | None = None
@@ -55,7 +57,7 @@ class LogSource(PollingSource):
     async def run(self) -> None:
         self._locate_at = self._try_journal_at = 0.0
         with suppress(OSError):
-            self._watcher = Watcher(self.wake, lambda: self.wake(afresh=True)) if self._prompt else None
+            self._watcher = None if self.settings.one_shot else Watcher(self.wake, lambda: self.wake(afresh=True))
         try:
             await super().run()
         finally:
@@ -89,9 +91,9 @@ class LogSource(PollingSource):
         if has_moved or self._files.tails != tails:
             await self._watch()
         settled = self._watcher and not self._error and (self._files.missing_since is None or self._files.is_gone)
-        self.period = WATCHED_PERIOD if settled else min(self.settings.interval, ROTATION_GRACE)
+        self.period = WATCHED_PERIOD if settled and self._prompt else min(self.settings.interval, ROTATION_GRACE)
         if settled:
-            self._locate_at = time.monotonic() + WATCHED_PERIOD / 2
+            self._locate_at = time.monotonic() + BETWEEN_SEARCHES
 
     async def _watch(self) -> bool:
         """Returns whether the watches changed."""
@@ -102,7 +104,7 @@ class LogSource(PollingSource):
             with suppress(OSError):
                 folders += place.folders()
         try:
-            return self._watcher.watch(folders, [tail.descriptor for tail in self._files.tails])
+            return self._watcher.watch(folders, [tail.descriptor for tail in self._files.tails if self._prompt])
         except OSError as error:
             log.warning("cannot watch %s's log, so it is read every interval: %s", self._digest.writer, error)
             await self._stop_watching()

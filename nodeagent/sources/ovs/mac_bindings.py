@@ -18,6 +18,8 @@ from nodeagent.sources.kernel.queries import neighbour_macs
 from nodeagent.sources.ovs import sockets
 from nodeagent.sources.ovs.rpc import Closed, Nonsense, Refused
 
+INTERVALS_IN_A_BEAT = 12  # while the VIP works. Its probes wake it
+
 
 class _MacBinding(Row, frozen=True):
     table = "MAC_Binding"
@@ -51,6 +53,7 @@ class MacBindingSource(PollingSource):
 
     async def look(self) -> None:
         board, servers = self.board, self._servers()
+        self.period = self.settings.interval * (1 if servers else INTERVALS_IN_A_BEAT)
         link = topology.gateway_link(board.kernel.value) if board.kernel.value else None
         south = board.southbound_database.value
         if not (servers and link) or board.networks.value is None:  # a central database is left alone

@@ -21,7 +21,7 @@ from nodeagent.sources.probes.canary_call import Answer, NoAnswer, answer_patien
 from nodeagent.sources.probes.canary_pod import find_canary
 from nodeagent.sources.probes.dns_meter import DnsMeter
 from nodeagent.sources.probes.pacing import CanaryRounds
-from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, ProbeKind, Prober, confirm, together
 
 _CALLS_FOR_A_NEW_ROUND = 3
 _FROM_THE_HOST = ProbeKind("host_outside", "host", probe_tcp)
@@ -102,7 +102,7 @@ class CanarySource(Prober[Canary]):
             if afresh:
                 await asyncio.sleep(self._rounds.next_at - time.monotonic())
             asked = time.monotonic()
-            calls = await asyncio.gather(*(call(address, question) for address in pod.addresses))
+            calls = await together(call(address, question) for address in pod.addresses)
             reach = tuple(each.reach for each in calls)
             self.count("local_pod", len(reach), sum(not probe.ok for probe in reach))
             reply = max(calls, key=lambda each: (isinstance(each.reply, Answer), each.reach.ok)).reply

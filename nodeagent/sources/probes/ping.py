@@ -112,8 +112,10 @@ async def volley(
         try:
             if overlay:
                 bind_to_management_port(channel)
-            # Only this form keeps the link of a link-local address.
-            channel.connect(socket.getaddrinfo(address, 0, flags=socket.AI_NUMERICHOST)[0][4])
+            if "%" in address:  # only this form keeps the link of a link-local address
+                channel.connect(socket.getaddrinfo(address, 0, flags=socket.AI_NUMERICHOST)[0][4])
+            else:
+                channel.connect((address, 0))
             mtu = pinger.forbid_fragments()
         except OSError:
             return Volley(address, 0, [(SMALL, False)])

@@ -33,6 +33,12 @@ class CannotProbe(Exception):
     """The arguments are the problem, and optionally how to solve it."""
 
 
+async def together(steps: Iterable[Awaitable[T]]) -> list[T]:
+    """As `asyncio.gather`. On most nodes there is only one, and a task for it would cost as much as its probe."""
+    listed = list(steps)
+    return await asyncio.gather(*listed) if len(listed) > 1 else [await step for step in listed]
+
+
 async def confirm(
     first: T, is_unconfirmed: Callable[[T], object], retry: Callable[[T], Awaitable[T]], retries: int = 1
 ) -> T:
@@ -81,7 +87,7 @@ class Prober(PollingSource, Generic[T]):
         async def probe(target: str) -> Probe:
             return await confirm(await self.once(kind, target), lambda p: not p.ok, lambda _: self.once(kind, target))
 
-        return tuple(await asyncio.gather(*map(probe, targets)))
+        return tuple(await together(map(probe, targets)))
 
     def count(self, name: str, attempts: int, failures: int) -> None:
         """For attempts that `once` did not make, such as the canary's."""

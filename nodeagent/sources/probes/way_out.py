@@ -16,7 +16,7 @@ from nodeagent.sources.probes.https import RouteLookup
 from nodeagent.sources.probes.neighbours import Asking
 from nodeagent.sources.probes.pacing import Rests
 from nodeagent.sources.probes.ping import SMALL, Volley, volley
-from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober, confirm
+from nodeagent.sources.probes.prober import CannotProbe, NotYet, Prober, confirm, together
 
 MAX_NEXT_HOPS = 4
 TRIES_TO_CONFIRM = 10  # so that heavy loss is not taken for silence
@@ -76,10 +76,12 @@ class WayOutSource(Prober[WayOut]):
         if link is None or not link.up:
             return WayOut(unrouted_families=unrouted)
         self._macs = {gateway: self._macs[gateway] for gateway in gateways if gateway in self._macs}
-        next_hops = await asyncio.gather(*(self._ask_gateway(link, gateway, tries=1) for gateway in gateways))
+        next_hops = await together(self._ask_gateway(link, gateway, tries=1) for gateway in gateways)
+        if not (self._was_failing or self._may_be_contested()) and all(hop.probe.ok for hop in next_hops):
+            self._rests.end("claims")
+            return WayOut(tuple(next_hops), unrouted)
         confirming = (confirm(hop, lambda hop: not hop.probe.ok, partial(self._ask_again, link)) for hop in next_hops)
-        is_failing = self._was_failing or self._may_be_contested() or not all(hop.probe.ok for hop in next_hops)
-        next_hops, claims = await asyncio.gather(asyncio.gather(*confirming), self._claims(link, is_failing))
+        next_hops, claims = await asyncio.gather(asyncio.gather(*confirming), self._claims(link))
         # Whatever answers with a gateway's MAC is that gateway, doing proxy ARP.
         return WayOut(tuple(next_hops), unrouted, tuple(c for c in claims if c.mac not in self._macs.values()))
 
@@ -123,11 +125,9 @@ class WayOutSource(Prober[WayOut]):
         scoped = f"{gateway}%{link.name}" if gateway.startswith("fe80:") else gateway
         return await volley(scoped, lambda mtu: (SMALL,) * 3, self.settings.probe_timeout, overlay=False)
 
-    async def _claims(self, link: Link, is_failing: bool) -> list[AddressClaim]:
+    async def _claims(self, link: Link) -> list[AddressClaim]:
         own = self._own_address(link)
-        if not is_failing:
-            self._rests.end("claims")
-        if not is_failing or own is None or not self._rests.is_over("claims", time.monotonic()):
+        if own is None or not self._rests.is_over("claims", time.monotonic()):
             return []
         try:
             macs = set(await Asking(link.name, link.mac, self.settings.probe_timeout / 2, 2).claimants(own))
