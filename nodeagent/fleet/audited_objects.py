@@ -12,8 +12,9 @@ from nodeagent.kube.errors import Forbidden, NotFound
 from nodeagent.kube.objects import Query
 from nodeagent.model.readers import ACCOUNT
 from nodeagent.ovn.comparison.catalogue import PRIMARY_NETWORK_LABEL, Catalogue
-from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Namespace, Pod
+from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Pod
 from nodeagent.ovn.comparison.layout import Layout
+from nodeagent.ovn.objects import Namespace
 from nodeagent.ovn.services import EndpointSlice, Service
 
 _WATCH_SECONDS = 300

@@ -15,7 +15,8 @@ from nodeagent.model.addresses import Address, without_prefix
 from nodeagent.model.annotations import PREFIX
 from nodeagent.model.text import listed, printable
 from nodeagent.ovn.names import networks_of
-from nodeagent.ovn.services import MIRRORED_SLICE_LABEL, SLICE_LABEL, EndpointSlice, Metadata, Service, ServicePort
+from nodeagent.ovn.objects import Metadata, Namespace
+from nodeagent.ovn.services import MIRRORED_SLICE_LABEL, SLICE_LABEL, EndpointSlice, Service, ServicePort
 from nodeagent.trace.policies import NetworkPolicy
 from nodeagent.trace.request import PodName, ServiceName
 
@@ -49,10 +50,6 @@ class _PodSpec(Struct, rename="camel"):
 class _PodStatus(Struct):
     phase: str = ""
     addresses: tuple[dict[str, str], ...] = field(default=(), name="podIPs")
-
-
-class _Namespace(Struct):
-    metadata: Metadata
 
 
 class Pod(Struct):
@@ -142,7 +139,7 @@ class Objects:
         return await self._list(path, NetworkPolicy)
 
     async def namespace_labels(self, name: str) -> dict[str, str]:
-        return (await self._read(f"/api/v1/namespaces/{_part(name)}", _Namespace)).metadata.labels
+        return (await self._read(f"/api/v1/namespaces/{_part(name)}", Namespace)).metadata.labels
 
     async def _one(self, name: PodName | ServiceName, resource: str, kind: type[T], words: str) -> T:
         try:

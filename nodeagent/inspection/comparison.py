@@ -6,17 +6,19 @@ Its files were copied one after another and cannot be read again, so what change
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nodeagent.inspection.ovsdb_file import Database
 from nodeagent.model.facts import Node
 from nodeagent.model.facts.audits import Difference
 from nodeagent.ovn.audits.frame import Untried
+from nodeagent.ovn.audits.saved import read_saved
 from nodeagent.ovn.comparison.catalogue import PRIMARY_NETWORK_LABEL, Catalogue
-from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Namespace, Pod, compare_egress
+from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Pod, compare_egress
 from nodeagent.ovn.comparison.layout import Layout, layout_of
 from nodeagent.ovn.comparison.services import compare_balancers, compare_strays, service_of
 from nodeagent.ovn.egress_ips import EgressNat, Reroute
+from nodeagent.ovn.objects import Namespace
 from nodeagent.ovn.rows import reader
 from nodeagent.ovn.scan import BUCKETS, ROWS, Scan, scan
 from nodeagent.ovn.services import SLICE_LABEL, EndpointSlice, Service
@@ -61,16 +63,10 @@ def with_scanned_columns(others: dict[str, set[str]]) -> dict[str, set[str]]:
 
 def scan_saved(database: Database, node: str) -> SavedScan | None:
     """Raises ValueError for rows that make no sense."""
-    reading = scan(node)
-    rows: Any = None
     try:
-        while True:
-            query = reading.send(rows)
-            rows = {uuid: reader(query.row).read(row) for uuid, row in query.select(database.tables).items()}
+        found, _ = read_saved(scan(node), lambda row: database.tables)
     except Untried:
         return None
-    except StopIteration as end:
-        found: Scan = end.value
     egress = (row.uuid for row in (*found.summary.reroutes, *found.summary.translations))
     uuids = (*(row.uuid for row in found.balancers()), *egress)
     return SavedScan(found, {uuid: database.changed_at[uuid] for uuid in uuids}, database.deleted_at)

@@ -39,9 +39,10 @@ from nodeagent.model.facts import (
 )
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.snapshot import Snapshot, Thresholds
-from nodeagent.ovn.comparison.egress import EgressIP, Namespace
+from nodeagent.ovn.comparison.egress import EgressIP
 from nodeagent.ovn.comparison.services import SETTLE
 from nodeagent.ovn.names import API_SERVICE
+from nodeagent.ovn.objects import Namespace
 from nodeagent.ovn.services import EndpointSlice
 from nodeagent.ovn.tables import NORTHBOUND, SOUTHBOUND
 from nodeagent.saved_logs.places import Place, place_of

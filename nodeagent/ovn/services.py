@@ -6,9 +6,10 @@ Decode the API's JSON as `Service` and `EndpointSlice`. A backend is ADDRESS:POR
 from collections import defaultdict
 from collections.abc import Iterable
 
-from msgspec import Struct, field
+from msgspec import field
 
 from nodeagent.model.addresses import join_host_port, literal_address
+from nodeagent.ovn.objects import Metadata, Wire
 
 # The label by which a slice names its Service. On a primary user-defined network, ovnkube goes by mirrored slices.
 SLICE_LABEL, MIRRORED_SLICE_LABEL = "kubernetes.io/service-name", "k8s.ovn.org/service-name"
@@ -18,23 +19,7 @@ _FALLS_BACK = "traffic-policy.network.alpha.openshift.io/local-with-fallback"
 _PREFERS_LOCAL = "openshift-dns/dns-default"
 
 
-class _Wire(Struct, frozen=True, rename="camel", gc=False):
-    pass
-
-
-class Metadata(_Wire, frozen=True):
-    name: str = ""
-    namespace: str = ""
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-    resource_version: str = ""
-
-    @property
-    def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
-
-
-class ServicePort(_Wire, frozen=True):
+class ServicePort(Wire, frozen=True):
     """Also a slice's, whose `port` is the target port."""
 
     name: str | None = None
@@ -43,7 +28,7 @@ class ServicePort(_Wire, frozen=True):
     node_port: int = 0
 
 
-class ServiceSpec(_Wire, frozen=True):
+class ServiceSpec(Wire, frozen=True):
     cluster_ips: tuple[str, ...] = field(default=(), name="clusterIPs")
     external_ips: tuple[str, ...] = field(default=(), name="externalIPs")
     ports: tuple[ServicePort, ...] = ()
@@ -53,19 +38,19 @@ class ServiceSpec(_Wire, frozen=True):
     session_affinity: str = "None"
 
 
-class _Ingress(_Wire, frozen=True):
+class _Ingress(Wire, frozen=True):
     ip: str = ""
 
 
-class _Balancer(_Wire, frozen=True):
+class _Balancer(Wire, frozen=True):
     ingress: tuple[_Ingress, ...] = ()
 
 
-class _Status(_Wire, frozen=True):
+class _Status(Wire, frozen=True):
     load_balancer: _Balancer = _Balancer()
 
 
-class Service(_Wire, frozen=True):
+class Service(Wire, frozen=True):
     metadata: Metadata
     spec: ServiceSpec = ServiceSpec()
     status: _Status = _Status()
@@ -87,26 +72,26 @@ class Service(_Wire, frozen=True):
         return (*(each.ip for each in self.status.load_balancer.ingress if each.ip), *self.spec.external_ips)
 
 
-class _Conditions(_Wire, frozen=True):
+class _Conditions(Wire, frozen=True):
     ready: bool | None = None
     serving: bool | None = None
     terminating: bool | None = None
 
 
-class Target(_Wire, frozen=True):
+class Target(Wire, frozen=True):
     kind: str = ""
     namespace: str = ""
     name: str = ""
 
 
-class Endpoint(_Wire, frozen=True):
+class Endpoint(Wire, frozen=True):
     addresses: tuple[str, ...] = ()
     conditions: _Conditions = _Conditions()
     node_name: str | None = None
     target_ref: Target | None = None
 
 
-class EndpointSlice(_Wire, frozen=True):
+class EndpointSlice(Wire, frozen=True):
     metadata: Metadata
     endpoints: tuple[Endpoint, ...] | None = None
     ports: tuple[ServicePort, ...] | None = None

@@ -5,35 +5,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec import Struct, field
+from msgspec import field
 
 from nodeagent.model.addresses import Address
-from nodeagent.ovn.services import Metadata
+from nodeagent.ovn.objects import Metadata, Selector, Wire
 
 
-class _Wire(Struct, frozen=True, rename="camel"):
-    pass
-
-
-class _Requirement(_Wire, frozen=True):
-    key: str
-    operator: str
-    values: tuple[str, ...] = ()
-
-    def is_met(self, labels: Mapping[str, str]) -> bool:
-        is_in, exists = labels.get(self.key) in self.values, self.key in labels
-        return {"In": is_in, "NotIn": not is_in, "Exists": exists, "DoesNotExist": not exists}.get(self.operator, False)
-
-
-class _Selector(_Wire, frozen=True):
-    match_labels: dict[str, str] = {}
-    match_expressions: tuple[_Requirement, ...] = ()
-
-    def selects(self, labels: Mapping[str, str]) -> bool:
-        return self.match_labels.items() <= labels.items() and all(r.is_met(labels) for r in self.match_expressions)
-
-
-class _Block(_Wire, frozen=True):
+class _Block(Wire, frozen=True):
     cidr: str
     but: tuple[str, ...] = field(default=(), name="except")
 
@@ -50,9 +28,9 @@ class OtherEnd(NamedTuple):
     namespace_labels: Mapping[str, str] = {}
 
 
-class _Peer(_Wire, frozen=True):
-    pod_selector: _Selector | None = None
-    namespace_selector: _Selector | None = None
+class _Peer(Wire, frozen=True):
+    pod_selector: Selector | None = None
+    namespace_selector: Selector | None = None
     ip_block: _Block | None = None
 
     def has(self, other: OtherEnd, namespace: str) -> bool:
@@ -60,10 +38,10 @@ class _Peer(_Wire, frozen=True):
             return self.ip_block is not None and self.ip_block.holds(other.address)
         namespaces = self.namespace_selector
         is_there = namespaces.selects(other.namespace_labels) if namespaces else other.pod.namespace == namespace
-        return is_there and (self.pod_selector or _Selector()).selects(other.pod.labels)
+        return is_there and (self.pod_selector or Selector()).selects(other.pod.labels)
 
 
-class _Port(_Wire, frozen=True):
+class _Port(Wire, frozen=True):
     protocol: str = "TCP"
     port: int | str | None = None
     end_port: int = 0
@@ -73,20 +51,20 @@ class _Port(_Wire, frozen=True):
         return self.protocol == protocol.upper() and (self.port is None or is_in_range)
 
 
-class _Rule(_Wire, frozen=True):
+class _Rule(Wire, frozen=True):
     sources: tuple[_Peer, ...] = field(default=(), name="from")
     to: tuple[_Peer, ...] = ()
     ports: tuple[_Port, ...] = ()
 
 
-class _Spec(_Wire, frozen=True):
-    pod_selector: _Selector = _Selector()
+class _Spec(Wire, frozen=True):
+    pod_selector: Selector = Selector()
     policy_types: tuple[str, ...] = ()
     ingress: tuple[_Rule, ...] = ()
     egress: tuple[_Rule, ...] = ()
 
 
-class NetworkPolicy(_Wire, frozen=True):
+class NetworkPolicy(Wire, frozen=True):
     metadata: Metadata
     spec: _Spec = _Spec()
 

@@ -11,9 +11,10 @@ from nodeagent.inspection.comparison import SavedObjects, compare_saved, scan_sa
 from nodeagent.inspection.ovsdb_file import Database as Saved
 from nodeagent.model.facts import Node
 from nodeagent.ovn.comparison.catalogue import Catalogue
-from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Namespace, Pod, compare_egress
+from nodeagent.ovn.comparison.egress import EgressIP, EgressObjects, Pod, compare_egress
 from nodeagent.ovn.comparison.layout import layout_of
 from nodeagent.ovn.comparison.services import compare_flows
+from nodeagent.ovn.objects import Namespace
 from nodeagent.ovn.scan import EgressRow, Summary, digest_of_flows, service_flows
 from nodeagent.ovn.services import EndpointSlice, Service
 from tests.ovn.network_rows import Database, _notation, ids

@@ -5,7 +5,7 @@ from ipaddress import ip_address
 import msgspec
 import pytest
 
-from nodeagent.ovn.services import Metadata
+from nodeagent.ovn.objects import Metadata
 from nodeagent.trace.policies import NetworkPolicy, OtherEnd, why_allowed
 
 ORDERS = Metadata("orders", "shop", {"app": "orders"})

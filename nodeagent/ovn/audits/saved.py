@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from nodeagent.model.facts import Facts
 from nodeagent.model.facts.audits import Audited, Difference
-from nodeagent.ovn.audits.frame import Audit, Compared, Given, Untried
+from nodeagent.ovn.audits.frame import Audit, Given, Reading, T, Untried
 from nodeagent.ovn.audits.tally import Result, result, tally, turns
-from nodeagent.ovn.rows import reader
+from nodeagent.ovn.rows import Row, reader
 from nodeagent.ovn.views import SavedTables
 
 
@@ -31,19 +31,25 @@ def audit_saved(
     )
 
 
-def _run(audit: Audit, given: Given, databases: Mapping[str, Saved], is_recent: Callable[[float], bool]) -> Result:
-    reading, read = audit.compare(given), set[str]()
+def read_saved(reading: Reading[T], tables_with: Callable[[type[Row]], SavedTables]) -> tuple[T, set[str]]:
+    """Its result, and the UUIDs and tables that it read."""
     rows: Any = None
+    read = set[str]()
     try:
         while True:
             query = reading.send(rows)
-            tables = databases[audit.rows[query.row]].tables
-            rows = {uuid: reader(query.row).read(row) for uuid, row in query.select(tables).items()}
+            saved = query.select(tables_with(query.row))
+            rows = {uuid: reader(query.row).read(row) for uuid, row in saved.items()}
             read.update(rows, [query.row.table])
+    except StopIteration as end:
+        return end.value, read
+
+
+def _run(audit: Audit, given: Given, databases: Mapping[str, Saved], is_recent: Callable[[float], bool]) -> Result:
+    try:
+        found, read = read_saved(audit.compare(given), lambda row: databases[audit.rows[row]].tables)
     except Untried as why:
         return Result(untried=str(why))
-    except StopIteration as end:
-        found: Compared = end.value
 
     def has_lasted(difference: Difference) -> bool:
         if difference.pod_scheduled_at is not None and is_recent(difference.pod_scheduled_at):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
-from msgspec import Struct
 
 from nodeagent.model.addresses import literal_address
 from nodeagent.model.facts.audits import Difference
@@ -15,50 +14,26 @@ from nodeagent.ovn.audits.rows import bare, family
 from nodeagent.ovn.comparison.catalogue import PRIMARY_NETWORK_LABEL
 from nodeagent.ovn.comparison.layout import Layout
 from nodeagent.ovn.names import DEFAULT_NETWORK
+from nodeagent.ovn.objects import Metadata, Namespace, Selector, Wire
 from nodeagent.ovn.scan import EgressRow, Summary
-from nodeagent.ovn.services import Metadata
 
 
-class _Wire(Struct, frozen=True, rename="camel", gc=False):
-    pass
-
-
-class _Expression(_Wire, frozen=True):
-    key: str
-    operator: str
-    values: tuple[str, ...] | None = None
-
-    def holds(self, labels: Mapping[str, str]) -> bool:
-        is_listed, exists = labels.get(self.key) in (self.values or ()), self.key in labels
-        outcomes = {"In": is_listed, "NotIn": not is_listed, "Exists": exists, "DoesNotExist": not exists}
-        return outcomes.get(self.operator, False)
-
-
-class _Selector(_Wire, frozen=True):
-    match_labels: dict[str, str] | None = None
-    match_expressions: tuple[_Expression, ...] | None = None
-
-    def selects(self, labels: Mapping[str, str]) -> bool:
-        has_labels = (self.match_labels or {}).items() <= labels.items()
-        return has_labels and all(each.holds(labels) for each in self.match_expressions or ())
-
-
-class _Spec(_Wire, frozen=True):
+class _Spec(Wire, frozen=True):
     addresses: tuple[str, ...] = msgspec.field(default=(), name="egressIPs")
-    namespace_selector: _Selector = _Selector()
-    pod_selector: _Selector = _Selector()
+    namespace_selector: Selector = Selector()
+    pod_selector: Selector = Selector()
 
 
-class _Assignment(_Wire, frozen=True):
+class _Assignment(Wire, frozen=True):
     node: str
     address: str = msgspec.field(name="egressIP")
 
 
-class _Status(_Wire, frozen=True):
+class _Status(Wire, frozen=True):
     items: tuple[_Assignment, ...] | None = None
 
 
-class EgressIP(_Wire, frozen=True):
+class EgressIP(Wire, frozen=True):
     metadata: Metadata
     spec: _Spec = _Spec()
     status: _Status = _Status()
@@ -69,32 +44,28 @@ class EgressIP(_Wire, frozen=True):
         return {bare(item.address): item.node for item in self.status.items or ()}
 
 
-class Namespace(_Wire, frozen=True):
-    metadata: Metadata
-
-
-class _PodMetadata(_Wire, frozen=True):
+class _PodMetadata(Wire, frozen=True):
     name: str = ""
     namespace: str = ""
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = {}  # noqa: RUF012
     deletion_timestamp: str | None = None
 
 
-class _PodSpec(_Wire, frozen=True):
+class _PodSpec(Wire, frozen=True):
     node_name: str = ""
     host_network: bool = False
 
 
-class _PodAddress(_Wire, frozen=True):
+class _PodAddress(Wire, frozen=True):
     ip: str = ""
 
 
-class _PodStatus(_Wire, frozen=True):
+class _PodStatus(Wire, frozen=True):
     phase: str = ""
     addresses: tuple[_PodAddress, ...] = msgspec.field(default=(), name="podIPs")
 
 
-class Pod(_Wire, frozen=True):
+class Pod(Wire, frozen=True):
     metadata: _PodMetadata
     spec: _PodSpec = _PodSpec()
     status: _PodStatus = _PodStatus()
