@@ -88,7 +88,7 @@ def _change_a_route(node: Node, agent: Agent) -> Iterator[Figure]:
     yield Figure("Large node, a route changed as a node joins", f"{took:.0f} s", "75 s", took <= 75)
 
 
-def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, seconds: float = _MINUTE) -> Figure:
+def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False) -> Figure:
     """The agent starts when the fault has settled, so the minute has its first reading of each database too."""
     node = lab.node
     with ExitStack() as stack:
@@ -96,7 +96,7 @@ def measure_one(lab: Lab, fault: str | None = None, *, callers: bool = False, se
             stack.enter_context(inject(node, fault))
         time.sleep(_SETTLING)
         alone = watch(node, _WITHOUT_AGENT)
-        watching = stack.enter_context(ThreadPoolExecutor(1)).submit(watch, node, seconds)
+        watching = stack.enter_context(ThreadPoolExecutor(1)).submit(watch, node, _MINUTE)
         agent = stack.enter_context(start_agent(lab))
         statuses = stack.enter_context(_calling(agent, node)) if callers else None
         uses = watching.result()

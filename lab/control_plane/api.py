@@ -60,9 +60,9 @@ class Api:
             if error.status != 404:
                 raise
 
-    def token(self, namespace: str, account: str, seconds: int = 86400) -> str:
+    def token(self, namespace: str, account: str) -> str:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
-        return str(self.create(path, {"spec": {"expirationSeconds": seconds}})["status"]["token"])
+        return str(self.create(path, {"spec": {"expirationSeconds": 86400}})["status"]["token"])
 
     def answers(self, path: str) -> bool:
         try:

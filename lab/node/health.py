@@ -12,11 +12,11 @@ _TIMEOUT = 0.5
 _ROOT_QUERY = bytes.fromhex("1ab0 0100 0001 0000 0000 0000 00 0001 0001")
 
 
-def answers_ping(host: Host, address: Address, size: int = 100, pod: Pod | None = None) -> bool:
+def answers_ping(host: Host, address: Address, size: int = 100) -> bool:
     """The size is the whole packet's, which may not be fragmented."""
     data = size - (28 if address.version == 4 else 48)
     ping = ("ping", "-c1", f"-W{_TIMEOUT}", "-Mdo", f"-s{data}", address)
-    return host.run(*(pod.inside if pod else ()), *ping, check=False).returncode == 0
+    return host.run(*ping, check=False).returncode == 0
 
 
 def answers_tcp(host: Host, address: Address, port: int, pod: Pod | None = None) -> bool:

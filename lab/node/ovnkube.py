@@ -60,9 +60,8 @@ def waiting(reason: str = "ContainerCreating") -> Object:
     return {"state": {"waiting": {"reason": reason}}, "restartCount": 0}
 
 
-def crash_looping(output: str = "") -> Object:
-    """`output` is the end of what it wrote, which OpenShift has the kubelet keep."""
-    last = {"exitCode": 1, "reason": "Error", "message": output, "startedAt": timestamp(65), "finishedAt": timestamp(5)}
+def crash_looping() -> Object:
+    last = {"exitCode": 1, "reason": "Error", "startedAt": timestamp(65), "finishedAt": timestamp(5)}
     return waiting("CrashLoopBackOff") | {"lastState": {"terminated": last}, "restartCount": 4}
 
 
