@@ -1,12 +1,9 @@
 """Whether a node's subnet lies in the cluster's ranges, which the node knows by its routes through mp0 and by OVN's."""
 
-import ipaddress
-from contextlib import suppress
-
-from nodeagent.checks.layout import services_cross_management_port
+from nodeagent.checks.layout import management_addresses, services_cross_management_port
 from nodeagent.checks.outcomes import current
 from nodeagent.model import topology
-from nodeagent.model.addresses import Network, covers, network, router_of
+from nodeagent.model.addresses import Network, covers, literal_network, network, router_of
 from nodeagent.model.facts import MANAGEMENT_PORT
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation
@@ -44,18 +41,14 @@ def routed_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
 
 def _translated_ranges(snapshot: Snapshot, subnet: Network) -> list[Network]:
     """Some gateway routers have one SNAT row for each of the cluster's ranges."""
-    records, ranges = current(snapshot.facts.translations), []
-    for text in (records.snat_sources or ()) if records else ():
-        with suppress(ValueError):
-            ranges.append(ipaddress.ip_network(text, strict=False))
+    records = current(snapshot.facts.translations)
+    ranges = filter(None, map(literal_network, (records.snat_sources or ()) if records else ()))
     return [each for each in ranges if each.version == subnet.version and each.prefixlen <= subnet.prefixlen]
 
 
 def _serves_present_subnet(snapshot: Snapshot, ranges: list[Network]) -> bool:
     """Then no route is lost, and the subnet in question is one that ovnkube has yet to take up."""
-    kernel = current(snapshot.facts.kernel)
-    own = topology.own_addresses(kernel.management_port) if kernel and kernel.management_port else ()
-    return any(ip.ip in each for ip in own for each in ranges)
+    return any(ip.ip in each for ip in management_addresses(current(snapshot.facts.kernel)) for each in ranges)
 
 
 def _ovn_has_no_way_back(snapshot: Snapshot) -> bool:

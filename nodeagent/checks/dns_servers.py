@@ -1,11 +1,10 @@
 """Where cluster DNS is served, and whether its servers are to blame for the canary's silence."""
 
+from nodeagent.checks.layout import management_addresses
 from nodeagent.checks.outcomes import current
 from nodeagent.checks.peers import is_up
-from nodeagent.model import topology
 from nodeagent.model.addresses import (
     Address,
-    InterfaceAddress,
     address,
     host_of,
     interface_address,
@@ -63,7 +62,9 @@ def dns_is_shared_outage(snapshot: Snapshot) -> bool:
 def dns_is_on_this_node(snapshot: Snapshot) -> bool:
     """Whether the canary's queries need not leave the node, as on OpenShift, which prefers the local DNS pod."""
     routers = _routers_of_backends(snapshot)
-    return bool(routers) and routers <= {router_of(own.network) for own in _own_addresses(snapshot)}
+    return bool(routers) and routers <= {
+        router_of(own.network) for own in management_addresses(snapshot.facts.kernel.value)
+    }
 
 
 def _routers_of_backends(snapshot: Snapshot) -> set[Address]:
@@ -71,7 +72,7 @@ def _routers_of_backends(snapshot: Snapshot) -> set[Address]:
     seen, southbound = snapshot.facts.canary.value, snapshot.facts.southbound.value
     if not (seen and southbound):
         return set()
-    lengths = {own.version: own.network.prefixlen for own in _own_addresses(snapshot)}
+    lengths = {own.version: own.network.prefixlen for own in management_addresses(snapshot.facts.kernel.value)}
     backends = (backend for probe in seen.dns for backend in southbound.dns_backends.get(probe.target, ()))
     addresses = (literal_address(host_of(backend)) for backend in backends)
     return {
@@ -79,11 +80,6 @@ def _routers_of_backends(snapshot: Snapshot) -> set[Address]:
         for ip in addresses
         if ip and ip.version in lengths
     }
-
-
-def _own_addresses(snapshot: Snapshot) -> list[InterfaceAddress]:
-    kernel = snapshot.facts.kernel.value
-    return list(topology.own_addresses(kernel.management_port)) if kernel and kernel.management_port else []
 
 
 def _silent_peers(snapshot: Snapshot) -> dict[Address, str]:

@@ -2,7 +2,7 @@
 
 from nodeagent.checks.outcomes import CannotLook, NotApplicable, current
 from nodeagent.model import annotations, topology
-from nodeagent.model.addresses import Network, host_of, interface_address, literal_address, network
+from nodeagent.model.addresses import InterfaceAddress, Network, host_of, interface_address, literal_address, network
 from nodeagent.model.facts import INTEGRATION_BRIDGE, MANAGEMENT_PORT, ApiPaths, Kernel, Link, Node, Probe, Switch
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.runbooks.programs import platform_by_bridge
@@ -33,9 +33,13 @@ def is_dpu_host(snapshot: Snapshot) -> bool:
     return kernel.gateway_interface is not None and holds_masquerade_address(kernel.gateway_interface)
 
 
+def management_addresses(kernel: Kernel | None) -> list[InterfaceAddress]:
+    return topology.own_addresses(kernel.management_port) if kernel and kernel.management_port else []
+
+
 def is_dpu(snapshot: Snapshot) -> bool:
     node, kernel, switch = known_node(snapshot), snapshot.facts.kernel.value, snapshot.facts.switch.value
-    if kernel and kernel.management_port and topology.own_addresses(kernel.management_port):
+    if management_addresses(kernel):
         return False  # a DPU has only the representor of its host's mp0, with no address
     return bool((switch and switch.dpu_host_name) or (node and annotations.has_label(node, "dpu")))
 
@@ -70,7 +74,7 @@ def host_leaves_by_bridge(snapshot: Snapshot) -> bool:
     if kernel is None or kernel.gateway_bridge is None:
         return False
     name = kernel.gateway_bridge.name
-    if paths and any(probe and probe.interface == name for probe in (paths.direct, *paths.backends)):
+    if paths and any(probe.interface == name for probe in paths.servers):
         return True
     return any(route.destination.endswith("/0") for route in topology.main_routes(kernel, name))
 
@@ -193,8 +197,7 @@ def is_wild_guess(snapshot: Snapshot, paths: ApiPaths) -> bool:
     kernel = current(snapshot.facts.kernel)
     if paths.vip_origin == "default":
         return kernel is None or not is_openshift(snapshot)
-    addresses = topology.own_addresses(kernel.management_port) if kernel and kernel.management_port else []
-    return paths.vip_origin == "routes" and len({ip.version for ip in addresses}) > len(paths.vips)
+    return paths.vip_origin == "routes" and len({ip.version for ip in management_addresses(kernel)}) > len(paths.vips)
 
 
 def left_out(kernel: Kernel, link: Link) -> str:

@@ -59,7 +59,7 @@ def _target(probe: Probe) -> Evidence:
 
 
 def _direct_comparison(paths: ApiPaths) -> str:
-    probes = [probe for probe in (paths.direct, *paths.backends) if probe]
+    probes = paths.servers
     if not probes:
         return "address not known"
     return next((f"answers at {probe.target}" for probe in probes if probe.ok), "does not answer either")

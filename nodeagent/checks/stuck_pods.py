@@ -18,6 +18,7 @@ from nodeagent.logs import cni
 from nodeagent.logs.catalogue import BY_KIND
 from nodeagent.logs.cni import CniFault
 from nodeagent.model.facts import Interface, LogEvent, Pod
+from nodeagent.model.facts.kubernetes import SANDBOX_FAILED
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -26,7 +27,6 @@ from nodeagent.model.text import counted, duration, listed
 from nodeagent.model.topology import pod_of_port, pod_port_id
 
 ADDITIONAL = "(additional)"  # stands for a network whose name in OVN the pod's errors do not give
-SANDBOX_FAILED = "FailedCreatePodSandBox"
 # A pod that waited long for a volume is past its grace when its port appears, unbound for a moment.
 PORT_BINDING_GRACE = 10.0
 _WHY_NOT_BOUND = ("port-not-claimed", "port-contested", "port-of-another-pod")

@@ -30,7 +30,7 @@ def about_the_api(snapshot: Snapshot) -> Subject:
     paths = snapshot.facts.api_paths.value
     if paths is None:
         return Subject()
-    servers = about_probes(filter(None, (paths.direct, *paths.backends)))
+    servers = about_probes(paths.servers)
     return Subject(families=servers.families or about_probes(paths.vips[:1]).families)
 
 

@@ -19,7 +19,7 @@ _STRAY_LOSSES = 2  # in a run of connections; with more, a request may stall by 
 
 def _beside_ovn(snapshot: Snapshot) -> list[Probe]:
     paths = current(snapshot.facts.api_paths)
-    return [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    return paths.servers if paths else []
 
 
 @check(Layer.GATEWAY, Reason.DefaultRouteMissing)

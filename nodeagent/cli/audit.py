@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nodeagent.cli.cluster_options import cluster_options, progress_bar, take_scope
-from nodeagent.cli.options import DURATION, examples, exit_status, option
+from nodeagent.cli.options import DURATION, OUTPUT, SELECTOR, examples, exit_status, option
 from nodeagent.cli.output import wants_colour
 from nodeagent.fleet.audit import audit
 from nodeagent.fleet.audit_report import render_audit
@@ -16,8 +16,8 @@ from nodeagent.render.json import render_json
 
 
 @click.command("audit", epilog=examples("audit", "audit -l kubernetes.io/hostname=worker-1", "audit -o json"))
-@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
-@option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
+@OUTPUT
+@SELECTOR
 @option("--settle", type=DURATION, default=f"{SETTLE:.0f}s", help="The wait before a difference is read again.")
 @option("--strict", is_flag=True, help="Exit 3 if anything could not be compared on some node.")
 @cluster_options

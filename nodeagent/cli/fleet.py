@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nodeagent.cli.cluster_options import as_typed, cluster_options, progress_bar, take_scope
-from nodeagent.cli.options import STRICT, examples, exit_status, option
+from nodeagent.cli.options import OUTPUT, SELECTOR, STRICT, examples, exit_status
 from nodeagent.cli.output import wants_colour
 from nodeagent.fleet.survey import survey
 from nodeagent.fleet.table import render_table
@@ -15,8 +15,8 @@ from nodeagent.render.json import render_json
 
 
 @click.command("fleet", epilog=examples("fleet", "fleet -l node-role.kubernetes.io/worker --strict", "fleet -o json"))
-@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
-@option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
+@OUTPUT
+@SELECTOR
 @STRICT
 @cluster_options
 def command(output: str, selector: str | None, strict: bool, **options: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nodeagent.cli.cluster_options import cluster_options, progress_bar, take_scope
-from nodeagent.cli.options import examples, option
+from nodeagent.cli.options import SELECTOR, examples, option
 from nodeagent.cli.times import TIME
 from nodeagent.fleet.gather import gather, missed
 from nodeagent.fleet.gathered import describe_versions
@@ -22,7 +22,7 @@ from nodeagent.render.incidents import describe_missed
 )
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
 @option("--since", type=TIME, help="Only incidents that lasted until then or later: 02:10 (UTC), 2h, RFC 3339.")
-@option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
+@SELECTOR
 @cluster_options
 def command(folder: Path, since: Span | None, selector: str | None, **options: Any) -> int:
     """Every node's snapshot, incidents and versions, for a support case. `inspect` reads the folder.

@@ -10,7 +10,7 @@ import click
 
 from nodeagent.archive.limits import MIB
 from nodeagent.archive.walk import Walk
-from nodeagent.cli.options import examples, option
+from nodeagent.cli.options import OUTPUT, examples, option
 from nodeagent.cli.output import print_report, wants_colour
 from nodeagent.fleet.table import render_table
 from nodeagent.inspection.survey import survey
@@ -23,7 +23,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 @click.command("inspect", epilog=examples("inspect must-gather.tar.gz", "inspect must-gather/ --node worker-1"))
-@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
+@OUTPUT
 @option("--node", metavar="NAME", help="Print this node's full report, in place of the table.")
 @click.argument("paths", metavar="ARCHIVE...", nargs=-1, required=True)
 def command(output: str, node: str | None, paths: tuple[str, ...]) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nodeagent.cli.options import TARGET, examples, option, read_duration
+from nodeagent.cli.options import OUTPUT, TARGET, examples, option, read_duration
 from nodeagent.cli.output import print_report
 from nodeagent.model.report import EXIT_STATUS
 from nodeagent.saved_logs.report import report_on_logs
@@ -27,7 +27,7 @@ class _Since(click.ParamType[datetime | timedelta]):
 
 
 @click.command("logs", epilog=examples("logs must-gather/ --since 30m", "logs ovs-vswitchd.log.gz"))
-@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The report's form.")
+@OUTPUT
 @option("--service-vip", "vips", type=TARGET, multiple=True, help="The API's service address, if not a usual one.")
 @option("--since", type=_Since(), help="Only errors from this time on (UTC), or from so long before the logs end.")
 @option("--node", metavar="NAME", help="Only this node's logs.")

@@ -100,6 +100,8 @@ DURATION = _Duration()
 NODE = _Node()
 LISTEN_ADDRESS = _Address()
 TARGET = _Target()
+OUTPUT = option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The answer's form.")
+SELECTOR = option("--selector", "-l", metavar="LABELS", help="Only the nodes with these labels.")
 STRICT = option("--strict", is_flag=True, help="Exit 3 if anything was not tried: the gate before an uncordon.")
 
 

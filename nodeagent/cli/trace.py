@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from nodeagent.cli.cluster_options import cluster_options, take_scope
 from nodeagent.cli.lean_imports import lean_imports
 from nodeagent.cli.node_options import PATH, node_settings, socket_options
-from nodeagent.cli.options import NODE, examples, option
+from nodeagent.cli.options import NODE, OUTPUT, examples, option
 from nodeagent.model.facts import MANAGEMENT_PORT, Trace
 from nodeagent.render.trace import render_trace, render_trace_json
 from nodeagent.settings import Settings
@@ -36,7 +36,7 @@ _OF_A_NODE = ("node_name", "host_root", "ovs_run_dir", "ovn_run_dir", "state_dir
 @option("--node", type=NODE, help="From a workstation: the node where the packet starts. Default: the pod's.")
 @option("--network", default="", help="The pod's network, or its attachment. Default: by the pod's routes.")
 @option("--udp", is_flag=True, help="Trace a UDP packet, not the first of a TCP connection.")
-@option("--output", "-o", type=click.Choice(["text", "json"]), default="text", help="The answer's form.")
+@OUTPUT
 @option("--state-dir", type=PATH, default=str(Settings.state_dir), help="Where the agent notes dead tunnels.")
 @socket_options
 @cluster_options

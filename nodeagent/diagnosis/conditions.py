@@ -104,7 +104,7 @@ def canary_stalls(snapshot: Snapshot) -> bool:
 def api_does_not_refuse(snapshot: Snapshot) -> bool:
     """A refusal is an answer, so it crossed the network both ways."""
     paths = current(snapshot.facts.api_paths)
-    servers = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    servers = paths.servers if paths else []
     return any(probe.ok for probe in servers) or not any(probe.rejected for probe in servers)
 
 

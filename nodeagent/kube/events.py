@@ -3,10 +3,10 @@
 from nodeagent.kube.objects import Object, Time, Wire
 from nodeagent.logs.cni import classify_cni_error, excerpt
 from nodeagent.model.facts import PodEvent
+from nodeagent.model.facts.kubernetes import SANDBOX_FAILED
 from nodeagent.model.redaction import redacted
 from nodeagent.model.tenants import REFUSED_BY_OVNKUBE, lacks_own_network
 
-SANDBOX_FAILED = "FailedCreatePodSandBox"
 REASONS = (SANDBOX_FAILED, "FailedMount", "FailedAttachVolume", "FailedMapVolume", REFUSED_BY_OVNKUBE)
 MAX_MESSAGE = 2000
 MAX_SEARCHED = 64 << 10

@@ -47,7 +47,7 @@ def derived_mac(ip: Address) -> str:
     return (b"\x0a\x58" + tail).hex(":")
 
 
-def join_host_port(host: object, port: int) -> str:
+def join_host_port(host: object, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
 
 

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 
 from nodeagent.logs.entries import Found, Harm, Persists
 from nodeagent.logs.writers import KUBELET, MULTUS, OTHER, OVNKUBE
-from nodeagent.model.addresses import DEFAULT_VIP, split_host_port
+from nodeagent.model.addresses import DEFAULT_VIP, join_host_port, split_host_port
 from nodeagent.model.reasons import Reason as R
 
 # The defaults of OpenShift, MicroShift, kubeadm and upstream's own scripts.
@@ -100,7 +100,7 @@ def look_up(line: str, vips: Collection[str], writer: str | None) -> Found | Non
     for pattern, harm in _BY_SERVER if any(mark in line for mark in _MARKS_OF_SERVERS) else ():
         for match in pattern.finditer(line):
             host, port = match["host"], match["port"] or "443"
-            target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            target = join_host_port(host, port)
             if target in vips or (port == "53" and _is_cluster_dns(host, vips)):
                 return harm if target in vips else _DNS_DARK, {"target": target, "error": match["error"]}
     for pattern, harm in _PATTERNS:

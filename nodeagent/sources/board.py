@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import astuple, replace
@@ -95,7 +95,7 @@ class Slot(Generic[T]):
                 log.exception("The listener %s crashed, and missed a change", listener.__qualname__)
 
 
-def _outcomes(probes: tuple[Probe | None, ...]) -> object:
+def _outcomes(probes: Iterable[Probe | None]) -> object:
     return [(probe.target, probe.failed_phase, probe.interface, probe.filtered) for probe in probes if probe]
 
 
@@ -125,7 +125,7 @@ class Board:
         self.tunnel_intake = Slot[facts.TunnelIntake]()
         self.processes = Slot[facts.Processes](lambda table: [(p.pid, p.stopped) for p in table.running])
 
-        self.api_paths = Slot[facts.ApiPaths](lambda paths: _outcomes((*paths.vips, paths.direct, *paths.backends)))
+        self.api_paths = Slot[facts.ApiPaths](lambda paths: _outcomes(paths.all))
         self.routers = Slot[tuple[Probe, ...]](_outcomes)
         self.local_pod = Slot[tuple[Probe, ...]](_outcomes)
         self.canary_pod = Slot[facts.CanaryPod]()

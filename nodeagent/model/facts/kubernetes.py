@@ -5,6 +5,7 @@ from typing import Literal
 from nodeagent.model.facts.fact import Value
 from nodeagent.model.facts.ovnkube import NetworkPod
 
+SANDBOX_FAILED = "FailedCreatePodSandBox"  # the reason of the kubelet's Event
 CREDENTIALS_REFUSED = "(401)"  # in the problem of `api_session`, which a stored snapshot has only as text
 
 

@@ -50,7 +50,12 @@ class ApiPaths(Value, frozen=True):
 
     @property
     def all(self) -> list[Probe]:
-        return [probe for probe in (*self.vips, self.direct, *self.backends) if probe]
+        return [*self.vips, *self.servers]
+
+    @property
+    def servers(self) -> list[Probe]:
+        """Those that do not go through a VIP."""
+        return [probe for probe in (self.direct, *self.backends) if probe]
 
 
 class ApiRound(Value, frozen=True):

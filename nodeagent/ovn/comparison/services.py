@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from nodeagent.model.addresses import host_of
+from nodeagent.model.addresses import host_of, join_host_port
 from nodeagent.model.facts.audits import Difference
 from nodeagent.model.reasons import Reason
 from nodeagent.model.text import listed, printable
@@ -97,16 +97,12 @@ def compare_flows(catalogue: Catalogue, node: Layout, flows: Collection[Flow]) -
 def _flow_name(flow: Flow) -> str:
     protocol = flow.protocol.removesuffix("6").upper()
     if flow.address:
-        return f"{_target(flow.address, flow.port)}/{protocol}"
+        return f"{join_host_port(flow.address, flow.port)}/{protocol}"
     return f"node port {flow.port}/{protocol}{' over IPv6' * flow.protocol.endswith('6')}"
 
 
 def _name(vip: Vip) -> str:
-    return f"{_target(vip.address, vip.port)}/{vip.protocol.upper()}"
-
-
-def _target(address: str, port: str) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+    return f"{join_host_port(vip.address, vip.port)}/{vip.protocol.upper()}"
 
 
 def _shown(backends: str) -> str:

@@ -64,8 +64,7 @@ class Addresses:
     def probed(self) -> dict[str, bool]:
         """Whether each address that the probes try answered."""
         paths = self._board.api_paths.value
-        probes = (*paths.vips, paths.direct, *paths.backends) if paths else ()
-        return {probe.target: probe.ok for probe in probes if probe}
+        return {probe.target: probe.ok for probe in (paths.all if paths else ())}
 
     def avoid(self, server: Server) -> None:
         self._ailing = [*(address for address in self._ailing if address != server.address), server.address]

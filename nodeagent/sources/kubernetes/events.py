@@ -9,9 +9,10 @@ from itertools import chain, islice
 
 from nodeagent.kube.client import Client
 from nodeagent.kube.errors import ApiError, Forbidden, Refusal
-from nodeagent.kube.events import SANDBOX_FAILED, EventObject
+from nodeagent.kube.events import EventObject
 from nodeagent.kube.objects import Query
 from nodeagent.model.facts import Pod, PodEvent
+from nodeagent.model.facts.kubernetes import SANDBOX_FAILED
 from nodeagent.model.tenants import REFUSED_BY_OVNKUBE
 from nodeagent.model.text import counted
 from nodeagent.settings import Settings

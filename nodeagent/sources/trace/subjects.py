@@ -36,9 +36,8 @@ def failed_packets(board: Board) -> list[Wanted]:
     wanted: list[Wanted] = []
     if paths := _current(board.api_paths):
         wanted += _failed("service_vip", HOST, topology.without_wrong_guesses(paths).vips)
-        servers = [probe for probe in (paths.direct, *paths.backends) if probe]
-        if not any(probe.ok for probe in servers):
-            wanted += _failed("api_server", HOST, servers)[:1]
+        if not any(probe.ok for probe in paths.servers):
+            wanted += _failed("api_server", HOST, paths.servers)[:1]
     reach = [probe for probe in _current(board.local_pod) or () if not probe.may_be_gone]
     if (canary := _current(board.canary)) and (pod := pod_name(canary.pod.key)):
         reach += canary.reach
