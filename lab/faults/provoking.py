@@ -12,14 +12,14 @@ from lab.waiting import wait_until
 MAX_SECONDS = 300
 
 
-def until_logged(log: Path, text: str, provoke: Callable[[], object]) -> None:
+def until_logged(log: Path, text: str, provoke: Callable[[], object], timeout: float = 60) -> None:
     earlier = log.read_text().count(text)
 
     def logged() -> bool:
         provoke()
         return log.read_text().count(text) > earlier
 
-    wait_until(logged, f"'{text}' in {log.name}", 60)
+    wait_until(logged, f"'{text}' in {log.name}", timeout)
 
 
 def keep_provoking(undo: ExitStack, provoke: Callable[[], object], pause: float = 3) -> None:
