@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from nodeagent.cli.cluster_options import cluster_options, progress_bar, take_scope
+from nodeagent.cli.cluster_options import as_typed, cluster_options, progress_bar, take_scope
 from nodeagent.cli.node_options import PATH
 from nodeagent.cli.options import NODE, examples, option
 from nodeagent.cli.own_incidents import own_incidents
@@ -42,6 +42,6 @@ def command(
         found = asyncio.run(timeline_of_node(scope, node, start))
     else:
         found = asyncio.run(timeline_of_all(scope, selector, start, progress_bar))
-    for_report = "nodeagent diagnose" + ("" if own else f" --node {node or 'NODE'}")
+    for_report = "nodeagent diagnose" + ("" if own else f" --node {node or 'NODE'}{as_typed(scope)}")
     click.echo(render_json(found) if output == "json" else render_timeline(found, for_report), nl=False)
     return EXIT_STATUS["unknown" if found.missed or found.since is None else "ok"]

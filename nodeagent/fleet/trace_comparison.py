@@ -9,7 +9,7 @@ from nodeagent.fleet.trace_objects import Objects, Pod, ServiceEnd
 from nodeagent.kube.errors import NotFound
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, host_of, literal_address
-from nodeagent.model.facts import Trace
+from nodeagent.model.facts import INTEGRATION_BRIDGE, Trace
 from nodeagent.model.text import listed
 from nodeagent.ovn.services import Backends, backends, right_choices, still_serving
 from nodeagent.trace.branches import ended, noted
@@ -66,6 +66,8 @@ class Comparison:
                 trace = noted(trace, f"The API has {listed(lacking)} too, which OVN lacks.", self._stale_balancer(end))
             elif trace.ending == "no_backends":
                 trace = noted(trace, f"The API has no ready endpoint for it either: look at {service.metadata.key}.")
+            elif lacking and _passed_the_balancers(trace):  # it may be another network's Service, which is no fault
+                trace = noted(trace, f"The API has endpoints for it. `nodeagent audit` shows what {node} lacks.")
             compared.append(Way(trace, node))
         return [*compared, *standing]
 
@@ -103,6 +105,11 @@ class Comparison:
         with suppress(NotFound):
             return await self.objects.pod(name) if name else self.receiver
         return None
+
+
+def _passed_the_balancers(trace: Trace) -> bool:
+    is_past_ovn = trace.flow is not None and trace.flow.bridge != INTEGRATION_BRIDGE
+    return not trace.backend and (is_past_ovn or trace.ending == "untranslated")
 
 
 def _if_at(pod: Pod | None, ip: Address) -> Pod | None:

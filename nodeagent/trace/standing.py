@@ -83,7 +83,10 @@ def stale_ways(new: Trace, flows: Flows, gone: Mapping[str, Sequence[int]]) -> l
         which = f"source port{'s' * (len(ports) > 1)} {listed(ports)}"
         steps = new.steps[0], f"Conntrack zone {flows.zone} sends {which} to {backend}, past the load balancer"
         way = Trace(new.source, new.destination, new.protocol, "dropped", "stale_flow", "", steps)
-        way = branches.reworded(way, f"still goes from {which} to the backend {backend}, which is gone.")
+        words = f"still goes from {which} to the backend {backend}, which is gone."
+        if backend == flows.target:
+            words = f"stays untranslated from {which}, which was in use before OVN had the load balancer."
+        way = branches.reworded(way, words)
         way = branches.noted(way, advice=[confirm, flows.deletion(backend, ports)])
         ways.append(replace(way, network=new.network, backend=backend))
     return ways

@@ -205,10 +205,12 @@ class Story:
         if stage in _BALANCER_STAGES or (journey.end == "refusal" and self._is_untranslated(journey)):
             return "no_backends", hop, f"the load balancer of {self.request.target} has no backends"
         switched = next((hop for hop in reversed(journey.hops) if "NORMAL" in hop.actions), None)
+        unbalanced = f"no load balancer translated {self.request.target}"
         if self._is_untranslated(journey) and switched and switched.priority == 0:
-            return "untranslated", switched, f"{switched.bridge} has no flow for services, and switches it as it is"
+            lost = f"{switched.bridge} has no flow for services, and switches it as it is"
+            return "untranslated", switched, unbalanced if self.packet.bridge == INTEGRATION_BRIDGE else lost
         if self._is_untranslated(journey) and hop.bridge != INTEGRATION_BRIDGE and hop is not journey.hops[0]:
-            return "flow", hop, f"no load balancer translated {self.request.target}"
+            return "flow", hop, unbalanced
         if (flood := journey.flood) and not self._is_untranslated(journey):
             return "flow", flood, f"no port of {flood.bridge} leads to its destination"
         return "flow", hop, _flow_words(hop, stage, place)

@@ -24,6 +24,9 @@ def test_last_nights_outages_are_on_one_timeline_with_their_reports(fleet):
     result = fleet.command("history", "--since", since, "-o", "json")
     outages = [each for each in json.loads(result.stdout)["incidents"] if each["reason"] == "ManagementPortDown"]
     assert (result.returncode, [each["node"] for each in outages]) == (0, ["w2", "w1"])
+    assert (
+        "nodeagent diagnose --node w1 --via=direct --at" in fleet.command("history", "--node=w1", "--via=direct").stdout
+    )
     saved = fleet.lab.folder / "past.json"
     at = ("diagnose", "--node=w1", "--at", outages[1]["start"])
     past = fleet.command(*at, "--save", saved)

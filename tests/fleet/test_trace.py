@@ -3,6 +3,7 @@
 import json
 import socket
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 import pytest
 
@@ -75,6 +76,22 @@ def test_each_backend_is_followed_to_its_pod_and_held_against_the_api(cluster, t
     assert (stale["ending"], stale["backend"]) == ("stale_backend", host_port(far.addresses[0], 8080))
     assert stale["summary"].endswith("1 of 2 backends gets through.")
     assert f"The API has {cluster.cart.addresses[0]}:8080 too, which OVN lacks." in stale["notes"]
+
+
+def test_a_lost_load_balancer_is_named_from_a_pod_and_from_outside(cluster, trace):
+    node, external = cluster.lab.node, ip_address("198.51.100.7")
+    with services.service([node], "stats", cluster.orders, "udp", external):
+        node.ovn.nbctl(
+            ["clear", "Load_Balancer", logical.balancer_name(node.plan, "shop/stats", "udp", "router+switch"), "vips"]
+        )
+        answers = [trace("--node=w0", OUTSIDER, "svc/shop/stats")]  # before the router knows its next hop
+        gateway = node.plan.families[0].gateway
+        wait_until(lambda: health.answers_tcp(node, gateway, 9, cluster.cart), "the router to learn its next hop")
+        node.ovn.wait_for_flows()
+        answers.append(trace(name(cluster.cart), "svc/shop/stats"))
+    for answer in answers:
+        assert (answer["verdict"], "no load balancer" in answer["summary"]) == ("dropped", True), answer
+        assert answer["notes"] == ["The API has endpoints for it. `nodeagent audit` shows what w0 lacks."]
 
 
 def test_a_standing_udp_flow_is_stale_once_its_backend_no_longer_serves(cluster, trace):

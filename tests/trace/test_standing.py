@@ -83,12 +83,17 @@ async def test_many_flows_to_one_backend_have_one_fix():
     assert f"[on the node, DISRUPTIVE]\n    ovs-appctl dpctl/flush-conntrack {fix}\n" in render_trace(trace)
 
 
+async def test_a_flow_that_is_older_than_the_load_balancer_is_stale_too():
+    trace = await Node(entry(VIP).replace("5353", "53")).trace()
+    assert (trace.ending, "stays untranslated from source port 40000" in trace.summary) == ("stale_flow", True)
+
+
 @pytest.mark.parametrize(
     ("options", "sysctls", "why"),
     [
-        ({"count": source.MAX_ENTRIES + 1}, {}, "has 20,001 entries"),
+        ({"count": source.MAX_ENTRIES + 1}, {}, "has 10,001 entries"),
         ({"has_time_left": False}, {}, "their share"),
-        ({"datapath": KERNEL_DATAPATH}, {"count": source.MAX_ENTRIES + 1, "buckets": 1024}, "has 20,001 entries"),
+        ({"datapath": KERNEL_DATAPATH}, {"count": source.MAX_ENTRIES + 1, "buckets": 1024}, "has 10,001 entries"),
         ({"datapath": KERNEL_DATAPATH}, {"count": 1, "buckets": source.MAX_BUCKETS + 1}, "buckets"),
         ({"datapath": KERNEL_DATAPATH}, {}, "cannot be read"),
     ],

@@ -37,7 +37,7 @@ class _Ceiling(NamedTuple):
 
 _TRACE = _Ceiling(0.015, 0.25e-6, 10.0)
 _PORT_LIST = _Ceiling(0.015, 1e-6, 0.1)
-_CONNECTIONS = 0.03, 11e-6  # for the walk, and for each entry of the table
+_CONNECTIONS = 0.06, 18e-6  # for the walk, and for each entry of the table
 _SELECT = _Ceiling(0.015, 100e-6, 0.25)
 _SEARCH = _Ceiling(1.0, 100e-6, 1.0)
 

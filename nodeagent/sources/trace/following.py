@@ -53,8 +53,9 @@ class Following:
         trace = branches.gathered(await self._told(stories), has_more=has_more)
         if trace.backend or (trace.last_seen and trace.last_seen.destination != request.target):  # translated
             return trace
-        if entry.is_from_outside and trace.ending == "uplink":
-            words = f"is routed back out by the uplink: the gateway router has no load balancer for {request.target}"
+        is_sent_back = entry.is_from_outside and trace.ending in ("uplink", "next_hop")
+        if is_sent_back and not self.wiring.is_in_cluster_range(request.destination):
+            words = f"is routed back out: the gateway router has no load balancer for {request.target}"
             return branches.ended(trace, "dropped", "untranslated", words)
         if trace.ending != "host":
             return trace

@@ -14,7 +14,7 @@ from nodeagent.trace.wiring import CannotTrace
 
 # OVS cannot be asked for less than a zone, nor for a zone's size, so one zone may have every entry. The kernel also
 # walks all its hash buckets. docs/contributing/traces.md has the costs that these limits come from.
-MAX_ENTRIES = 20_000
+MAX_ENTRIES = 10_000
 MAX_BUCKETS = 1 << 20
 
 
