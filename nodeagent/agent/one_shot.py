@@ -26,7 +26,7 @@ async def look_once(settings: Settings) -> Assessment:
         await observer.settle(observer.patience)
         paths = observer.board.api_paths.value
         # An API that answers is worth waiting for: /readyz is slow just when it has something to say.
-        if paths and any(probe and probe.ok for probe in (*paths.vips, paths.direct, *paths.backends)):
+        if paths and any(probe.ok for probe in paths.all):
             await observer.settle(readiness.PATIENCE)
         await _confirm_audits(observer)
         return observer.assess()

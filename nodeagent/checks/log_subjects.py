@@ -60,7 +60,7 @@ def probes_dropped(snapshot: Snapshot, event: LogEvent) -> list[Probe]:
     """The failing probes whose own packet the line shows, before OVN's load balancer or after it."""
     flow, paths = event.fields.get("flow", ""), current(snapshot.facts.api_paths)
     sought = str(neighbour_sought(flow))
-    servers = [probe for probe in (paths.direct, *paths.backends) if probe] if paths else []
+    servers = paths.servers if paths else []
     is_for_the_api = any(_is_packet_of(server, flow) or sought == bare_address(server) for server in servers)
     return [
         probe

@@ -18,6 +18,7 @@ ZONE = "k8s.ovn.org/zone"  # on a route to a virtual machine
 PEER = "ic-node"  # on a route to another node
 PORT_ID = "iface-id"  # on an interface of OVS
 LOCAL_GATEWAY_PORT = "ovn-k8s-gw0"  # on the host, in old layouts
+PRIMARY_INTERFACE = "ovn-udn1"  # in a pod, on a primary user-defined network
 
 _GATEWAY_ROUTER, _MANAGEMENT_PORT, _ROUTER_PORT, _TRANSIT_PORT = "GR_", "k8s-", "rtos-", "tstor-"
 

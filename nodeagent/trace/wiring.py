@@ -16,7 +16,6 @@ from nodeagent.trace.request import PodName, Request, Tunnel, pod_name
 GENEVE_PORT = 6081
 # For a machine on the node's network, whose MAC the agent does not know. The bridge floods it to the uplink.
 SOME_MACHINE = "02:00:00:00:00:01"
-_PRIMARY_INTERFACE = "ovn-udn1"
 
 
 class CannotTrace(Exception):
@@ -78,7 +77,7 @@ class Wiring(NamedTuple):
         own, bridge = Names(self.node, port.network), self.kernel.gateway_bridge
         signs = {own.management_port, *(own.patch_ports(bridge.name) if bridge else ())}
         has_a_sign = any(each.name in signs or each.logical_port in signs for each in self.ports)
-        return port.network != DEFAULT_NETWORK and (port.pod_interface == _PRIMARY_INTERFACE or has_a_sign)
+        return port.network != DEFAULT_NETWORK and (port.pod_interface == names.PRIMARY_INTERFACE or has_a_sign)
 
     def is_in_cluster_range(self, ip: Address) -> bool:
         """Of the default network's pods."""

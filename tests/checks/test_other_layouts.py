@@ -45,8 +45,8 @@ def without_ports(*names):
     return step
 
 
-def nic(name, *addresses, mac=BRIDGE_MAC, mtu=1500, carrier=True):
-    return f.Link(name, True, carrier, mac, mtu, addresses)
+def nic(name, *addresses, mtu=1500, carrier=True):
+    return f.Link(name, True, carrier, BRIDGE_MAC, mtu, addresses)
 
 
 def tunnels_on(name, mtu):

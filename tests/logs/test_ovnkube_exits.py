@@ -11,12 +11,13 @@ import pytest
 from nodeagent.kube.pods import PodObject, gather, with_departed
 from nodeagent.kube.queries import OwnNode
 from nodeagent.logs.ovnkube import FATAL, recognise
+from nodeagent.logs.writers import OVNKUBE
 from nodeagent.model.facts import Container, FatalError, NetworkPod, Pods
 from nodeagent.model.text import MAX_TEXT
 from nodeagent.settings import Settings
 from nodeagent.sources.logs.files import LogFiles
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
-from nodeagent.sources.logs.places import OVNKUBE, places
+from nodeagent.sources.logs.places import places
 
 NO_ROUTE = "failed to run ovnkube: unable to find default gateway and none provided via config"
 READY = "Default node network controller initialized and ready."

@@ -138,8 +138,8 @@ def test_names_on_a_further_network():
 
 def test_ovnkubes_names_are_spelt_in_one_place():
     spelt = re.compile(
-        r"""["'](GR_|k8s-[{"]|rtos-|tstor-|rtots-|Service_|ovn_cluster_router|ic-node|iface-id")"""
-        r"""|udn-vrf|"ovn-k8s-(gw|mp\[)"""
+        r"""["'](GR_|k8s-[{"]|t?rto[a-z]+-|tstor-|etor-|ext_|Service_|ovn_cluster_router|ic-node|iface-id")"""
+        r"""|udn-vrf|"ovn-udn|cluster_udn_|["']patch-(br|\{)|"ovn-k8s-(gw|mp\[)"""
     )
     package = Path(nodeagent.__file__).parent
     files = (file.relative_to(package) for file in package.rglob("*.py") if spelt.search(file.read_text()))

@@ -2,14 +2,14 @@
 
 from contextlib import ExitStack
 
-from lab.agent import reasons
+from lab.agent import check, reasons
 from lab.faults import inject
 from lab.node import gateway
 from lab.node.ovs import DATAPATH
 
 
 def detail(report, name):
-    return next(check["detail"] for check in report["checks"] if check["name"] == name)
+    return check(report, name)["detail"]
 
 
 def test_an_uplink_behind_a_patch_port(node):

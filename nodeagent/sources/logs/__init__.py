@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from nodeagent.logs.writers import OVN_DATABASE
+from nodeagent.logs.writers import OVN_DATABASE, OVNKUBE
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
 from nodeagent.settings import Settings
 from nodeagent.sources.base import Source
 from nodeagent.sources.board import Board
 from nodeagent.sources.logs.digests import DaemonDigest
 from nodeagent.sources.logs.ovnkube import OvnkubeDigest
-from nodeagent.sources.logs.places import OVNKUBE, places
+from nodeagent.sources.logs.places import places
 from nodeagent.sources.logs.source import ControllerLogSource, LogSource
 
 

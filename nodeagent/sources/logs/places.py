@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from nodeagent.logs.writers import OVNKUBE
 from nodeagent.model.facts import OVN_CONTROLLER, OVSDB_SERVER, VSWITCHD
 from nodeagent.model.facts.ovnkube import OVNKUBE_NAMESPACES
 from nodeagent.settings import Settings, under_root
 
-OVNKUBE = "ovnkube"
 POD_LOGS = "/var/log/pods"
 
 

@@ -6,7 +6,7 @@ import os
 import time
 from contextlib import suppress
 
-from nodeagent.logs.writers import OVN_DATABASE
+from nodeagent.logs.writers import OVN_DATABASE, OVNKUBE
 from nodeagent.model.facts import VSWITCHD, Log
 from nodeagent.settings import Settings
 from nodeagent.sources.base import PollingSource
@@ -15,7 +15,7 @@ from nodeagent.sources.logs import journal
 from nodeagent.sources.logs.claims import last_claim
 from nodeagent.sources.logs.digests import Digest
 from nodeagent.sources.logs.files import ROTATION_GRACE, LogFiles
-from nodeagent.sources.logs.places import OVNKUBE, places
+from nodeagent.sources.logs.places import places
 from nodeagent.sources.logs.watcher import Watcher
 
 # For what inotify cannot tell:

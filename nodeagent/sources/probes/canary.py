@@ -91,9 +91,9 @@ class CanarySource(Prober[Canary]):
 
     async def _ask_servers(self) -> Sequence[Probe]:
         paths = self.board.api_paths.value
-        servers = (paths.direct, *paths.backends) if paths else ()
+        servers = paths.servers if paths else ()
         ask = partial(self.once, ProbeKind("api_server", "host", partial(https.get_version, route=self._route)))
-        return await asyncio.gather(*(ask(server.target) for server in servers if server and server.ok))
+        return await asyncio.gather(*(ask(server.target) for server in servers if server.ok))
 
     async def _visit(self, pod: CanaryPod, servers: Sequence[Probe], *, afresh: bool) -> Canary:
         """`afresh`: a round that was seen before will not do."""
