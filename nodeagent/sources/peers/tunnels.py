@@ -23,7 +23,7 @@ from nodeagent.sources.peers.rotation import MAX_SUSPECTS, Rotation, Suspect
 from nodeagent.sources.peers.sending import Peer, Sender, Sent
 from nodeagent.sources.peers.word import Inquiry, ask_agent
 from nodeagent.sources.probes.ping import SMALL
-from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober, confirm
+from nodeagent.sources.probes.prober import CannotProbe, NoTarget, NotYet, Prober, confirm, together
 from nodeagent.sources.probes.router import own_addresses
 
 _ROUTER, _MANAGEMENT_PORT = 1, 2  # places in a subnet
@@ -78,7 +78,7 @@ class TunnelSource(Prober[Tunnels]):
         routers = self._own_routers()
         await self._find_peers()
         families = [family for family in routers if family in self._directory.names]
-        rounds = await asyncio.gather(*(self._round(family, routers[family]) for family in families))
+        rounds = await together(self._round(family, routers[family]) for family in families)
         if any(self._rotations[family].is_undecided for family in families):
             self.wake()
         peers, kernel = tuple(probe for probes in rounds for probe in probes or ()), self.board.kernel.value
