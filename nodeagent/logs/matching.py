@@ -18,6 +18,8 @@ FIRST_MODULES = ("vlog", "reconnect")
 # Looser than the format, since "anything but a bar" is the quickest to scan. What slips through is parsed in full.
 _SEQUENCE_OR_EMER = r"\|[0-9E][^|]{0,19}+\|"
 _THREAD_AND_LEVEL = r"\b[^|]{0,42}+\|[^|]{3,4}+\|"
+# These log for each pod that comes or goes. Such lines are passed over before any branch is tried.
+_CHATTY_MODULES = ("bridge", "connmgr")
 
 _IN_ORDER: tuple[Entry, ...] = (*ROUTINE, *RECOVERIES, *BY_KIND.values())
 _MODULES = {module for entry in _IN_ORDER for module in entry.modules.split()}
@@ -56,13 +58,17 @@ def sieve(*writers: str) -> re.Pattern[str]:
             wanted[module].append(entry.pattern)
     branches = []
     for module, patterns in wanted.items():
-        routine = [entry.pattern for entry in ROUTINE if module in entry.modules.split()]
-        unless = f"(?!{_either(routine)})" if routine else ""
+        unless = f"(?!{_either(routine)})" if (routine := _routine(module)) else ""
         branches.append(f"{module}{_THREAD_AND_LEVEL}{unless}{_either(patterns)}")
     branches += (rf"{module}(?<=\|00001\|{module})\|" for module in FIRST_MODULES)
     branches.append(r"(?<=\|EMER\|)")
+    chatter = _either(rf"{module}\|INFO\|{_either(_routine(module))}" for module in _CHATTY_MODULES)
     # The engine skips ahead to a first character that is a literal, and over branches that begin with another.
-    return _compile(f"{_SEQUENCE_OR_EMER}{_either(branches)}")
+    return _compile(f"{_SEQUENCE_OR_EMER}(?!{chatter}){_either(branches)}")
+
+
+def _routine(module: str) -> list[str]:
+    return [entry.pattern for entry in ROUTINE if module in entry.modules.split()]
 
 
 @cache
