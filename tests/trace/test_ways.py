@@ -58,6 +58,10 @@ def test_the_way_in_to_a_load_balancers_address_ends_as_a_real_connection_does(l
         answer = trace(node, "203.0.113.9", vip)
         assert (answer["ending"], answer["last_seen"]["pod"]) == ("port", name(pod))
         assert trace(node, "203.0.113.9", host_port(external, 81))["ending"] == "unfollowed"
+        assert [trace(node, "host", each)["ending"] for each in (vip, host_port(external, 81))] == [
+            "unfollowed",
+            "uplink",
+        ]
         services.set_backends(node, key, "tcp", vip, [])
         assert trace(node, "203.0.113.9", vip)["ending"] == "no_backends"
         balancer = logical.balancer_name(node.plan, key, "tcp", "router+switch")

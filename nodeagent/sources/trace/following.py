@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from nodeagent.model.addresses import Address, join_host_port, literal_address
-from nodeagent.model.facts import Switch, Trace
+from nodeagent.model.facts import MANAGEMENT_PORT, Switch, Trace
 from nodeagent.ovn.names import DEFAULT_NETWORK, Names
 from nodeagent.sources.trace.daemons import Vswitchd
 from nodeagent.sources.trace.entry import Entry, find_entry, from_host
@@ -51,8 +51,11 @@ class Following:
             return await self._by_node_port(telling.stays_on_host(request), request, is_from_outside=False)
         stories, has_more = await self._stories(request, entry)
         trace = branches.gathered(await self._told(stories), has_more=has_more)
-        if trace.backend or (trace.last_seen and trace.last_seen.destination != request.target):  # translated
+        if _is_translated(trace, request):
             return trace
+        if request.source == HOST and trace.ending == "uplink" and await self._is_balanced(request):
+            words = "is for a load balancer, so the host's NAT takes it first, which a trace cannot see"
+            return branches.ended(trace, "unknown", "unfollowed", f"{words}. Trace from a pod or an outside address")
         is_sent_back = entry.is_from_outside and trace.ending in ("uplink", "next_hop")
         if is_sent_back and not self.wiring.is_in_cluster_range(request.destination):
             words = f"is routed back out: the gateway router has no load balancer for {request.target}"
@@ -66,6 +69,14 @@ class Following:
             words = "goes to the host untranslated, and a trace cannot see whether the host's NAT has that address"
             return branches.ended(trace, "unknown", "unfollowed", words)
         return await self._by_node_port(trace, request, is_from_outside=True) if entry.is_from_outside else trace
+
+    async def _is_balanced(self, request: Request) -> bool:
+        """The pods' switch has every load balancer's address, and one trace costs less than a search of their rows."""
+        with suppress(CannotTrace, Unreadable):
+            entry = Entry(self.wiring.from_host(request, MANAGEMENT_PORT))
+            trace = (await self._story(request, entry, await self._journey(entry.packet))).tell()
+            return trace.ending == "no_backends" or _is_translated(trace, request)
+        return False
 
     async def _by_node_port(self, so_far: Trace, request: Request, *, is_from_outside: bool) -> Trace:
         own, port = request.destination, request.port
@@ -173,6 +184,10 @@ class Following:
             records.stage, hint = self.stages[flow]
             if telling.is_denied(journey, records.stage):
                 records.policy = await self.lookups.policy(flow, hint, entry.sender, story.receiver)
+
+
+def _is_translated(trace: Trace, request: Request) -> bool:
+    return bool(trace.backend or (trace.last_seen and trace.last_seen.destination != request.target))
 
 
 async def follow_packet(vswitchd: Vswitchd, packet: Packet) -> Journey:
