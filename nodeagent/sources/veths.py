@@ -9,7 +9,7 @@ from nodeagent.sources.board import Board
 from nodeagent.sources.kernel.proc_net import link_names
 
 # Leaks build up over weeks, and the kernel walks every link to answer.
-INTERVALS_IN_A_BEAT = 60
+INTERVALS_IN_A_BEAT, INTERVALS_WHILE_THERE_ARE_NONE = 12, 60
 # The start of a sandbox's ID, with a suffix on further networks.
 _POD_VETH = re.compile(r"[0-9a-f]{12}[0-9a-f_]{3}")
 
@@ -38,7 +38,9 @@ class VethSource(PollingSource):
         veths = await asyncio.to_thread(_pod_veths)
         # A port that came or went meanwhile is in one of the two.
         ports = {port.name for port in (*before.interfaces, *(switch.value or before).interfaces)}
-        slot.set(len(veths - ports), valid_for=self.valid_for)
+        unplugged = len(veths - ports)
+        self.period = self.settings.interval * (INTERVALS_IN_A_BEAT if unplugged else INTERVALS_WHILE_THERE_ARE_NONE)
+        slot.set(unplugged, valid_for=self.valid_for)
 
 
 def _pod_veths() -> set[str]:
