@@ -113,7 +113,6 @@ def main_routes(kernel: Kernel, interface: str) -> list[Route]:
     return [route for route in kernel.routes if route.interface == interface and route.table == MAIN_TABLE]
 
 
-@lru_cache(maxsize=1)  # asked at every beat
 def service_ranges(kernel: Kernel) -> list[Network]:
     """The service range of each family, going by the routes that ovnkube adds."""
     gateway = gateway_link(kernel)

@@ -18,6 +18,7 @@ MAX_STAND_INS = 3
 # Set aside for documentation, so no cluster has a rule for them. Nothing is sent.
 _OUTSIDE = {4: address("203.0.113.1"), 6: address("2001:db8:ffff::1")}
 _ANYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
+_service_ranges = lru_cache(maxsize=1)(topology.service_ranges)  # asked at every beat
 
 T = TypeVar("T")
 
@@ -98,7 +99,7 @@ def _api_vip(board: Board) -> tuple[Address, int] | None:
     paths, kernel = board.api_paths.value, board.kernel.value
     if not (paths and kernel):
         return None
-    ranges = topology.service_ranges(kernel)
+    ranges = _service_ranges(kernel)
     vips = map(_endpoint, topology.without_wrong_guesses(paths).vips)
     return next((vip for vip in vips if vip and any(vip[0] in each for each in ranges)), None)
 
