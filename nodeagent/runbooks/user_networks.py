@@ -74,6 +74,12 @@ RUNBOOKS = {
                 needs="down_link",
             ),
             Step(
+                "Put the port back in its VRF. ovnkube adds its routes again within 2 minutes.",
+                "ip link set {port} master {own_vrf}",
+                disruptive=True,
+                needs="own_vrf",
+            ),
+            Step(
                 "Add the rule for the network's mark.",
                 _ADD_RULE + " fwmark {lost_mark} lookup {table}",
                 disruptive=True,

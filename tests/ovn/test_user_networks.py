@@ -160,5 +160,12 @@ def test_only_the_lost_rule_is_to_be_added():
     assert found.evidence == {"family": "4", "port": MP, "table": "1012", "lost_mark": "0x1002"}
 
 
+@pytest.mark.parametrize(("vrfs", "expected"), [((VRF.name,), VRF.name), ((), "")])
+def test_a_port_is_to_be_put_back_only_in_a_vrf_that_exists(vrfs, expected):
+    changes = port(vrf=None, table=None, routes=(), rules=()), edit("host_networks", vrfs=vrfs)
+    (found,) = audited(*changes)["network_hosts"].differences
+    assert found.evidence["own_vrf"] == expected
+
+
 def test_an_archive_leaves_out_a_network_that_is_being_built():
     assert told(audited(without("host"), port(rules=()), recent=[GATEWAY])) == []

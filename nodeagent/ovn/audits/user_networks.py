@@ -99,7 +99,7 @@ def network_hosts(given: Given) -> Reading[Compared]:
         expected = f"an interface with iface-id={given.names.management_port}"
         return Compared(1, [_differs("The management port", "is missing from OVS", expected, "none")])
     # Without its link or its VRF, a network loses its routes too.
-    found = list(_of_links(port, primary))[:1]
+    found = list(_of_links(port, primary, host.vrfs))[:1]
     found = found or [each for ip in primary.addresses for each in _of_table(given, port, primary, ip)]
     patch = primary.localnet and names.patch_port(primary.localnet.name)
     if patch and patch not in host.patch_ports:
@@ -114,7 +114,7 @@ def _port_of(given: Given, host: HostNetworks) -> NetworkPort | None:
     return port
 
 
-def _of_links(port: NetworkPort, primary: Primary) -> Iterator[Difference]:
+def _of_links(port: NetworkPort, primary: Primary, vrfs: tuple[str, ...]) -> Iterator[Difference]:
     subject, link = f"Management port {port.name}", port.link
     if link is None:
         yield _differs(subject, "is in OVS, but the kernel has no such link", "a link", "none")
@@ -125,7 +125,9 @@ def _of_links(port: NetworkPort, primary: Primary) -> Iterator[Difference]:
     if lost := [ip for ip in primary.addresses if ip not in held]:
         yield _differs(subject, "has lost its address", listed(lost), listed(link.addresses) or "none", port=port.name)
     if port.table is None:
-        yield _differs(subject, "is in no VRF", "the network's VRF", "none", port=port.name)
+        number = names.network_number(port.name)
+        own = next((vrf for vrf in vrfs if names.network_number_of_vrf(vrf) == number), "")
+        yield _differs(subject, "is in no VRF", "the network's VRF", "none", port=port.name, own_vrf=own)
     if port.vrf and not port.vrf.up:
         yield _differs(f"The VRF {port.vrf.name}", "is down", "up", "down", port=port.name, down_link=port.vrf.name)
 
