@@ -119,6 +119,11 @@ def test_a_pod_is_traced_on_its_primary_network_and_a_drop_there_is_reported(lab
         assert any(step.endswith(f"from {network.masquerade(node.plan.families[0])}") for step in answer["steps"])
         assert trace(node, pod, "10.210.0.2:80", "--network", "shop/net")["ending"] == "host"
         assert trace(node, pod, node.plan.vip, "--network", "default")["network"] == ""
+        for fault in (f"link set {network.port} down", f"rule flush priority 2000 table {network.table}"):
+            node.ip(fault)
+            answer = trace(node, pod, node.plan.vip)
+            assert (answer["verdict"], answer["ending"]) == ("dropped", "no_way_back"), answer
+            network.configure_host()
         node.ovn.nbctl(["lr-policy-add", network.router, 2000, "ip4.src == 10.210.0.3", "drop"])
         with node.agent("--interval=1s", "--pod-grace=1s", "--kubeconfig", lab.agent_kubeconfig) as agent:
             report = agent.wait_for(lambda report: "UserDefinedNetworkBroken" in reasons(report))

@@ -21,6 +21,7 @@ Ending = Literal[
     "dead_tunnel",
     "stale_backend",
     "stale_flow",
+    "no_way_back",
     # unknown
     "next_hop",
     "unreadable",

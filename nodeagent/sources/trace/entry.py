@@ -55,14 +55,18 @@ async def find_entry(request: Request, wiring: Wiring, switch: Switch | None, lo
 
 
 async def from_host(request: Request, wiring: Wiring) -> Packet | None:
-    destination = request.destination
+    interface = await link_toward(request.destination)
+    return None if interface == "lo" or wiring.is_own(request.destination) else wiring.from_host(request, interface)
+
+
+async def link_toward(destination: Address) -> str | None:
+    """The one that the host would send by. None if the kernel is slow to say."""
     try:
-        interface = await asyncio.wait_for(asyncio.to_thread(interface_toward, str(destination)), _ROUTE_PATIENCE)
+        return await asyncio.wait_for(asyncio.to_thread(interface_toward, str(destination)), _ROUTE_PATIENCE)
     except TimeoutError:
-        interface = None
+        return None
     except OSError:
         raise CannotTrace(f"the host has no route to {destination}") from None
-    return None if interface == "lo" or wiring.is_own(destination) else wiring.from_host(request, interface)
 
 
 def _only(ports: list[Port], request: Request) -> Port | None:

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from nodeagent.model import topology
 from nodeagent.model.addresses import Address, join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, Switch, Trace
 from nodeagent.ovn.names import DEFAULT_NETWORK, Names
 from nodeagent.sources.trace.daemons import Vswitchd
-from nodeagent.sources.trace.entry import Entry, find_entry, from_host
+from nodeagent.sources.trace.entry import Entry, find_entry, from_host, link_toward
 from nodeagent.sources.trace.lookups import Lookups
 from nodeagent.sources.trace.standing import with_standing_flows
 from nodeagent.trace import branches, host_nat, pipeline, telling
@@ -63,7 +64,10 @@ class Following:
         if trace.ending != "host":
             return trace
         if self.wiring.is_service(request.destination):
-            link = next(filter(is_management_link, stories[0].journey.effects.outputs), "")
+            journey = stories[0].journey
+            link = next(filter(is_management_link, journey.effects.outputs), "")
+            if words := await _lost_way_back(journey.headers.source, link):
+                return branches.ended(trace, "dropped", "no_way_back", words)
             return await self._by_the_host(trace, request, "The host routes it on", link)
         if entry.is_from_outside and not self.wiring.is_own(request.destination):
             words = "goes to the host untranslated, and a trace cannot see whether the host's NAT has that address"
@@ -184,6 +188,19 @@ class Following:
             records.stage, hint = self.stages[flow]
             if telling.is_denied(journey, records.stage):
                 records.policy = await self.lookups.policy(flow, hint, entry.sender, story.receiver)
+
+
+async def _lost_way_back(source: Address, link: str) -> str:
+    """The route to a network's masquerade address goes when its port is down or leaves its VRF, or with its rule."""
+    if link in ("", MANAGEMENT_PORT) or not topology.is_masquerade(source):
+        return ""
+    back = await link_toward(source)
+    if back in (link, None):
+        return ""
+    return (
+        f"goes to the host by {link}, but the host routes the replies, to {source}, by {back}. "
+        "That port is down or out of its VRF, or the network has lost a route or a rule"
+    )
 
 
 def _is_translated(trace: Trace, request: Request) -> bool:
