@@ -183,6 +183,12 @@ EXCEPTIONS = (
     Rule(_POD_VIP, (R.OutsideUnreachable,), any_packet=True, where=c.api_answers_the_host),
     Rule((R.DefaultRouteMissing,), (R.OutsideUnreachable,)),
     Rule(
+        (R.APIServerRouteMissing, R.DefaultRouteMissing),
+        _PEERS,
+        where=c.silent_peers_have_no_route,
+        about=about_the_underlay,
+    ),
+    Rule(
         (R.PeerTunnelDown, R.PeerRouteStale),
         (*_DNS, R.ClusterDNSDegraded),
         where=some_dns_pod_is_cut_off,

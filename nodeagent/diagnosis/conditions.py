@@ -117,3 +117,9 @@ def api_answers_the_host(snapshot: Snapshot) -> bool:
     """Only then does the canary's failure at the VIP show a fault of the pods' way off the node."""
     paths = current(snapshot.facts.api_paths)
     return paths is not None and any(probe.ok for probe in paths.all)
+
+
+def silent_peers_have_no_route(snapshot: Snapshot) -> bool:
+    tunnels = current(snapshot.facts.tunnels)
+    phases = {peer.underlay.failed_phase for peer in (tunnels.peers if tunnels else ()) if peer.underlay}
+    return phases == {"route"}

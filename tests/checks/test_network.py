@@ -323,6 +323,13 @@ def test_a_default_route_is_the_cause_only_while_its_gateway_can_be_reached():
     assert "DefaultRouteMissing < APIServerRouteMissing" in story(report(*lost, no_network))
 
 
+@pytest.mark.parametrize(("phase", "cause"), [("route", " < APIServerRouteMissing"), ("echo", " critical")])
+def test_a_lost_route_explains_the_tunnels_only_to_peers_that_it_led_to(phase, cause):
+    cut_off = peers(*(off(n, ready=True, underlay=silent(f"198.51.100.{n}", None, phase)) for n in (1, 2)))
+    no_network = routed(CURRENT_ROUTES.replace(MACHINE_ROUTES, ""))
+    assert f"TunnelsUnreachable{cause}" in story(report(NEXT_HOP, NO_DEFAULT, api_fails("route"), no_network, cut_off))
+
+
 def test_a_node_that_hears_nothing_of_its_peers_is_not_ok():
     verdict = report(peers(off(8), off(9), off(10)))
     assert (verdict.status, verdict.node_status, story(verdict)) == ("unknown", "unknown", PEER_NOTE)
