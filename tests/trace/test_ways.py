@@ -130,6 +130,9 @@ def test_a_pod_is_traced_on_its_primary_network_and_a_drop_there_is_reported(lab
             assert f"On the network {network.name}, TCP from {pod}" in str(finding(report, "UserDefinedNetworkBroken"))
             node.ovn.nbctl(["lr-policy-del", network.router])
             agent.wait_for(lambda report: "UserDefinedNetworkBroken" not in reasons(report))
+        node.ovn.nbctl(["lr-nat-del", network.router])
+        node.ip(f"route flush dev {network.port}")  # a VRF keeps its subnet out of the main table
+        assert "routes the replies, to 10.210.0.3, by" in trace(node, pod, node.plan.vip)["summary"]
 
 
 def test_a_flow_that_drops_the_way_out_is_reported_with_no_probe(lab):

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from nodeagent.model import topology
 from nodeagent.model.addresses import Address, join_host_port, literal_address
 from nodeagent.model.facts import MANAGEMENT_PORT, Switch, Trace
 from nodeagent.ovn.names import DEFAULT_NETWORK, Names
@@ -191,15 +190,15 @@ class Following:
 
 
 async def _lost_way_back(source: Address, link: str) -> str:
-    """The route to a network's masquerade address goes when its port is down or leaves its VRF, or with its rule."""
-    if link in ("", MANAGEMENT_PORT) or not topology.is_masquerade(source):
+    """One lookup finds each fault of a network's side on the host: all take away the route to the packet's source."""
+    if link in ("", MANAGEMENT_PORT):
         return ""
     back = await link_toward(source)
     if back in (link, None):
         return ""
     return (
         f"goes to the host by {link}, but the host routes the replies, to {source}, by {back}. "
-        "That port is down or out of its VRF, or the network has lost a route or a rule"
+        "That port is down or out of its VRF, or the network has lost a route, a rule or its SNAT"
     )
 
 
