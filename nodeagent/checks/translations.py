@@ -19,6 +19,7 @@ from nodeagent.model.addresses import (
     split_host_port,
 )
 from nodeagent.model.facts import NOT_READ, Pod, Pods, Probe, Switch, Translations
+from nodeagent.model.facts.traces import SNAT_HANDOVER
 from nodeagent.model.reasons import Reason
 from nodeagent.model.report import Evidence, Observation, Outcome, Severity, Subject
 from nodeagent.model.snapshot import Snapshot
@@ -108,7 +109,8 @@ def pod_snat(snapshot: Snapshot) -> Outcome:
     due = snapshot.cluster_time - snapshot.thresholds.pod_grace
     canary = current(snapshot.facts.canary)
     stopped = canary.pod.key if canary and canary.vip and not canary.vip.ok else None
-    missing = [(pod, ip) for pod, ip in uncovered if pod.scheduled_at < due or pod.key == stopped]
+    moving = {literal_address(source) for source, at in records.lost_sources if abs(snapshot.age(at)) < SNAT_HANDOVER}
+    missing = [(p, ip) for p, ip in uncovered if (p.scheduled_at < due and ip not in moving) or p.key == stopped]
     if not missing:
         return Outcome("ok", f"{counted(compared - len({pod for pod, _ in uncovered}), 'pod')} with SNAT")
     lacks_all = len({pod for pod, _ in uncovered}) == compared

@@ -54,6 +54,10 @@ def snat(*sources, rerouted=()):
     return edit("translations", snat_sources=sources, rerouted_sources=rerouted)
 
 
+def lost_snat(source, ago):
+    return edit("translations", lost_sources=((source, NOW - ago),))
+
+
 def another_pod(**fields):
     pods = f.Pods((pod("cart", "10.41.6.9"), pod("till", "10.41.6.10", **fields)))
     return facts(pods=pods), with_ports(port("d4e5", iface_id="shop_till", installed=True))
@@ -123,6 +127,11 @@ CASES = {
     "endpoints as last seen": ((balancer("198.51.100.99:6443"), last_seen("api_service", 30)), []),
     "a row for each pod": ((*another_pod(), snat("10.41.6.9", "10.41.6.10")), []),
     "one pod's row is lost": ((*another_pod(), snat("10.41.6.9")), ["PodSNATMissing warning"]),
+    "a row that is being replaced": ((*another_pod(), snat("10.41.6.9"), lost_snat("10.41.6.10", 1)), []),
+    "a row that was not replaced": (
+        (*another_pod(), snat("10.41.6.9"), lost_snat("10.41.6.10", 15)),
+        ["PodSNATMissing warning"],
+    ),
     "a new pod": ((*another_pod(age=30), snat("10.41.6.9")), []),
     "a pod whose port is gone": ((another_pod()[0], snat("10.41.6.9")), []),
     "an external gateway": ((*another_pod(), snat("10.41.6.9", rerouted=("10.41.6.10/32",))), []),

@@ -110,3 +110,12 @@ def test_a_view_can_be_turned_to_another_network(zone, watch):
     sources.call(lambda: setattr(view, "network", "blue"))
     sources.refresh()
     peers_become(sources, blue)
+
+
+def test_a_lost_snat_is_dated(zone, watch):
+    zone.run("ovn-nbctl", "lr-add", "GR_w0", "--", "lr-nat-add", "GR_w0", "snat", "192.0.2.7", "10.0.0.5")
+    sources = watch(zone.path("/"))
+    assert sources.value("translations", lambda found: found.snat_sources).lost_sources == ()
+    zone.run("ovn-nbctl", "lr-nat-del", "GR_w0")
+    [(source, _)] = sources.value("translations", lambda found: not found.snat_sources).lost_sources
+    assert source == "10.0.0.5"

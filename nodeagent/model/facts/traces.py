@@ -4,6 +4,9 @@ from typing import Literal
 
 from nodeagent.model.facts.fact import Value
 
+# When an EgressIP moves, ovnkube deletes a pod's SNAT and adds the next a moment later.
+SNAT_HANDOVER = 10.0
+
 Verdict = Literal["delivered", "dropped", "unknown"]
 Ending = Literal[
     # delivered
@@ -124,3 +127,5 @@ class Translations(Value, frozen=True, cache_hash=True):
     snat_sources: tuple[str, ...] | None = None
     # Pods that it sends to an external gateway, which sees their own addresses.
     rerouted_sources: tuple[str, ...] = ()
+    # The last of `snat_sources` to go, each with when it did.
+    lost_sources: tuple[tuple[str, float], ...] = ()

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from nodeagent.model.facts import Daemon, Northd, OvnDatabase, Southbound, Translations
+from nodeagent.model.facts.traces import SNAT_HANDOVER
 from nodeagent.ovn import tables
 from nodeagent.ovn.heartbeat import HeartbeatView
 from nodeagent.ovn.northbound import NetworksView, PeerSubnetsView, TranslationsView
@@ -21,6 +22,7 @@ from nodeagent.sources.ovs.rpc import Command, Connection, Refused
 
 # A death is seen at once. Only a freeze waits for the beat.
 INTERVALS_IN_A_BEAT = 3
+MAX_LOST_SOURCES = 512
 
 
 class NorthdSource(DaemonSource):
@@ -115,7 +117,12 @@ class NorthboundSource(_OvnDatabaseSource):
         before = self.board.translations.value
         if before and before.api_balancers != found.api_balancers:
             self._changed_at = time.time()
-        return replace(found, changed_at=self._changed_at)
+        lost = before.lost_sources if before else ()
+        if before and (gone := set(before.snat_sources or ()).difference(found.snat_sources or ())):
+            now = time.time()
+            recent = (each for each in lost if now - each[1] < SNAT_HANDOVER)
+            lost = (*recent, *((source, now) for source in sorted(gone)))[-MAX_LOST_SOURCES:]
+        return replace(found, changed_at=self._changed_at, lost_sources=lost)
 
     def _endpoints_changed(self) -> None:
         """ovnkube hears of the change when the agent does, and needs a moment to follow it."""
