@@ -11,7 +11,6 @@ from lab.addresses import API_NAME, API_PORT
 from lab.agent import Agent
 from lab.container_log import ContainerLog
 from lab.control_plane import ControlPlane
-from lab.errors import LabError
 from lab.host import Host
 from lab.node import gateway, health, local_gateway, logical, mp0, registration
 from lab.node.ovn import Databases, Ovn
@@ -101,10 +100,7 @@ class Node(Host):
         wait_until(self.ovn.controller_is_connected, f"{self.name}'s ovn-controller to connect")
         self.ovn.wait_for_flows()
         for subnet in self.plan.subnets:
-            try:
-                wait_until(partial(health.answers_ping, self, subnet[1]), f"{self.name} to reach {subnet[1]}")
-            except LabError as error:
-                raise LabError(f"{error} That is its router. The node has:\n{self._wiring()}") from None
+            wait_until(partial(health.answers_ping, self, subnet[1]), f"{self.name} to reach its router {subnet[1]}")
         targets = [(self.plan.families[0].vip, 443)]
         if self.check_target in self.pods.all:  # a node with a real kubelet has none
             targets += [(address, 8080) for address in self.check_target.addresses]
@@ -117,11 +113,6 @@ class Node(Host):
                 wait_until(partial(health.answers_ping, self, subnet[2]), f"{self.name} to reach its peer {subnet[2]}")
         if self.plan.options.canary:
             self.residents.wait_until_healthy()
-
-    def _wiring(self) -> str:
-        looks = "ip address; ip route; ip neighbour; ovs-vsctl show; ovs-dpctl show -s; ovs-appctl dpctl/dump-flows"
-        warnings = f"grep -hE '[|](WARN|ERR|EMER)[|]' {VSWITCHD_LOG} /var/log/pods/*/ovn-controller/0.log | tail -n 30"
-        return self.run("sh", "-c", f"{looks}; {warnings}", check=False).stdout
 
     def forget(self) -> None:
         """Remove extra pods, the agent's state and past log lines, so that the next agent sees no history."""

@@ -1,6 +1,7 @@
 """Open vSwitch on a node."""
 
 import json
+import time
 from collections.abc import Mapping, Sequence
 from itertools import chain
 
@@ -15,6 +16,8 @@ DATABASE_LOG = "/var/log/openvswitch/ovsdb-server.log"
 # The userspace datapath needs no kernel module.
 _DATAPATH_TYPE = "system" if IN_GUEST else "netdev"
 DATAPATH = f"datapath_type={_DATAPATH_TYPE}"
+# Until a machine has been up so long, OVS 3.1 counts no CPU. It then starts no handler, and loses every upcall.
+_LEAST_UPTIME = 10.0
 _LOGGING = ("-vconsole:emer", "-vsyslog:off", "-vfile:info")
 
 
@@ -74,6 +77,7 @@ class Ovs:
             ["set", "Bridge", "br-int", DATAPATH, "fail_mode=secure", "other_config:disable-in-band=true"],
         ]
         transact(self._host, ["ovs-vsctl", "--no-wait"], commands)
+        time.sleep(max(0, _LEAST_UPTIME - time.monotonic()))
         self.vswitchd.start()
 
     def vsctl(self, *commands: Sequence[object]) -> None:

@@ -4,24 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from lab.errors import LabError
 from lab.kernel.memory import killed_for_memory
 
 THE_LAB = {"nodes": 3, "tunnels": True, "canary": True, "snat": "pod"}
-
-
-@pytest.fixture
-def labs(labs):
-    """A lab that does not come up is started once more. Here a node's router now and then never answers."""
-
-    def get(**options):
-        try:
-            return labs(**options)
-        except LabError as error:
-            print(f"The lab did not come up: {error}")
-            return labs(**options)
-
-    return get
 
 
 @pytest.fixture
