@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from nodeagent.agent.observer import Observer
 from nodeagent.agent.state import StateFile
 from nodeagent.model.facts.audits import Audited, Difference
+from nodeagent.model.reasons import Reason
 from nodeagent.model.snapshot import Assessment
 from nodeagent.ovn.audits import AUDITS
 from nodeagent.settings import Settings
@@ -16,6 +17,7 @@ from nodeagent.sources.probes import readiness
 # ovnkube takes seconds to build or remove a network, and the kubelet to say that a pod has ended.
 READ_AGAIN_AFTER = 5.0
 MOST_READINGS = 3
+SNAT_AGAIN_AFTER = 1.0
 
 Audits = dict[str, Audited]
 
@@ -29,7 +31,18 @@ async def look_once(settings: Settings) -> Assessment:
         if paths and any(probe.ok for probe in paths.all):
             await observer.settle(readiness.PATIENCE)
         await _confirm_audits(observer)
-        return observer.assess()
+        return await _with_snat_confirmed(observer)
+
+
+async def _with_snat_confirmed(observer: Observer) -> Assessment:
+    """While an EgressIP moves, its pods have no row for a moment."""
+    memory, assessment = observer.memory, observer.assess()
+    if all(finding.reason != Reason.PodSNATMissing for finding in assessment.report.findings):
+        return assessment
+    observer.memory = memory
+    await asyncio.sleep(SNAT_AGAIN_AFTER)
+    await observer.read_again({"translations"})
+    return observer.assess()
 
 
 async def _confirm_audits(observer: Observer) -> None:

@@ -5,9 +5,12 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from lab.faults import inject
 from lab.faults.fault import WITH_CANARY, WITH_PEERS
 from lab.faults.pods import add_pod
+from lab.node import logical
 from tests.scenarios.reading import causes, finding, symptoms
 
 # `nodeagent diagnose`, which says when it has read once and then waits for a line.
@@ -67,3 +70,19 @@ def test_a_peer_whose_route_was_lost_before_the_agent_started_is_still_asked(lab
     with inject(lab.node, "peer-route-lost"), watched(lab) as agent:
         report = agent.wait_for(is_explained)
     assert finding(report, "PeerUnreachable")["evidence"]["peer"] == lab.node.peers[0].name
+
+
+@pytest.mark.parametrize("is_replaced", [True, False])
+def test_a_one_shot_reads_a_pods_lost_snat_again(labs, is_replaced):
+    lab = labs(snat="pod")
+    node = lab.node
+    command = sys.executable, "-c", PAUSING, "diagnose", "-o", "json", "--kubeconfig", lab.agent_kubeconfig
+    with ExitStack() as undo:
+        pod = add_pod(node, undo, age=600)
+        node.ovn.nbctl(*logical.delete_snat(node.plan, pod.addresses))
+        with node.popen(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as diagnose:
+            assert diagnose.stdout.readline() == "\n"
+            if is_replaced:
+                node.ovn.nbctl(*logical.add_snat(node.plan, pod.addresses))
+            report = json.loads(diagnose.communicate("\n", timeout=120)[0])
+    assert causes(report) == (() if is_replaced else ("PodSNATMissing",))
