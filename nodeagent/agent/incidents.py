@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import os
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,7 @@ FORMAT = 1
 INDEX = "incidents/index.json"
 MAX_STORED_BYTES = 16 << 20
 MAX_UNSAVED_BYTES = 512 << 10  # in memory, while the disk takes nothing
+ROOM_LEFT = 512 << 10  # that no snapshot takes: the state and the index can be replaced only while there is some
 _SUFFIX = ".json.gz"
 
 
@@ -107,7 +109,7 @@ class IncidentKeeper:
             return
         if index != self._saved or unsaved:
             for number, packed in unsaved.items():
-                if self._file.write(snapshot_path(self._state_dir, number), packed):
+                if _has_room(self._state_dir) and self._file.write(snapshot_path(self._state_dir, number), packed):
                     self._unsaved.pop(number, None)
             if self._file.save(index):
                 self._saved = index
@@ -116,6 +118,13 @@ class IncidentKeeper:
                 for path in set(self._file.path.parent.glob(f"*{_SUFFIX}")) - wanted:
                     path.unlink()
         self._is_failing = index != self._saved or any(number in self._unsaved for number in unsaved)
+
+
+def _has_room(folder: Path) -> bool:
+    with suppress(OSError):
+        disk = shutil.disk_usage(folder)
+        return disk.free > ROOM_LEFT or not disk.total  # one with no size cannot fill
+    return True  # the write will say what is wrong
 
 
 def _numbers(index: Index) -> set[int]:

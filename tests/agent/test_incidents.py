@@ -52,9 +52,9 @@ def test_the_folder_is_bounded_and_the_outage_outlasts_blips_and_a_restart(tmp_p
 
 def test_a_full_disk_loses_no_diagnosis_and_is_caught_up_with(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(incidents, "MAX_UNSAVED_BYTES", 20_000)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "tmpfs", tmp_path], check=True)
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path], check=True)
     try:
-        (tmp_path / "filler").write_bytes(bytes(256 << 10))
+        (tmp_path / "filler").write_bytes(bytes(1 << 20))
         keeper = play(keeper_of(tmp_path), {0: FULL, 180: OK} | blips(30))
         held = keeper.listing()
         assert (held.only_in_memory, len(held.incidents), report_of(keeper, 0)) == (True, 31, FULL.report)
@@ -66,6 +66,17 @@ def test_a_full_disk_loses_no_diagnosis_and_is_caught_up_with(tmp_path, monkeypa
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
     assert ["No space left" in message for message in caplog.messages] == [True]
+
+
+def test_snapshots_leave_room_for_the_state_on_a_disk_that_is_nearly_full(tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=600k", "tmpfs", tmp_path], check=True)
+    try:
+        keeper = play(keeper_of(tmp_path), blips(100))
+        assert keeper.listing().only_in_memory and report_of(keeper, -1).status == DOWN.report.status
+        assert len(keeper_of(tmp_path).listing().incidents) == 100
+        assert shutil.disk_usage(tmp_path).free > 400 << 10
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
 def test_an_idle_agent_writes_the_index_once(tmp_path):
