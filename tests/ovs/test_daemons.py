@@ -1,6 +1,7 @@
 """Telling an answering daemon from a frozen, a dead, an absent and a forbidden one."""
 
 import json
+import re
 import socket
 from contextlib import ExitStack
 
@@ -26,8 +27,14 @@ def revive(node, name):
 
 
 def test_a_healthy_node_answers(node, watch):
+    def lost():  # an earlier test of this lab may have lost some
+        return int(re.search(r" lost:(\d+)", node.run("ovs-appctl", "dpctl/show").stdout)[1])
+
+    before = lost()
     sources = watch(node.path("/"))
-    assert replace(sources.value("vswitchd"), version=None) == Daemon("answering", lost_upcalls=0)
+    vswitchd = sources.value("vswitchd")
+    assert before <= vswitchd.lost_upcalls <= lost()
+    assert replace(vswitchd, version=None, lost_upcalls=None) == Daemon("answering")
     assert sources.value("ovsdb_server") == Daemon("answering")
     assert replace(sources.value("ovn_controller"), version=None) == Daemon("answering", southbound_connected=True)
 
