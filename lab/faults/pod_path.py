@@ -47,11 +47,11 @@ def delete_canary_routes(node: Node, undo: ExitStack) -> Pod:
     return node.canary
 
 
-def detach_switch_balancers(node: Node, undo: ExitStack) -> None:
-    switch = ("Logical_Switch", node.name)
-    earlier = node.run("ovn-nbctl", "get", *switch, "load_balancer").stdout.strip()
-    node.ovn.nbctl(["clear", *switch, "load_balancer"])
-    undo.callback(node.ovn.nbctl, ["set", *switch, f"load_balancer={earlier}"])
+def detach_api_balancer(node: Node, undo: ExitStack) -> None:
+    """Not DNS's too: the gateway router cannot stand in for a backend on this very switch."""
+    balancer = logical.api_balancer(node.plan)
+    node.ovn.nbctl(["ls-lb-del", node.name, balancer])
+    undo.callback(node.ovn.nbctl, ["ls-lb-add", node.name, balancer])
 
 
 def block_dns(node: Node, undo: ExitStack) -> None:
@@ -128,9 +128,9 @@ FAULTS = {
         "No fault: NetworkPolicies isolate a pod of another namespace", None, isolate_other_namespace, has_own_test=True
     ),
     "switch-lb-lost": Fault(
-        "The node's switch loses its load balancers, and the gateway router's stand in",
+        "The node's switch loses the API's load balancer, and the gateway router's stands in",
         None,
-        detach_switch_balancers,
+        detach_api_balancer,
         {"gateway_mode": "shared"},
         has_own_test=True,
     ),
