@@ -34,3 +34,8 @@ def within_the_pods_limits():
     before = killed_for_memory()
     yield
     assert [group for group in killed_for_memory() if group not in before] == []
+
+
+def pytest_collection_modifyitems(items):
+    """Another kind of lab takes the shared one's place, so it comes last."""
+    items.sort(key=lambda item: "labs" in item.fixturenames and "lab" not in item.fixturenames)

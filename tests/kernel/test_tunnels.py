@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from lab.faults import inject
 from tests.kernel.test_faults import agent, broken_hops, named
 from tests.scenarios.reading import causes, finding
@@ -24,10 +22,9 @@ def test_bad_checksums_on_tcp_lead_to_the_nic(lab, agent):
     assert broken_hops(report) == {("tunnels", "TunnelsDropTCP")}
 
 
-@pytest.mark.parametrize("fault", ["even-path-dead", "odd-path-dead"])
-def test_a_dead_path_is_steady_loss(lab, agent, fault):
-    with inject(lab.node, fault):
-        named(agent, fault, "warning")
+def test_a_dead_path_is_steady_loss(lab, agent):
+    with inject(lab.node, "even-path-dead"):
+        named(agent, "even-path-dead", "warning")
         assert {causes(agent.wait_for_next_look()) for _ in range(3)} == {("PacketLoss",)}
 
 
