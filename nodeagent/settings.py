@@ -1,9 +1,11 @@
 """The options that the sources and the daemon run with, and where the host's files are."""
 
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from nodeagent.model.readers import USUAL_NAMESPACE
 from nodeagent.model.snapshot import NameOrigin
 
 MAX_SYMLINKS = 40  # the kernel's own limit
@@ -26,7 +28,7 @@ class Settings:
     pod_grace: float = 120.0
     state_dir: Path = Path("/var/lib/nodeagent")
     one_shot: bool = False  # sources look once and need not set up watches
-    canary_namespace: str = "nodeagent"
+    canary_namespace: str = USUAL_NAMESPACE
     peer_port: int = 9068  # where the other nodes' agents listen
 
     def host_path(self, path: str | PurePosixPath) -> Path:
@@ -72,3 +74,9 @@ def is_deleted(folder: Path) -> bool:
         return folder.stat().st_nlink == 0
     except OSError:
         return False
+
+
+def free_bytes(place: Path | int) -> float:
+    """On the disk of a path or a descriptor. One with no size cannot fill."""
+    disk = os.statvfs(place)
+    return disk.f_bavail * disk.f_frsize if disk.f_blocks else math.inf

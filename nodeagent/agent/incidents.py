@@ -3,7 +3,6 @@
 import asyncio
 import gzip
 import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,7 +17,7 @@ from nodeagent.diagnosis.retention import limit_bytes, limit_number
 from nodeagent.model.incidents import Incident, NodeIncidents, Time
 from nodeagent.model.report import moment
 from nodeagent.model.snapshot import Assessment
-from nodeagent.settings import Settings
+from nodeagent.settings import Settings, free_bytes
 from nodeagent.snapshot_file import encode_assessment
 
 FORMAT = 1
@@ -122,8 +121,7 @@ class IncidentKeeper:
 
 def _has_room(folder: Path) -> bool:
     with suppress(OSError):
-        disk = shutil.disk_usage(folder)
-        return disk.free > ROOM_LEFT or not disk.total  # one with no size cannot fill
+        return free_bytes(folder) > ROOM_LEFT
     return True  # the write will say what is wrong
 
 

@@ -23,7 +23,6 @@ _DROPPED_COUNTS_FOR = 0.9
 # While these stand, the API turns good credentials away too.
 _OUTAGES = (Reason.APIServerUnreachable, Reason.EtcdUnavailable)
 _CATCHING_UP = 10.0
-_GIVEN_UP = tuple(harm.kind for harm in errors.GIVEN_UP)
 GIVEN_UP_ON = "what ovnkube gave up on"  # on the verdict line
 _IN_DOUBT_FOR = 24 * 3600.0  # then only the note is left, so that an object that was mended forces no restart
 
@@ -54,7 +53,7 @@ def still_given_up(snapshot: Snapshot) -> dict[str, Event]:
     if log is None or not (kept or log.events):
         return kept
     for event in log.events:
-        if event.healed and event.kind in _GIVEN_UP:
+        if event.healed and event.kind in errors.GIVEN_UP_KINDS:
             kept.pop(event.subject, None)
     for case in _lately_given_up(snapshot, _of_this_start(snapshot, log)):
         if case.severity != "info":
@@ -114,7 +113,7 @@ def _whose(snapshot: Snapshot, refusal: Observation) -> Observation:
 
 def _given_up(snapshot: Snapshot, event: LogEvent) -> Judged | None:
     is_old_echo = abs(snapshot.age(event.last_seen)) >= _DROPPED_COUNTS_FOR * snapshot.thresholds.log_window
-    if event.kind not in _GIVEN_UP or (event.kind == errors.DROPPED.kind and is_old_echo):
+    if event.kind not in errors.GIVEN_UP_KINDS or (event.kind == errors.DROPPED.kind and is_old_echo):
         return None
     harm, own = errors.BY_KIND[event.kind], _own_pods(snapshot, event.subject, event.last_seen)
     if own is None:

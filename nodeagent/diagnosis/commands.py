@@ -7,10 +7,9 @@ from nodeagent.checks.layout import known_node
 from nodeagent.checks.old_addresses import old_router
 from nodeagent.model import annotations
 from nodeagent.model.facts.ovnkube import OVNKUBE_MASTER_APP
+from nodeagent.model.readers import USUAL_NAMESPACE
 from nodeagent.model.snapshot import Snapshot
 from nodeagent.ovn.names import network_number
-
-USUAL_NAMESPACE = "nodeagent"  # where a workstation's commands look for the agents
 
 
 def command_values(snapshot: Snapshot) -> dict[str, str]:

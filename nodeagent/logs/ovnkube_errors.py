@@ -60,6 +60,7 @@ GIVEN_UP = (
          rf"(?: for network=\S{{1,320}})?: (?!{_NO_FAULT})(?P<error>.{{1,300}})",
          'ovnkube has given up on {object}: "{error}"', subject="object", writers=_OVNKUBE),
 )
+GIVEN_UP_KINDS = tuple(harm.kind for harm in GIVEN_UP)
 # At its usual level it logs no other success, and nothing when a Service changes.
 _TAKEN_UP = re.compile(rf"\.go:\d+\] (?:(?:\S{{1,200}}: )?[Rr]etry successful for {_OBJECT} after "
                        r"|(?:Adding|Deleting) network policy (?P<policy>[\w./-]{1,320}))")

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from nodeagent.logs import ovnkube, ovnkube_errors
 from nodeagent.logs.entries import Recovery
 from nodeagent.logs.matching import lines_with
+from nodeagent.logs.ovnkube_errors import GIVEN_UP_KINDS
 from nodeagent.logs.tally import Events, Tally
 from nodeagent.logs.times import leading_time
 from nodeagent.model.facts import LogEvent
@@ -21,8 +22,7 @@ MAX_TENANTS = 256
 
 _MARKS = (*ovnkube.MARKS, ovnkube.STOPPING, ovnkube.READY, *ovnkube_errors.FOLLOWED_MARKS, NO_PRIMARY_NETWORK)
 _LISTED_AGAIN = Recovery("", "", tuple(harm.kind for harm in ovnkube_errors.OUT_OF_SYNC))
-_GIVEN_UP = tuple(harm.kind for harm in ovnkube_errors.GIVEN_UP)
-_TAKEN_UP = Recovery("", "", _GIVEN_UP, subject="object")
+_TAKEN_UP = Recovery("", "", GIVEN_UP_KINDS, subject="object")
 
 
 class OvnkubeDigest(CniDigest):
@@ -39,7 +39,7 @@ class OvnkubeDigest(CniDigest):
     def read(self, lines: str) -> None:
         super().read(lines)
         # A healthy ovnkube takes many objects up, so such lines are sought only where it may have given one up.
-        has_given_up = " final attempt " in lines or any(map(self._lasting.faults.of_kind, _GIVEN_UP))
+        has_given_up = " final attempt " in lines or any(map(self._lasting.faults.of_kind, GIVEN_UP_KINDS))
         for _, line in lines_with(lines, *_MARKS, *(ovnkube_errors.TAKEN_UP_MARKS if has_given_up else ())):
             now = time.time()
             when = leading_time(line, now) or now
@@ -62,7 +62,7 @@ class OvnkubeDigest(CniDigest):
         """The last exit outlasts the window for as long as ovnkube has not come up again."""
         last, now = self._last_exit, time.time()
         recent = [when for when in self._exits if abs(now - when) < self.window]
-        errors = (*super().events(), *self._unexpired(self._lasting.faults, but=_GIVEN_UP), *self._tenants)
+        errors = (*super().events(), *self._unexpired(self._lasting.faults, but=GIVEN_UP_KINDS), *self._tenants)
         if last is None or (last.healed and not recent):
             return errors
         exits = replace(last, count=len(recent) or 1, first_seen=min(recent, default=last.last_seen))

@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-import os
 import time
 from contextlib import suppress
 
 from nodeagent.logs.writers import OVN_DATABASE, OVNKUBE
 from nodeagent.model.facts import VSWITCHD, Log
-from nodeagent.settings import Settings
+from nodeagent.settings import Settings, free_bytes
 from nodeagent.sources.base import PollingSource
 from nodeagent.sources.board import Board, Slot
 from nodeagent.sources.logs import journal
@@ -29,11 +28,6 @@ LONGEST_LOOK = 0.25  # in a flood, what has been found so far is posted this oft
 _HOW_TO_READ = "run as root; a container needs the DAC_OVERRIDE capability, and under SELinux the type spc_t"
 
 log = logging.getLogger(__name__)
-
-
-def _free_bytes(descriptor: int) -> int:
-    disk = os.fstatvfs(descriptor)
-    return disk.f_bavail * disk.f_frsize if disk.f_blocks else FULL_DISK  # one with no size cannot fill
 
 
 class LogSource(PollingSource):
@@ -162,7 +156,7 @@ class LogSource(PollingSource):
             self._digest.claim,
             tail.read_since if tail else None,
             self._digest.short_runs(),
-            is_disk_full=tail is not None and _free_bytes(tail.descriptor) < FULL_DISK,
+            is_disk_full=tail is not None and free_bytes(tail.descriptor) < FULL_DISK,
         )
         if self._follows_journal or (tail and not self._error and not self._files.is_gone):
             self._slot.set(value, valid_for=self.valid_for)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeVar
 
+from nodeagent.checks.layout import management_addresses
 from nodeagent.model import topology
 from nodeagent.model.addresses import Address, address, literal_address, split_host_port
 from nodeagent.model.facts import OvnNetwork, Pods, Probe, Switch, TracedProbe
@@ -84,10 +85,10 @@ def unprobed_ways(board: Board) -> dict[Way, list[Request]]:
         for name, pods in stand_ins.items()
         if name != DEFAULT_NETWORK
     }
-    link, port, pods = topology.gateway_link(kernel), kernel.management_port, stand_ins.get(DEFAULT_NETWORK, ())
+    link, pods = topology.gateway_link(kernel), stand_ins.get(DEFAULT_NETWORK, ())
     routed = {route.destination for route in (topology.main_routes(kernel, link.name) if link else []) if route.gateway}
     probed = {each[0].version for probe in (canary.outside if canary else ()) if (each := _endpoint(probe))}
-    families = {vip[0].version, *(ip.version for ip in (topology.own_addresses(port) if port else ()))}
+    families = {vip[0].version, *(ip.version for ip in management_addresses(kernel))}
     for family in sorted(families - probed):
         if pods and _ANYWHERE[family] in routed:
             requests = [Request(pod, _OUTSIDE[family], 443, network=DEFAULT_NETWORK) for pod in pods[:MAX_STAND_INS]]
